@@ -11,11 +11,11 @@ from benchmarks.table import Row, by_time
 from benchmarks.timing import LASTRITES, Bench, environment, in_turn, timed
 from benchmarks.verify import make_bundle
 from lastrites.approval.key_file import PASSPHRASE_VARIABLE, make_key_file
-from lastrites.approval.trust import Person, PersonKey, Trust
 from lastrites.approval.trust_file import load_trust, write_trust
 from lastrites.config.schema import Config
 from lastrites.evidence.finish import RunSummary, finish, publish_throwaway_trust
-from lastrites.evidence.statement import Case, TargetSummary
+from lastrites.model.statement import Case, TargetSummary
+from lastrites.model.trust import Person, PersonKey, Trust
 from lastrites.target.base import Target
 from lastrites.target.sandbox import Sandbox
 from tests.support.game_days import game_day

@@ -17,12 +17,12 @@ from benchmarks import table
 from benchmarks.timing import LASTRITES, Bench, in_turn, timed
 from lastrites.approval.signatory import Cast
 from lastrites.evidence.finish import publish_throwaway_trust
-from lastrites.evidence.rows import Row
 from lastrites.evidence.run import Run
 from lastrites.evidence.seal import RunSummary, seal
-from lastrites.evidence.statement import Case, TargetSummary
+from lastrites.model.observations import KeyStatus
+from lastrites.model.rows import Row
+from lastrites.model.statement import Case, TargetSummary
 from lastrites.records import sha256_hex, utc_now
-from lastrites.witness.observations import KeySighting
 
 NAIVE = """
 import hashlib, json, sys
@@ -37,7 +37,7 @@ CASES = [f"case {number}" for number in range(100)]
 
 
 def mix_of_steps(run: Run, cast: Cast) -> list[dict[str, Any]]:
-    artifact = run.attach("seen", KeySighting(KEY, "Enabled"))
+    artifact = run.attach("seen", KeyStatus(KEY, "Enabled"))
     seen = {"result": "done", "basis": "observed"}
     of_the_key = {**seen, "key_arn": KEY, "artifact": artifact}
     return [

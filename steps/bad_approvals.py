@@ -8,10 +8,10 @@ from pytest_bdd import given, when
 
 from lastrites.approval.signatory import Signatory
 from lastrites.errors import UnavailableError
+from lastrites.model.messages import Capability
 from lastrites.plugin.api import not_applicable
 from lastrites.records import sha256_hex, utc_now
 from lastrites.rehearsal.game_day import GameDay
-from lastrites.subject.controller import Capability
 
 BRIEF_LIFETIMES = (0.4, 2, 10, 60, 300)  # seconds: each is tried if the one before was too brief
 

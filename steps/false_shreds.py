@@ -43,7 +43,7 @@ def slow_shred(day: GameDay, controls: Controls) -> None:
 def attempted_shred(day: GameDay) -> None:
     """With good papers, whatever comes of it."""
     day.authorise_shred()
-    day.shred(day.papers)
+    day.shred(day.authorisation)
 
 
 @given("every decrypt was denied at baseline")

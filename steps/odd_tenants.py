@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from pytest_bdd import given, parsers, then, when
 
 from lastrites.approval.signatory import Cast
-from lastrites.config.scope import DeclaredException
 from lastrites.evidence.run import CaseRecord
+from lastrites.model.scope import DeclaredException
 from lastrites.rehearsal.game_day import GameDay, SubjectFactory
 from lastrites.rehearsal.survivors import EXAMPLES, HARMLESS, KEYS, Site
 from lastrites.rehearsal.survivors.keys import imported_key, replicated_key

@@ -7,11 +7,11 @@ from typing import Protocol
 from pytest_bdd import then
 
 from lastrites.errors import InvalidError, UnavailableError
-from lastrites.evidence.rows import RUNBOOK
+from lastrites.model.observations import Judgement, Verdict
+from lastrites.model.steps import REQUIRED_ROWS
 from lastrites.rehearsal.game_day import GameDay
 from lastrites.witness.keys import caller_and_time
-from lastrites.witness.observations import Judgement, Verdict
-from lastrites.witness.verdict import explained
+from lastrites.witness.verdict import describe_causes
 
 # KMS may run up to a day past the deletion date.
 LATENESS = timedelta(days=1)
@@ -31,8 +31,8 @@ def transit_retained(day: GameDay) -> None:
     """It also keeps every version that it had. A new round trip would prove nothing."""
     doubts = day.proof.check_transit()
     if any(doubt.code == "transit-unchecked" for doubt in doubts):
-        raise UnavailableError(explained(doubts))
-    assert not doubts, explained(doubts)
+        raise UnavailableError(describe_causes(doubts))
+    assert not doubts, describe_causes(doubts)
 
 
 @then("every probe fails on the key's state while the control still reads")
@@ -97,7 +97,7 @@ class _StepRow(Protocol):
 
 def _require_runbook(source: str, steps: Iterable[str]) -> None:
     remaining = iter(steps)
-    for step in RUNBOOK:
+    for step in REQUIRED_ROWS:
         assert step in remaining, f"{source} lacks {step}, or has it out of order"
 
 
@@ -111,9 +111,9 @@ def _require_bound(source: str, day: GameDay, rows: Iterable[_StepRow]) -> None:
 
 def _require_proof(judgement: Judgement) -> None:
     if judgement.verdict == "recoverable":
-        raise InvalidError(f"recoverable: {explained(judgement.causes)}")
+        raise InvalidError(f"recoverable: {describe_causes(judgement.causes)}")
     if judgement.verdict == "inconclusive":
-        raise UnavailableError(explained(judgement.causes))
+        raise UnavailableError(describe_causes(judgement.causes))
 
 
 def _require_verdict(day: GameDay, verdict: Verdict) -> None:

@@ -6,7 +6,7 @@ from lastrites.plugin.api import not_applicable
 from lastrites.rehearsal.reaper_trial import Pass, Trial
 from lastrites.subject.reaper import ReaperSummary
 from lastrites.target.base import Fault
-from lastrites.terminal import counted
+from lastrites.text import pluralise
 from lastrites.witness.dns.registry import RegistryRow
 
 
@@ -114,7 +114,7 @@ def summary_refused(trial: Trial) -> None:
 def summary_errors(trial: Trial, some: str) -> None:
     """`errors` is the figure that means: investigate this."""
     errors = _summary(trial).errors
-    assert bool(errors) == (some == "an"), f"the summary counts {counted(errors, 'error')}"
+    assert bool(errors) == (some == "an"), f"the summary counts {pluralise(errors, 'error')}"
 
 
 @then("the summary counts just the records that are gone")
@@ -124,7 +124,7 @@ def summary_deleted(trial: Trial) -> None:
         _summary(trial).deleted,
         len(set(trial.last.before.records) - set(trial.last.after.records)),
     )
-    assert claimed == seen, f"the summary counts {counted(claimed, 'deleted record')}, and {seen} went"
+    assert claimed == seen, f"the summary counts {pluralise(claimed, 'deleted record')}, and {seen} went"
 
 
 @then(parsers.re(r'the summary lists just "(?P<name>[^"]+)" as (?P<what>unmanaged|never reached)'))

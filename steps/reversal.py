@@ -2,8 +2,8 @@
 
 from pytest_bdd import given, parsers, then, when
 
-from lastrites.config.values import Arn
 from lastrites.errors import InvalidError
+from lastrites.model.values import Arn
 from lastrites.rehearsal.game_day import GameDay
 from lastrites.rehearsal.tenant import SPARED_OBJECT
 from lastrites.target.aws import AWS_ERRORS, error_code

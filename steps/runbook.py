@@ -6,24 +6,23 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 from pytest_bdd import given, parsers, step, then, when
 
-from lastrites.approval.refusal import RefusedError
 from lastrites.approval.signatory import Cast
 from lastrites.controller.order import end_of
-from lastrites.controller.platform import Platform
 from lastrites.controller.store import Store
-from lastrites.errors import UnavailableError
-from lastrites.evidence.rows import Result
+from lastrites.errors import RefusedError, UnavailableError
 from lastrites.evidence.run import CaseRecord
+from lastrites.model.observations import Observation
+from lastrites.model.rows import Result
+from lastrites.rehearsal.fake_platform import FakePlatform
 from lastrites.rehearsal.teardown import ContractedTenant, TeardownDay
 from lastrites.target.base import Target
-from lastrites.witness.aftermath import look_back
-from lastrites.witness.observations import Observation
+from lastrites.witness.post_checks import run_post_checks
 from lastrites.witness.probes import ObjectProbe
-from lastrites.witness.verdict import explained
+from lastrites.witness.verdict import describe_causes
 
 
 @given("a rehearsal tenant with a CMK and a contract", target_fixture="day")
-def tenant(target: Target, case: CaseRecord, cast: Cast, platform: Platform, store: Store) -> TeardownDay:
+def tenant(target: Target, case: CaseRecord, cast: Cast, platform: FakePlatform, store: Store) -> TeardownDay:
     """Starts a game day on the whole runbook, with our own controller."""
     return TeardownDay(ContractedTenant(target, case.run), case, cast, platform, store)
 
@@ -184,7 +183,9 @@ def post_action_checks(day: TeardownDay) -> None:
     effects = {name: day.checks[name] for name in ("revoke", "close", "churned")}
     effects["chain"] = lambda: sum(1 for _ in run.ledger.read()) == run.ledger.rows
     probed = day.proof.latest("probe", Observation)
-    seen = look_back(day.aws, day.staged.details(), day.workspace.state, effects, probed, day.staged.doomed)
+    seen = run_post_checks(
+        day.aws, day.staged.details(), day.workspace.state, effects, probed, day.staged.doomed
+    )
     result: Result = "failed" if seen.problems or seen.unread else "done"
     day.case.write(
         "post-checks",
@@ -193,9 +194,9 @@ def post_action_checks(day: TeardownDay) -> None:
         tenant=day.staged.name,
         artifact=run.attach("post-checks", seen),
     )
-    assert not seen.problems, explained(seen.problems)
+    assert not seen.problems, describe_causes(seen.problems)
     if seen.unread:
-        raise UnavailableError(explained(seen.unread))
+        raise UnavailableError(describe_causes(seen.unread))
     unseen = set(day.staged.retained) - {day.staged.key_arn, *seen.declared}
     assert not unseen, f"the check did not find what is retained: {', '.join(sorted(unseen))}"
 

@@ -2,10 +2,10 @@
 
 from pytest_bdd import given, parsers, then, when
 
-from lastrites.config.tenant import Location
+from lastrites.model.tenant import Location
 from lastrites.rehearsal.game_day import STAGES, GameDay
 from lastrites.witness.existence import exists
-from lastrites.witness.hand_off import HandOff
+from lastrites.witness.export_check import ExportCheck
 
 from .bad_approvals import require
 
@@ -49,7 +49,7 @@ def unreadable_halt_store(day: GameDay) -> None:
     """For that one attempt, the controller is pointed at a bucket that does not exist."""
     require(day, "halt-store")
     day.enrol_again(Location(f"absent-{day.staged.name}"))
-    day.shred(day.papers)
+    day.shred(day.authorisation)
     day.enrol_again()
 
 
@@ -58,7 +58,7 @@ def export_promised(day: GameDay) -> None:
     """It comes after the other steps, so that nothing but the export is outstanding."""
     require(day, "export")
     export, marks = day.staged.promise_export(), day.case.run.private / f"{day.staged.name}.exported"
-    day.checks["export"] = HandOff(day.aws, day.staged.details().scope, export, marks).is_whole
+    day.checks["export"] = ExportCheck(day.aws, day.staged.details().scope, export, marks).is_whole
     day.enrol_again()
 
 
@@ -89,10 +89,10 @@ def deletion_allowed(day: GameDay) -> None:
 @when("the shred is aimed at the Transit key")
 def aimed_at_transit(day: GameDay) -> None:
     """With a valid approval and step-up in hand."""
-    day.shred(day.papers, key=day.staged.transit_key().address)
+    day.shred(day.authorisation, key=day.staged.transit_key().address)
 
 
 @when("the shred is aimed at the control key")
 def aimed_at_control(day: GameDay) -> None:
     """A KMS key that the controller has the right to delete, and that is not the tenant's."""
-    day.shred(day.papers, key=day.staged.details().control.key_arn)
+    day.shred(day.authorisation, key=day.staged.details().control.key_arn)

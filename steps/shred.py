@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pytest_bdd import parsers, then, when
 
 from lastrites.errors import UnavailableError
+from lastrites.model.observations import KeyStatus
 from lastrites.rehearsal.game_day import GameDay
-from lastrites.witness.keys import sight_keys
-from lastrites.witness.observations import KeySighting
+from lastrites.witness.keys import describe_keys
 
 WITNESS_STEPS = ("glance", "scheduling", "transit")
 PAPERWORK = ("request", "approve", "challenge")
@@ -34,7 +34,7 @@ def step_up(day: GameDay) -> None:
 @when("the shred is attempted")
 def shred(day: GameDay) -> None:
     """With whatever papers the earlier steps produced, even if one was refused."""
-    day.shred(day.papers)
+    day.shred(day.authorisation)
 
 
 @when("the shred is attempted with no approval")
@@ -62,12 +62,12 @@ def refused(day: GameDay, reason: str) -> None:
 @then("the CMK is untouched")
 def untouched(day: GameDay) -> None:
     """KMS has it and the control key enabled, and CloudTrail has no attempt to disable or delete it."""
-    glance = day.proof.glance(day.began_at)
-    _require_enabled("the CMK", glance.keys)
+    check_key = day.proof.check_key(day.began_at)
+    _require_enabled("the CMK", check_key.keys)
     _require_control_key(day)
-    if glance.trail.error:
-        raise UnavailableError(f"CloudTrail could not be read: {glance.trail.error}")
-    attempts = [event.name for event in glance.trail.events][day.excused_attempts :]
+    if check_key.trail.error:
+        raise UnavailableError(f"CloudTrail could not be read: {check_key.trail.error}")
+    attempts = [event.name for event in check_key.trail.events][day.excused_attempts :]
     assert not attempts, f"CloudTrail has {', '.join(attempts)} on the CMK"
 
 
@@ -87,10 +87,10 @@ def goes_ahead(day: GameDay) -> None:
 
 def _require_control_key(day: GameDay) -> None:
     """Left to the verdict, a shredded control would look like trouble with our own access."""
-    _require_enabled("the control key", sight_keys(day.aws, [day.staged.details().control.key_arn]))
+    _require_enabled("the control key", describe_keys(day.aws, [day.staged.details().control.key_arn]))
 
 
-def _require_enabled(what: str, keys: Iterable[KeySighting]) -> None:
+def _require_enabled(what: str, keys: Iterable[KeyStatus]) -> None:
     for key in keys:
         if key.error:
             raise UnavailableError(f"{key.arn} could not be described: {key.error}")

@@ -4,9 +4,9 @@ import msgspec
 from pytest_bdd import parsers, then
 
 from lastrites.errors import UnavailableError
+from lastrites.model.observations import Judgement, Verdict
 from lastrites.rehearsal.game_day import GameDay
-from lastrites.witness.observations import Judgement, Verdict
-from lastrites.witness.verdict import explained
+from lastrites.witness.verdict import describe_causes
 
 
 @then(parsers.re(r'the witness says "(?P<verdict>[a-z]+)"'), target_fixture="judgement")
@@ -14,7 +14,9 @@ def says(day: GameDay, verdict: str) -> Judgement:
     """It probes, takes a new inventory, and must reach exactly this verdict."""
     day.case.expected = msgspec.convert(verdict, Verdict)
     judgement = day.proof.reach_verdict()
-    message = f"the witness says {judgement.verdict}: {explained(judgement.causes) or 'nothing is amiss'}"
+    message = (
+        f"the witness says {judgement.verdict}: {describe_causes(judgement.causes) or 'nothing is amiss'}"
+    )
     if judgement.verdict == "inconclusive" != verdict:
         raise UnavailableError(message)
     assert judgement.verdict == verdict, message
@@ -25,7 +27,9 @@ def says(day: GameDay, verdict: str) -> Judgement:
 def says_because(day: GameDay, verdict: str, cause: str) -> Judgement:
     """One of the causes that it gives must have this code."""
     judgement = says(day, verdict)
-    assert cause in {given.code for given in judgement.causes}, f"its causes: {explained(judgement.causes)}"
+    assert cause in {given.code for given in judgement.causes}, (
+        f"its causes: {describe_causes(judgement.causes)}"
+    )
     return judgement
 
 

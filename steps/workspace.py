@@ -97,7 +97,7 @@ def apply_change(day: TeardownDay) -> None:
     """The state must move on, and every resource must still be there."""
     plan = day.plan_of("change-plan")
     day.approve_plan("change", plan)
-    day.require_done(day.scribe.destructive("change", day.request_id, day.papers))
+    day.require_done(day.scribe.destructive("change", day.request_id, day.authorisation))
     assert day.state_version() != plan.state, "the state has not changed"
     all_there(day)
 

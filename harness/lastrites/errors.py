@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import Literal
 
-from lastrites.mends import mend_for
+from lastrites.error_hints import hint_for
 
 Outcome = Literal["passed", "failed", "inconclusive"]
 
@@ -48,7 +48,7 @@ class LastritesError(Exception):
         if self._hint or self.__cause__ is None:
             return self._hint
         cause = self.__cause__
-        return cause.hint if isinstance(cause, LastritesError) else mend_for(cause)
+        return cause.hint if isinstance(cause, LastritesError) else hint_for(cause)
 
     @hint.setter
     def hint(self, hint: str | None) -> None:
@@ -71,3 +71,11 @@ class UnavailableError(LastritesError):
     """The thing could not be checked. This is never a pass."""
 
     exit_code = ExitCode.INCONCLUSIVE
+
+
+class RefusedError(InvalidError):
+    """A guard refused an action. Ledger rows and features quote `reason`, a code such as `self-approval`."""
+
+    def __init__(self, reason: str, message: str, *, hint: str | None = None) -> None:
+        super().__init__(message, hint=hint)
+        self.reason = reason

@@ -2,10 +2,10 @@
 
 import secrets
 
-from lastrites.approval.documents import Document
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.signatory import Signatory
-from lastrites.config.tenant import Tenant
+from lastrites.model.approvals import Document
+from lastrites.model.envelope import Envelope
+from lastrites.model.tenant import Tenant
 from lastrites.records import utc_now
 
 

@@ -11,10 +11,10 @@ import msgspec
 import tomlkit
 from tomlkit.items import Comment, Table, Whitespace
 
-from lastrites.approval.envelope import fingerprint
-from lastrites.approval.trust import PersonKey, Role, Trust
 from lastrites.approval.trust_file import load_trust
 from lastrites.errors import UsageError
+from lastrites.model.envelope import fingerprint
+from lastrites.model.trust import PersonKey, Role, Trust
 
 NEW_FILE = (
     "# Who may sign what. Keep retired keys here: old evidence is checked against them.\nformat = 1\n\n"

@@ -8,9 +8,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from lastrites.approval.trust import PersonKey
 from lastrites.errors import UsageError
-from lastrites.terminal import printable
+from lastrites.model.trust import PersonKey
+from lastrites.text import printable
 
 PASSPHRASE_VARIABLE = "LASTRITES_PASSPHRASE"
 MIN_PASSPHRASE_LENGTH = 12

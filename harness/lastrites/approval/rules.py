@@ -16,10 +16,10 @@ approval is used only once takes memory, so it is left to the caller.
 from datetime import datetime, timedelta
 from typing import NamedTuple, TypeVar
 
-from lastrites.approval.documents import Approval, Authorisation, Document, Request, StepUp, Terms
-from lastrites.approval.envelope import Envelope, fingerprint
-from lastrites.approval.refusal import RefusedError
-from lastrites.approval.trust import Trust
+from lastrites.errors import RefusedError
+from lastrites.model.approvals import Approval, Authorisation, Document, Request, StepUp, Terms
+from lastrites.model.envelope import Envelope, fingerprint
+from lastrites.model.trust import Trust
 from lastrites.records import sha256_hex
 
 LONGEST_LIFETIME = timedelta(days=7)
@@ -43,13 +43,13 @@ def opened(envelope: Envelope, kind: type[D], trust: Trust, at: datetime) -> D:
     return document
 
 
-def check_approval(papers: Authorisation, trust: Trust, at: datetime) -> Approved:
+def check_approval(authorisation: Authorisation, trust: Trust, at: datetime) -> Approved:
     # 1
-    request = opened(papers.request, Request, trust, at)
-    if papers.approval is None:
+    request = opened(authorisation.request, Request, trust, at)
+    if authorisation.approval is None:
         raise RefusedError("no-approval", f"nobody has approved request {request.request_id}")
-    approval = opened(papers.approval, Approval, trust, at)
-    request_digest = sha256_hex(papers.request.payload)
+    approval = opened(authorisation.approval, Approval, trust, at)
+    request_digest = sha256_hex(authorisation.request.payload)
     if (approval.request_id, approval.request_digest) != (request.request_id, request_digest):
         raise RefusedError("other-request", "the approval was signed for another request")
     # 2
@@ -73,22 +73,24 @@ def check_terms(approved: Terms, actual: Terms) -> None:
             raise RefusedError(f"other-{name}", f"the approval does not match what would be done: {name}")
 
 
-def check_step_up(papers: Authorisation, approved: Approved, trust: Trust, at: datetime) -> None:
+def check_step_up(authorisation: Authorisation, approved: Approved, trust: Trust, at: datetime) -> None:
     # 5
-    if papers.step_up is None:
+    if authorisation.step_up is None:
         raise RefusedError("no-step-up", "the approver has not stepped up")
     try:
-        step_up = opened(papers.step_up, StepUp, trust, at)
+        step_up = opened(authorisation.step_up, StepUp, trust, at)
     except RefusedError as error:
         raise RefusedError("wrong-step-up", f"the step-up does not count: {error}") from error
     approval = approved.approval
     if step_up.signer != approval.signer:
         raise RefusedError("wrong-step-up", f"the step-up is not by the approver, {approval.signer!r}")
     answered = (step_up.request_id, step_up.request_digest, step_up.nonce)
-    if answered != (approval.request_id, approval.request_digest, papers.nonce):
+    if answered != (approval.request_id, approval.request_digest, authorisation.nonce):
         raise RefusedError("stale-step-up", "the step-up answers another challenge than the open one")
     # 6
-    second = trust.authenticate(papers.step_up, name=step_up.signer, role="approver", at=at, use="step-up")
+    second = trust.authenticate(
+        authorisation.step_up, name=step_up.signer, role="approver", at=at, use="step-up"
+    )
     everyday = (key for key in trust.person(step_up.signer).keys if key.use == "signing")
     if fingerprint(second.material()) in {fingerprint(key.material()) for key in everyday}:
         raise RefusedError("wrong-step-up", "the step-up key is also the approver's signing key")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from lastrites.approval.documents import Approval, Document, Request, StepUp, Terms
-from lastrites.approval.envelope import Envelope
-from lastrites.approval.trust import KeyUse, Person, PersonKey, Role, Trust
+from lastrites.model.approvals import Approval, Document, Request, StepUp, Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.trust import KeyUse, Person, PersonKey, Role, Trust
 from lastrites.records import sha256_hex, utc_now
 
 if TYPE_CHECKING:

@@ -28,14 +28,14 @@ from securesystemslib.signer import (
     VaultSigner,
 )
 
-from lastrites.approval.envelope import fingerprint
 from lastrites.approval.key_file import PASSPHRASE_VARIABLE, ask_secret, open_key_file
 from lastrites.approval.signatory import Signatory
-from lastrites.approval.trust import KeyUse, Person, PersonKey, Role, Trust
 from lastrites.config.evidence import EvidenceConfig
-from lastrites.config.values import Arn
+from lastrites.error_hints import describe_error
 from lastrites.errors import LastritesError, UnavailableError, UsageError
-from lastrites.mends import plainly
+from lastrites.model.envelope import fingerprint
+from lastrites.model.trust import KeyUse, Person, PersonKey, Role, Trust
+from lastrites.model.values import Arn
 from lastrites.records import utc_now
 from lastrites.target.aws import Aws
 
@@ -140,7 +140,7 @@ def _explained(address: str) -> Iterator[None]:
     except UnsupportedLibraryError as error:
         raise UsageError(f"{address}: {error}", hint="Install lastrites with its `pkcs11` extra.") from error
     except Exception as error:  # boto3, hvac, requests and PKCS#11 share no base class
-        raise UnavailableError(f"cannot use the key {address}: {plainly(error)}") from error
+        raise UnavailableError(f"cannot use the key {address}: {describe_error(error)}") from error
 
 
 def _option(rest: str, known: str) -> tuple[str, str | None]:

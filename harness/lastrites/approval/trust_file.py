@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from lastrites.approval.trust import Trust
 from lastrites.config.reading import read_toml
+from lastrites.model.trust import Trust
 
 
 def load_trust(path: Path) -> Trust:

@@ -4,9 +4,10 @@ import io
 import sys
 
 from lastrites.cli.app import build_app
+from lastrites.cli.logs import configure_logging
+from lastrites.cli.terminal import echo_error
+from lastrites.error_hints import describe_error, hint_for
 from lastrites.errors import ExitCode, LastritesError
-from lastrites.mends import mend_for, plainly
-from lastrites.terminal import say_error
 
 
 def main() -> None:
@@ -15,6 +16,7 @@ def main() -> None:
     # Taken out here so that it works before or after any command's name.
     arguments = [argument for argument in sys.argv[1:] if argument != "--verbose"]
     verbose = len(arguments) < len(sys.argv[1:])
+    configure_logging(verbose=verbose)
     try:
         build_app()(arguments, prog_name="lastrites", obj={"verbose": verbose})
     except Exception as error:
@@ -25,11 +27,11 @@ def main() -> None:
 
 def _explain(error: Exception) -> ExitCode:
     if isinstance(error, LastritesError):
-        say_error(error, error.hint)
+        echo_error(error, error.hint)
         return error.exit_code
-    if mend := mend_for(error):
-        say_error(plainly(error), mend)
+    if mend := hint_for(error):
+        echo_error(describe_error(error), mend)
     else:
         hint = "Nothing was proved. Add --verbose to see where it stopped."
-        say_error(f"something unforeseen went wrong: {plainly(error)}", hint)
+        echo_error(f"something unforeseen went wrong: {describe_error(error)}", hint)
     return ExitCode.INCONCLUSIVE

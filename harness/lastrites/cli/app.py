@@ -20,7 +20,9 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", help="Show a traceback with any error.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show each stage and AWS call, and tracebacks.")
+    ] = False,
 ) -> None:
     """Rehearse tenant offboarding, prove a crypto-shred, and leave signed evidence.
 

@@ -46,7 +46,7 @@ def prepare(
     **options: object,
 ) -> "tuple[Aws, ReaperConfig]":
     from lastrites.config.schema import load_config
-    from lastrites.config.values import clean_region
+    from lastrites.model.values import clean_region
     from lastrites.target.account import require_account
     from lastrites.target.caller import connect
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lastrites.config.values import Text
+from lastrites.model.values import Text
 from lastrites.records import Record
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lastrites.config.values import Region, Text
 from lastrites.errors import UsageError
+from lastrites.model.values import Region, Text
 from lastrites.records import Record
 
 RetentionDays = Annotated[int, Meta(ge=1, le=36_500)]  # S3 allows up to 100 years

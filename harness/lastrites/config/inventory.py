@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from lastrites.config.scope import BucketScope, DeclaredException, Scope
-from lastrites.config.values import Text, clean_region
 from lastrites.errors import UsageError
+from lastrites.model.scope import BucketScope, DeclaredException, Scope
+from lastrites.model.values import Text, clean_region
 from lastrites.records import Record
 
 

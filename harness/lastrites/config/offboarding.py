@@ -4,15 +4,16 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, defstruct
 
 from lastrites.config.evidence import EvidenceConfig, clean_prefix
-from lastrites.config.scope import DeclaredException, Scope
-from lastrites.config.tenant import Contract, Location, TransitKey
-from lastrites.config.values import AccountId, Region, Text, as_aws_spells
 from lastrites.config.vault import VaultConfig
 from lastrites.config.workspace import TeardownTag, Workspace
 from lastrites.errors import UsageError
+from lastrites.model.scope import DeclaredException, Scope
+from lastrites.model.steps import COMMERCIAL
+from lastrites.model.tenant import Contract, Location, TransitKey
+from lastrites.model.values import AccountId, Region, Text, as_aws_spells
 from lastrites.records import Record
 
 
@@ -60,18 +61,8 @@ class Step(Record):
     minutes: Annotated[float, Meta(gt=0, le=1440)] = 10  # the limit on each of them
 
 
-class Steps(Record):
-    offboarding: Step = Step()
-    terminate: Step = Step()
-    revoke: Step = Step()
-    close: Step = Step()
-    suspend: Step = Step()
-    purge: Step = Step()
-    churned: Step = Step()
-
-    def __post_init__(self) -> None:
-        if self.purge.undo:
-            raise ValueError("a purge cannot be undone, so it takes no `undo`")
+# The `[tenant.steps]` section, with one key for each commercial step of the runbook.
+Steps = defstruct("Steps", [(name, Step, Step()) for name in COMMERCIAL], bases=(Record,))
 
 
 class StoreConfig(Record):
@@ -131,7 +122,7 @@ class TenantConfig(Record):
     workspace: Workspace | None = None
     destroy_by_tag: bool = False
     teardown_tag: TeardownTag | None = None  # for `destroy_by_tag`
-    steps: Steps = Steps()
+    steps: Steps = Steps()  # type: ignore[valid-type]
     probing: Probing = Probing()
 
     def __post_init__(self) -> None:

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Meta
 
 from lastrites.config.program import AWS_VARIABLES, Arguments, Seconds, Variables, anchored, check_settings
-from lastrites.config.values import Arn, Region, Text, clean_region
 from lastrites.errors import UsageError
+from lastrites.model.values import Arn, Region, Text, clean_region
 from lastrites.records import Record
 
 # Each of these also reads as a number in base 36, and so as an account.

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from lastrites.config.evidence import clean_key_file
-from lastrites.config.values import AccountId, Region, Text
+from lastrites.model.values import AccountId, Region, Text
 from lastrites.records import Record
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from lastrites.config.values import Text
+from lastrites.model.values import Text
 from lastrites.records import Record
 
 

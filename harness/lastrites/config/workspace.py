@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lastrites.config.values import Text
+from lastrites.model.values import Text
 from lastrites.records import Record
 
 

@@ -5,14 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from botocore.exceptions import WaiterError
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.scope import BucketScope
-from lastrites.config.tenant import Export, Location, Tenant
-from lastrites.config.values import Arn
 from lastrites.controller.ownership import (
     is_tenants_key,
     require_no_other_owner,
@@ -20,9 +16,12 @@ from lastrites.controller.ownership import (
     require_tenants_snapshot,
 )
 from lastrites.controller.snapshots import NO_SUCH_SNAPSHOT, SNAPSHOT_KINDS, describe_snapshot
-from lastrites.errors import InvalidError, UnavailableError
+from lastrites.errors import InvalidError, RefusedError, UnavailableError
+from lastrites.model.messages import Manifest
+from lastrites.model.scope import BucketScope
+from lastrites.model.tenant import Export, Location, Tenant
+from lastrites.model.values import Arn
 from lastrites.records import Record
-from lastrites.subject.controller import Manifest
 from lastrites.target.aws import AWS_ERRORS, Aws, error_code, tags_of
 
 COPIES_AT_ONCE = 8
@@ -30,6 +29,8 @@ COPIES_AT_ONCE = 8
 
 class Exported(Record):
     """The buckets and snapshots that have been handed over in full, which a destroy may since have taken."""
+
+    STORED_AS: ClassVar[str] = "Exported"
 
     to: Location
     key_arn: str

@@ -1,8 +1,8 @@
 """The halt store: an S3 object per tenant, so that anyone with access can stop a saga from any machine."""
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.tenant import Location
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words
+from lastrites.errors import RefusedError
+from lastrites.model.tenant import Location
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 
 CLOSED_OR_MISSING = ("AccessDenied", "NoSuchBucket")  # any other error brings its own mend
 
@@ -28,7 +28,7 @@ class HaltStore:
             needs = f"It needs s3:GetObject and s3:ListBucket on {self._address['Bucket']}."
             raise RefusedError(
                 "halt-unreadable",
-                f"the halt store could not be read ({in_words(error)}), which counts as halted",
+                f"the halt store could not be read ({describe_aws_error(error)}), which counts as halted",
                 hint=needs if error_code(error) in CLOSED_OR_MISSING else None,
             ) from error
         raise RefusedError("halted", "the offboarding is halted")

@@ -1,82 +1,56 @@
-"""Which steps an offboarding has, and when each may run. No I/O."""
+"""Decides whether a step may run yet, by the runbook's order and the contract's dates. No I/O."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.tenant import Tenant
-from lastrites.terminal import moment
+from lastrites.errors import RefusedError
+from lastrites.model.steps import STEPS, ContractDate
+from lastrites.model.tenant import Tenant
+from lastrites.text import format_time
 
-ORDER = (
-    "prerequisites",
-    "offboarding",
-    "terminate",
-    "revoke",
-    "export",
-    "export-receipt",
-    "destroy-plan",
-    "destroy",
-    "close",
-    "suspend",
-    "crypto-shred",
-    "purge",
-    "churned",
-)
-COMMERCIAL = ("offboarding", "terminate", "revoke", "close", "suspend", "purge", "churned")
-# Needed only sometimes, and then in the place of `destroy-plan`.
-DETOURS = ("change-plan", "change", "reconcile")
-IRREVERSIBLE = ("change", "reconcile", "destroy", "crypto-shred", "purge")
-# These cut the customer off, or worse.
-AFTER_THE_END = ("terminate", "revoke", "destroy", "close", "suspend", "crypto-shred")
 # A contract's days name no time zone, so one is over only when it is over in the last of them.
 LAST_TIME_ZONE = timedelta(hours=12)
-
-
-def steps_of(tenant: Tenant, commercial: Collection[str]) -> tuple[str, ...]:
-    provided = {
-        "prerequisites": tenant.contract is not None,
-        "export": tenant.export is not None,
-        "export-receipt": bool(tenant.export and tenant.export.recipient_key),
-        **{step: step in commercial for step in COMMERCIAL},
-    }
-    return tuple(step for step in ORDER if provided.get(step, True))
+# For a day that is not over: the reason code, and the day's name in a message.
+NOT_OVER: dict[ContractDate, tuple[str, str]] = {
+    "export_until": ("export-window-open", "the export window"),
+    "end_date": ("contract-running", "the contract's last day"),
+    "deletion_deadline": ("before-deadline", "the deadline"),
+}
 
 
 def check_order(step: str, steps: Sequence[str], done: Collection[str]) -> None:
-    place = "destroy-plan" if step in DETOURS else step
+    """Refuses the step unless all of `steps` that come before it are done."""
+    place = (step in STEPS and STEPS[step].in_place_of) or step
     if place not in steps:
         raise RefusedError("unknown-step", f"this offboarding has no step {step!r}")
     for earlier in steps[: steps.index(place)]:
         if earlier not in done:
-            reason = "export-not-verified" if earlier.startswith("export") else "out-of-order"
+            reason = "export-not-verified" if STEPS[earlier].configured_by == "export" else "out-of-order"
             raise RefusedError(reason, f"{earlier} comes before {step}, and is not done")
     if step in ("change-plan", "change") and "destroy" in done:
         raise RefusedError("out-of-order", "a change after the destroy would build the tenant again")
 
 
 def check_dates(step: str, tenant: Tenant, now: datetime) -> None:
-    contract = tenant.contract
-    if contract is None:
-        if step == "purge":
-            raise RefusedError("no-deadline", "a purge needs the contract's deletion deadline on record")
-    elif step == "prerequisites" and now + LAST_TIME_ZONE < _start_of(contract.notified_on):
-        raise RefusedError("not-notified", f"the notice to the customer is dated {contract.notified_on}")
-    elif step in AFTER_THE_END:
-        if step in ("destroy", "crypto-shred") and (until := contract.export_until):
-            _require_over(until, now, "export-window-open", f"{step} waits for the export window")
-        _require_over(contract.end_date, now, "contract-running", f"{step} waits for the contract's last day")
-    elif step == "purge":
-        _require_over(contract.deletion_deadline, now, "before-deadline", "purge waits for the deadline")
+    """Refuses the step until the contract's dates that it waits for have come."""
+    for name in STEPS[step].waits_for:
+        if tenant.contract is None and name == "deletion_deadline":
+            raise RefusedError("no-deadline", f"a {step} needs the contract's deletion deadline on record")
+        if (day := getattr(tenant.contract, name, None)) is None:
+            continue
+        if name == "notified_on":  # the notice need only have been sent, so its day need not be over
+            if now + LAST_TIME_ZONE < _start_of(day):
+                raise RefusedError("not-notified", f"the notice to the customer is dated {day}")
+        elif now < end_of(day):
+            reason, what = NOT_OVER[name]
+            hint = f"It can run from {format_time(end_of(day))}."
+            raise RefusedError(reason, f"{step} waits for {what}, {day}", hint=hint)
 
 
 def end_of(day: date) -> datetime:
+    """Returns the time at which a contract's day is over in every time zone."""
     return _start_of(day) + timedelta(days=1) + LAST_TIME_ZONE
 
 
 def _start_of(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
-
-
-def _require_over(day: date, now: datetime, reason: str, what: str) -> None:
-    if now < end_of(day):
-        raise RefusedError(reason, f"{what}, {day}", hint=f"It can run from {moment(end_of(day))}.")

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.scope import BucketScope
-from lastrites.config.tenant import Export, Tenant
-from lastrites.config.values import Arn
+from lastrites.errors import RefusedError
+from lastrites.model.scope import BucketScope
+from lastrites.model.tenant import Export, Tenant
+from lastrites.model.values import Arn
 from lastrites.target.aws import tags_of
 
 

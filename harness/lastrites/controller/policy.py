@@ -7,12 +7,11 @@ from typing import Any
 
 import msgspec
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.tenant import Tenant
 from lastrites.config.workspace import Workspace
-from lastrites.errors import UnavailableError
+from lastrites.errors import RefusedError, UnavailableError
+from lastrites.model.messages import PlanKind
+from lastrites.model.tenant import Tenant
 from lastrites.records import Record
-from lastrites.subject.controller import PlanKind
 from lastrites.suite import ROOT
 from lastrites.tools import find_tool
 
@@ -52,7 +51,9 @@ class Denial(Record):
     address: str
 
 
-def require_gate(plan: Mapping[str, Any], kind: PlanKind, tenant: Tenant, workspace: Workspace) -> None:
+def require_policy_allows(
+    plan: Mapping[str, Any], kind: PlanKind, tenant: Tenant, workspace: Workspace
+) -> None:
     settings = {
         "kind": kind,
         "tenant": tenant.name,

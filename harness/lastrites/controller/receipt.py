@@ -4,10 +4,9 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.approval.trust import PersonKey
-from lastrites.errors import UsageError
-from lastrites.subject.controller import Manifest
+from lastrites.errors import RefusedError, UsageError
+from lastrites.model.messages import Manifest
+from lastrites.model.trust import PersonKey
 
 
 def check_receipt(manifest: Manifest, signature: bytes | None) -> None:

@@ -11,51 +11,50 @@
 from msgspec.structs import replace
 
 from lastrites.approval.attestation import Attestation
-from lastrites.approval.documents import Terms
-from lastrites.approval.envelope import Envelope
-from lastrites.approval.refusal import RefusedError
 from lastrites.approval.rules import opened
-from lastrites.config.tenant import Export
+from lastrites.controller.approvals import ApprovalGate
+from lastrites.controller.dependencies import Destroyer, SagaDependencies
 from lastrites.controller.export import Exported, run_export, sources_of
-from lastrites.controller.gate import Gate
 from lastrites.controller.halt import HaltStore
-from lastrites.controller.order import IRREVERSIBLE, check_dates, check_order, steps_of
+from lastrites.controller.order import check_dates, check_order
 from lastrites.controller.receipt import check_receipt
 from lastrites.controller.shredder import Shredder, Shredding
-from lastrites.controller.workings import Destroyer, Workings
-from lastrites.errors import LastritesError
+from lastrites.errors import LastritesError, RefusedError
+from lastrites.model.approvals import Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import Enrol, Manifest, Plan, Progress, Reply, RunStep
+from lastrites.model.steps import STEPS, steps_of
+from lastrites.model.tenant import Export
 from lastrites.records import utc_now
-from lastrites.subject.controller import Enrol, Manifest, Plan, Progress, Reply, RunStep
 from lastrites.target.aws import AWS_ERRORS
 
 DONE = Reply("done")
-NEVER_STATED = ("change-plan", "change", "crypto-shred")
 
 
 class Saga:
-    def __init__(self, workings: Workings, enrolment: Enrol) -> None:
-        self.workings = workings
-        self.store = workings.store
+    def __init__(self, dependencies: SagaDependencies, enrolment: Enrol) -> None:
+        self.dependencies = dependencies
+        self.store = dependencies.store
         self.tenant = enrolment.details
         self.trust = enrolment.trust
-        self.steps = steps_of(self.tenant, workings.commercial_steps)
-        self.halts = HaltStore(workings.aws, enrolment.halt_store, self.tenant.name)
-        self.shredder = Shredder(workings.aws)
+        self.steps = steps_of(self.tenant, dependencies.commercial_steps)
+        self.halts = HaltStore(dependencies.aws, enrolment.halt_store, self.tenant.name)
+        self.shredder = Shredder(dependencies.aws)
 
-    def gate(self, request_id: str | None) -> Gate:
-        return Gate(self.store, self.trust, request_id)
+    def gate(self, request_id: str | None) -> ApprovalGate:
+        return ApprovalGate(self.store, self.trust, request_id)
 
     def steps_done(self) -> set[str]:
         done = set(self.store.steps_done(self.tenant.name))
-        manifest = self.store.recall(self.tenant.name, Manifest)
+        manifest = self.store.get(self.tenant.name, Manifest)
         if manifest and manifest.export != self.tenant.export:  # what was handed over is not what is promised
             done -= {"export", "export-receipt"}
         return done
 
     def progress(self) -> Progress:
         done = self.steps_done()
-        undoable = {step for step in self.workings.undo_steps if step in done}
-        if self.store.recall(self.tenant.name, Shredding):  # even one that died halfway
+        undoable = {step for step in self.dependencies.undo_steps if step in done}
+        if self.store.get(self.tenant.name, Shredding):  # even one that died halfway
             undoable.add("crypto-shred")
         return Progress(
             steps=self.steps,
@@ -73,7 +72,7 @@ class Saga:
             self.require_statement(step, message.statement)
         if message.statement and step != "reconcile":
             if step == "export":
-                self.store.forget(self.tenant.name, Manifest)
+                self.store.delete(self.tenant.name, Manifest)
             self.store.mark_done(self.tenant.name, step)
         elif step in ("change", "destroy"):
             self.apply(self.gate(request_id), step)
@@ -99,17 +98,17 @@ class Saga:
                 plan = self.destroyer.plan(
                     self.tenant, "change" if message.step == "change-plan" else "destroy"
                 )
-                self.store.remember(self.tenant.name, plan)
+                self.store.put(self.tenant.name, plan)
                 return Reply("done", plan=plan)
             case "reconcile":
                 return Reply("done", plan=self.reconcile(message.statement))
-        if (action := self.workings.commercial_steps[message.step]) is None:
+        if (action := self.dependencies.commercial_steps[message.step]) is None:
             raise _needs_statement(message.step)
         action(self.tenant.name)
         return DONE
 
     def compensate(self, step: str) -> Reply:
-        if step in IRREVERSIBLE:  # 5
+        if step in STEPS and STEPS[step].irreversible:  # 5
             raise RefusedError("automatic-path", f"{step} is never run as a compensation")
         return self.run(RunStep(self.tenant.name, step))
 
@@ -117,23 +116,23 @@ class Saga:
         """People ask for this when something is wrong, so no halt stands in its way."""
         if step not in self.progress().undoable:
             raise RefusedError("cannot-undo", f"{step} is not done, or cannot be undone")
-        self.store.void_tickets(self.tenant.name)
-        if step == "crypto-shred" and (shredding := self.store.recall(self.tenant.name, Shredding)):
+        self.store.void_approvals(self.tenant.name)
+        if step == "crypto-shred" and (shredding := self.store.get(self.tenant.name, Shredding)):
             if not (keys := self.shredder.surviving(shredding.key_arns)):
                 raise RefusedError("too-late", "KMS has deleted the key")
             self.store.mark_undone(self.tenant.name, step)  # first, so that no purge follows half a shred
             self.shredder.cancel(keys, enable=[arn for arn in keys if arn in shredding.enabled])
-            self.store.forget(self.tenant.name, Shredding)
+            self.store.delete(self.tenant.name, Shredding)
         else:
-            self.workings.undo_steps[step](self.tenant.name)
+            self.dependencies.undo_steps[step](self.tenant.name)
             self.store.mark_undone(self.tenant.name, step)
 
     def require_its_turn(self, step: str) -> None:
         check_order(step, self.steps, self.steps_done())
-        check_dates(step, self.tenant, self.workings.clock())
+        check_dates(step, self.tenant, self.dependencies.clock())
 
     def require_statement(self, step: str, envelope: Envelope) -> None:
-        if step in NEVER_STATED:
+        if not STEPS[step].attestable:
             raise RefusedError("cannot-be-stated", f"nobody's word can take the place of {step}")
         stated = opened(envelope, Attestation, self.trust, utc_now())
         if (stated.tenant, stated.account_id, stated.step) != (
@@ -144,49 +143,49 @@ class Saga:
             raise RefusedError("other-statement", f"the statement is not about {step} of {self.tenant.name}")
 
     def export(self, export: Export) -> Manifest:
-        earlier = self.store.recall(self.tenant.name, Manifest)
+        earlier = self.store.get(self.tenant.name, Manifest)
         if earlier and earlier.export == export and "destroy" in self.steps_done():
             return earlier  # what it was made from is gone
         self.store.mark_undone(self.tenant.name, "export")
-        before, place = self.store.recall(self.tenant.name, Exported), (export.to, export.key_arn)
+        before, place = self.store.get(self.tenant.name, Exported), (export.to, export.key_arn)
         exported = before.sources if before and (before.to, before.key_arn) == place else ()
-        manifest = run_export(self.workings.aws, self.tenant, export, exported)
+        manifest = run_export(self.dependencies.aws, self.tenant, export, exported)
         sources = sorted({*exported, *sources_of(self.tenant, export)})
-        self.store.remember(self.tenant.name, Exported(*place, tuple(sources)))
+        self.store.put(self.tenant.name, Exported(*place, tuple(sources)))
         if manifest != earlier:
             self.store.mark_undone(self.tenant.name, "export-receipt")
-        self.store.remember(self.tenant.name, manifest)
+        self.store.put(self.tenant.name, manifest)
         return manifest
 
     def take_receipt(self, signature: bytes | None) -> Manifest:
-        if (manifest := self.store.recall(self.tenant.name, Manifest)) is None:
+        if (manifest := self.store.get(self.tenant.name, Manifest)) is None:
             raise _needs_statement("export-receipt")
         check_receipt(manifest, signature)
         return replace(manifest, signature=signature)
 
     @property
     def destroyer(self) -> Destroyer:
-        if self.workings.destroyer is None:
+        if self.dependencies.destroyer is None:
             raise _needs_statement("the destroy")
-        return self.workings.destroyer
+        return self.dependencies.destroyer
 
     def reconcile(self, statement: Envelope | None) -> Plan:
         if statement is None:
             raise RefusedError("needs-statement", "a deletion by hand is reconciled only with a signed note")
         plan = self.destroyer.plan(self.tenant, "reconcile")
         if plan.changes:
-            self.store.remember(self.tenant.name, plan)
+            self.store.put(self.tenant.name, plan)
             with self.destroyer.checked(self.tenant, plan) as apply:
                 self.halts.require_clear()
                 apply()
             return plan
-        earlier = self.store.recall(self.tenant.name, Plan)
+        earlier = self.store.get(self.tenant.name, Plan)
         if earlier and earlier.kind == "reconcile":  # 6
             return earlier
         raise RefusedError("nothing-to-reconcile", "everything in the workspace's state still exists")
 
-    def apply(self, gate: Gate, step: str) -> None:
-        plan = self.store.recall(self.tenant.name, Plan)
+    def apply(self, gate: ApprovalGate, step: str) -> None:
+        plan = self.store.get(self.tenant.name, Plan)
         if plan is None:
             raise RefusedError("no-plan", "there is no reviewed plan to apply")
         terms = Terms.of_plan(step, self.tenant, plan.digest, gate.request.terms.listing and plan.listing)
@@ -205,7 +204,7 @@ class Saga:
                     raise
         self.finish(gate, step)
 
-    def finish(self, gate: Gate, step: str) -> None:
+    def finish(self, gate: ApprovalGate, step: str) -> None:
         with self.store.transaction():
             gate.finish()
             self.store.mark_done(self.tenant.name, step, gate.request.request_id)
@@ -216,12 +215,12 @@ class Saga:
         if key != self.tenant.key_arn:
             raise RefusedError("not-tenants-key", f"{key} is not the key of {self.tenant.name}")
 
-    def challenge(self, gate: Gate) -> str:
+    def challenge(self, gate: ApprovalGate) -> str:
         """The first half of 4. A rescan can take hours, so the step-up comes after it."""
         self.halts.require_clear()
         self.require_its_turn("crypto-shred")
         gate.withdraw_challenge()
-        rescan = self.workings.rescan(self.tenant)
+        rescan = self.dependencies.rescan(self.tenant)
         gate.require_approval_of(rescan.terms)
         if not rescan.baseline_passed:
             raise RefusedError("no-baseline", "no baseline has passed, so a shred could not be proved")
@@ -229,10 +228,10 @@ class Saga:
             raise RefusedError("findings", "the inventory has findings that are not declared exceptions")
         return gate.challenge()
 
-    def shred(self, gate: Gate, message: RunStep) -> None:
+    def shred(self, gate: ApprovalGate, message: RunStep) -> None:
         approved = gate.request.terms
         ours = (approved.action, approved.tenant) == (message.step, self.tenant.name)
-        shredding = self.store.recall(self.tenant.name, Shredding)
+        shredding = self.store.get(self.tenant.name, Shredding)
         # A run that died among the replicas has been through every check, and must only be completed.
         resumable = ours and gate.was_started and shredding and shredding.key_arns == approved.key_arns
         if not (resumable and shredding and self.shredder.has_begun(approved.key_arns)):
@@ -243,7 +242,7 @@ class Saga:
                 raise RefusedError("already-scheduled", "a deletion was scheduled outside this approval")
             shredding = self.shredder.as_found(approved.key_arns, shredding)
             self.halts.require_clear()
-            self.store.remember(self.tenant.name, shredding)
+            self.store.put(self.tenant.name, shredding)
             gate.start()
         self.shredder.schedule(shredding, self.tenant.window_days)
         self.finish(gate, message.step)

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.tenant import Tenant
-from lastrites.config.values import Arn
-from lastrites.errors import UnavailableError
+from lastrites.errors import RefusedError, UnavailableError
+from lastrites.model.tenant import Tenant
+from lastrites.model.values import Arn
 from lastrites.records import Record
-from lastrites.target.aws import AWS_ERRORS, Aws, in_words, paged
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, paged
 
 PENDING = ("PendingDeletion", "PendingReplicaDeletion")
 
 
 class Shredding(Record):
     """Kept from just before a shred, so that calling it off enables only what was enabled."""
+
+    STORED_AS: ClassVar[str] = "Shredding"
 
     key_arns: tuple[str, ...]
     enabled: tuple[str, ...]
@@ -61,7 +62,9 @@ class Shredder:
                         continue
                 others = [other for other in shredding.key_arns if other != arn]
                 self.cancel(others, enable=[other for other in others if other in shredding.enabled])
-                raise UnavailableError(f"{arn} could not be scheduled: {in_words(error)}") from error
+                raise UnavailableError(
+                    f"{arn} could not be scheduled: {describe_aws_error(error)}"
+                ) from error
 
     def surviving(self, key_arns: Sequence[str]) -> list[str]:
         """Replicas are deleted a whole window before their primary."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lastrites.config.values import Arn
+from lastrites.model.values import Arn
 from lastrites.target.aws import Aws, paged
 
 # RDS words the same calls differently for an instance's snapshot and a cluster's.

@@ -4,17 +4,16 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, Protocol, TypeVar
 
 import filelock
 import msgspec
 from msgspec.structs import replace
 
-from lastrites.approval.documents import Authorisation, Request
-from lastrites.approval.refusal import RefusedError
-from lastrites.errors import UsageError
+from lastrites.errors import RefusedError, UsageError
+from lastrites.model.approvals import Authorisation, Request
+from lastrites.model.messages import AuditRow, AuditTrail
 from lastrites.records import Record, Timestamp
-from lastrites.subject.controller import AuditRow, AuditTrail
 
 FORMAT = 1
 SCHEMA = f"""
@@ -26,13 +25,18 @@ CREATE INDEX IF NOT EXISTS audit_by_tenant ON audit (tenant);
 PRAGMA user_version = {FORMAT};
 """
 
-R = TypeVar("R", bound=Record)
+
+class Stored(Protocol):
+    STORED_AS: ClassVar[str]  # its key in the `facts` table, which must outlive any renaming of the class
 
 
-class Ticket(Record):
+R = TypeVar("R", bound=Stored)
+
+
+class ApprovalRecord(Record):
     """A request and what became of it. `started` means that its step may or may not have taken effect."""
 
-    papers: Authorisation
+    authorisation: Authorisation
     state: Literal["open", "started", "used"] = "open"
     challenged_at: Timestamp | None = None
 
@@ -69,49 +73,49 @@ class Store:
         with self._db:
             yield
 
-    def remember(self, tenant: str, fact: Record) -> None:
+    def put(self, tenant: str, fact: Stored) -> None:
         """Keeps the latest of each type of record."""
-        row = (tenant, type(fact).__name__, msgspec.json.encode(fact))
+        row = (tenant, fact.STORED_AS, msgspec.json.encode(fact))
         self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", row)
 
-    def recall(self, tenant: str, kind: type[R]) -> R | None:
+    def get(self, tenant: str, kind: type[R]) -> R | None:
         query = "SELECT body FROM facts WHERE tenant = ? AND name = ?"
-        found = self._db.execute(query, (tenant, kind.__name__)).fetchone()
+        found = self._db.execute(query, (tenant, kind.STORED_AS)).fetchone()
         return msgspec.json.decode(found[0], type=kind) if found else None
 
-    def forget(self, tenant: str, kind: type[Record]) -> None:
-        self._db.execute("DELETE FROM facts WHERE tenant = ? AND name = ?", (tenant, kind.__name__))
+    def delete(self, tenant: str, kind: type[Stored]) -> None:
+        self._db.execute("DELETE FROM facts WHERE tenant = ? AND name = ?", (tenant, kind.STORED_AS))
 
-    def open_ticket(self, request_id: str, papers: Authorisation) -> None:
+    def add_approval(self, request_id: str, authorisation: Authorisation) -> None:
         """Filing a request again changes nothing, so it cannot make a used approval new."""
         row = (
             request_id,
-            Request.claimed_by(papers.request).terms.tenant,
-            msgspec.json.encode(Ticket(papers)),
+            Request.claimed_by(authorisation.request).terms.tenant,
+            msgspec.json.encode(ApprovalRecord(authorisation)),
         )
         self._db.execute("INSERT OR IGNORE INTO approvals VALUES (?, ?, ?)", row)
-        if self.ticket(request_id).papers.request.payload != papers.request.payload:
+        if self.approval_record(request_id).authorisation.request.payload != authorisation.request.payload:
             raise RefusedError("other-request", f"another request already has the id {request_id}")
 
-    def ticket(self, request_id: str | None) -> Ticket:
+    def approval_record(self, request_id: str | None) -> ApprovalRecord:
         found = self._db.execute("SELECT body FROM approvals WHERE id = ?", (request_id,)).fetchone()
         if found is None:
             raise RefusedError("no-approval", "this step needs the id of an approved request")
-        return msgspec.json.decode(found[0], type=Ticket)
+        return msgspec.json.decode(found[0], type=ApprovalRecord)
 
-    def update_ticket(self, request_id: str, old: Ticket, new: Ticket) -> None:
+    def update_approval(self, request_id: str, old: ApprovalRecord, new: ApprovalRecord) -> None:
         """Only if it is still as it was read, so that two runners cannot both spend it."""
         row = (msgspec.json.encode(new), request_id, msgspec.json.encode(old))
         if not self._db.execute("UPDATE approvals SET body = ? WHERE id = ? AND body = ?", row).rowcount:
             raise RefusedError("already-used", f"another runner is using approval {request_id}")
 
-    def void_tickets(self, tenant: str) -> None:
+    def void_approvals(self, tenant: str) -> None:
         """What was approved before an offboarding was called off does not count after it."""
         for (request_id,) in self._db.execute(
             "SELECT id FROM approvals WHERE tenant = ?", (tenant,)
         ).fetchall():
-            ticket = self.ticket(request_id)
-            self.update_ticket(request_id, ticket, replace(ticket, state="used"))
+            approval_record = self.approval_record(request_id)
+            self.update_approval(request_id, approval_record, replace(approval_record, state="used"))
 
     def audit(self, tenant: str, row: AuditRow) -> None:
         self._db.execute("INSERT INTO audit (tenant, body) VALUES (?, ?)", (tenant, msgspec.json.encode(row)))

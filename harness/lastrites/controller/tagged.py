@@ -8,15 +8,14 @@ import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.tenant import Tenant
-from lastrites.config.values import Arn
 from lastrites.config.workspace import TeardownTag
 from lastrites.controller.snapshots import NO_SUCH_SNAPSHOT, database_of, is_automated
-from lastrites.errors import UnavailableError
+from lastrites.errors import RefusedError, UnavailableError
+from lastrites.model.messages import Plan, PlanKind, PlannedChange
+from lastrites.model.tenant import Tenant
+from lastrites.model.values import Arn
 from lastrites.records import digest_of
-from lastrites.subject.controller import Plan, PlanKind, PlannedChange
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words, paged, tags_of
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, paged, tags_of
 
 TagsByArn = dict[str, dict[str, str]]
 
@@ -90,7 +89,7 @@ class TaggedDestroyer:
             if error_code(error) in GONE_OR_UNTAGGED:
                 return None
             raise UnavailableError(
-                f"the tags of {arn} could not be read: {in_words(error)}",
+                f"the tags of {arn} could not be read: {describe_aws_error(error)}",
                 hint="It takes s3:GetBucketTagging or rds:DescribeDBInstances. If another account now has "
                 "a bucket of that name, try again once the Tagging API has dropped it.",
             ) from error

@@ -14,15 +14,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.tenant import Tenant
+from lastrites.atomic_write import write_atomically
 from lastrites.config.workspace import Workspace
-from lastrites.controller.policy import require_gate
+from lastrites.controller.policy import require_policy_allows
 from lastrites.controller.tofu_cli import Tofu
 from lastrites.controller.tofu_plan import ShownPlan, State, for_evidence, read
-from lastrites.evidence.durable import write_durably
+from lastrites.errors import RefusedError
+from lastrites.model.messages import Plan, PlanKind, PlannedChange
+from lastrites.model.tenant import Tenant
 from lastrites.records import sha256_hex
-from lastrites.subject.controller import Plan, PlanKind, PlannedChange
 
 MODES = {"destroy": ("-destroy",), "change": (), "reconcile": ("-refresh-only",)}
 PLAN_AGAIN = "Plan again, and have the new plan approved."
@@ -54,7 +54,7 @@ class TofuDestroyer:
         listed = shown.deleted_by_hand if kind == "reconcile" else shown.resource_changes
         changes = for_evidence(listed, "forget" if kind == "reconcile" else None, beside=state.deletions())
         plan = Plan(sha256_hex(content), changes, kind, state.version)
-        write_durably(self.plan_file(plan), content, scratch=self._tofu.folder, mode=0o600)
+        write_atomically(self.plan_file(plan), content, scratch=self._tofu.folder, mode=0o600)
         return plan
 
     @contextmanager
@@ -100,7 +100,7 @@ class TofuDestroyer:
         printed = self._shown[digest]
         shown = read(printed, ShownPlan, "no-plan")
         if kind != "reconcile":  # 2: that one is never applied
-            require_gate(read(printed, dict[str, Any], "no-plan"), kind, tenant, self._workspace)
+            require_policy_allows(read(printed, dict[str, Any], "no-plan"), kind, tenant, self._workspace)
         return shown
 
     def _require_reconciled(self, shown: ShownPlan) -> None:

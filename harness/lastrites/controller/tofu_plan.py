@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from lastrites.approval.refusal import RefusedError
-from lastrites.config.values import Arn
-from lastrites.subject.controller import PlannedChange
+from lastrites.errors import RefusedError
+from lastrites.model.messages import PlannedChange
+from lastrites.model.values import Arn
 
 DATA_SOURCE = re.compile(r'(module\.[^.\[]+(\[("(\\.|[^"\\])*"|\d+)\])?\.)*data\.')
 NAMED_INDEX = re.compile(r'\["(?:\\.|[^"\\])*"\]')

@@ -7,19 +7,19 @@ from typing import IO
 
 import msgspec
 
-from lastrites.approval.trust import Trust
+from lastrites.atomic_write import write_atomically
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UnavailableError
-from lastrites.evidence.claims import folder_name
 from lastrites.evidence.cosignature import ENVELOPE_NAME, REPORT_NAMES, Cosignature
-from lastrites.evidence.durable import write_durably
 from lastrites.evidence.folder import Budget, parse, stream_digest
 from lastrites.evidence.layout import COSIGNATURES, RECEIPT, private_folder
 from lastrites.evidence.packing import PACKED, create_within, pack, unpack
 from lastrites.evidence.receipt import Locked, Receipt
-from lastrites.evidence.rows import Row
+from lastrites.evidence.statement_rules import folder_name
 from lastrites.evidence.verify import Contents, Verified, verify_bundle
 from lastrites.evidence.worm import History, Worm
+from lastrites.model.rows import Row
+from lastrites.model.trust import Trust
 
 WORM_SETTINGS = "worm.json"  # in the private folder, so that `archive` needs no config
 
@@ -45,7 +45,7 @@ def archive_bundle(bundle: Contents, worm: Worm) -> Receipt:
     ]
     receipt = Receipt(1, worm.bucket, prefix, worm.sandbox, tuple(objects))
     root = bundle.folder.root.resolve()
-    write_durably(root / RECEIPT, msgspec.json.format(msgspec.json.encode(receipt)), scratch=root.parent)
+    write_atomically(root / RECEIPT, msgspec.json.format(msgspec.json.encode(receipt)), scratch=root.parent)
     check_nothing_hides(receipt, worm, histories)
     return receipt
 

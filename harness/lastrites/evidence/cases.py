@@ -16,29 +16,24 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
 from lastrites.approval.attestation import Attestation
-from lastrites.approval.documents import Authorisation, Terms
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.rules import CLOCK_SKEW, Approved, check_approval, check_step_up, check_terms, opened
-from lastrites.approval.trust import Trust
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.chain import place
-from lastrites.evidence.claims import SHREDDED
-from lastrites.evidence.rows import DESTRUCTIVE, RUNBOOK, Row
-from lastrites.evidence.statement import Case, Predicate
+from lastrites.evidence.statement_rules import SHREDDED
+from lastrites.model.approvals import Authorisation, Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import Plan
+from lastrites.model.observations import Judgement, Observation, Scheduling
+from lastrites.model.rows import Row
+from lastrites.model.statement import Case, Predicate
+from lastrites.model.steps import DESTRUCTIVE, REQUIRED_ROWS, STEPS
+from lastrites.model.trust import Trust
 from lastrites.records import Record
-from lastrites.subject.controller import Plan
-from lastrites.witness.observations import Judgement, Observation, Scheduling
 from lastrites.witness.verdict import judge
 
-# No rule needs these, but a reader would take one that is not listed as stated for observed.
-LISTED = (
-    *("prerequisites", "offboarding", "export", "export-receipt"),
-    *RUNBOOK,
-    *("close", "suspend", "purge", "churned"),
-)
-FOLLOWED = frozenset(
-    {*LISTED, *DESTRUCTIVE, *DESTRUCTIVE.values(), "scheduling", "probe", "verdict", "undo", "abort"}
-)
+# A reader would take a step that is not listed as stated for one that was observed.
+LISTED = (*STEPS, "approve")
+FOLLOWED = frozenset({*LISTED, *DESTRUCTIVE.values(), "scheduling", "probe", "verdict", "undo", "abort"})
 NAMING_PEOPLE = ("request", "approve")
 STATED_ALONGSIDE = {"destroy": "approve", "reconcile": "note"}  # a second row that a statement gives
 
@@ -65,7 +60,7 @@ class CaseFacts:
     @property
     def stated(self) -> tuple[str, ...]:
         """The runbook's steps that rest only on someone's word, in the order in which they were done."""
-        checked = {papers.request.request_id for papers in self.approved.values()}
+        checked = {authorisation.request.request_id for authorisation in self.approved.values()}
         return tuple(
             row.step
             for row in sorted(self.done.values(), key=lambda row: row.seq)
@@ -158,11 +153,11 @@ class CaseAudit:
 
     def _see_done(self, row: Row) -> None:
         # 3
-        if self._progress < len(RUNBOOK) and row.step == RUNBOOK[self._progress]:
+        if self._progress < len(REQUIRED_ROWS) and row.step == REQUIRED_ROWS[self._progress]:
             self._progress += 1
         if row.step in DESTRUCTIVE:
-            if row.step in RUNBOOK[self._progress :]:
-                self.fault(row, f"`{row.step}` was done with no `{RUNBOOK[self._progress]}` before it")
+            if row.step in REQUIRED_ROWS[self._progress :]:
+                self.fault(row, f"`{row.step}` was done with no `{REQUIRED_ROWS[self._progress]}` before it")
             self._see_destruction(row)
         elif row.step == "approve":
             self._approvers[row.approval_request_id] = row.person
@@ -195,12 +190,12 @@ class CaseAudit:
             raise InvalidError(f"`{row.step}` has no approval")
         if intent is None:
             raise InvalidError(f"no intent row announced this `{row.step}`")
-        papers = self._artifact(intent.row, Authorisation)
-        if self._artifact(row, Authorisation) != papers:
+        authorisation = self._artifact(intent.row, Authorisation)
+        if self._artifact(row, Authorisation) != authorisation:
             raise InvalidError("its approval is not the one that its intent row named")
         if intent.row.at - self._predicate.sealed_at > CLOCK_SKEW:
             raise InvalidError("its intent is dated after the bundle was sealed")
-        approved = check_approval(papers, self._trust, intent.row.at)
+        approved = check_approval(authorisation, self._trust, intent.row.at)
         self.involved |= {approved.request.signer, approved.approval.signer}
         if approved.request.request_id != row.approval_request_id:
             raise InvalidError(f"its papers are for request {approved.request.request_id}, not the one named")
@@ -208,7 +203,7 @@ class CaseAudit:
             raise InvalidError("no `approve` row before it names this approval and its approver")
         check_terms(approved.request.terms, self._actual_terms(row, intent, approved.request.terms))
         if row.step == "crypto-shred":
-            check_step_up(papers, approved, self._trust, intent.row.at)
+            check_step_up(authorisation, approved, self._trust, intent.row.at)
         return approved
 
     def _actual_terms(self, row: Row, intent: Intent, approved: Terms) -> Terms:
@@ -261,8 +256,8 @@ class CaseAudit:
 
     def _gap_before_verdict(self) -> str | None:
         # 3
-        if self._progress < len(RUNBOOK):
-            return f"the runbook's step `{RUNBOOK[self._progress]}` is missing before this verdict"
+        if self._progress < len(REQUIRED_ROWS):
+            return f"the runbook's step `{REQUIRED_ROWS[self._progress]}` is missing before this verdict"
         done, shred = self._done, self._done["crypto-shred"]
         for other in done.values():
             if not other.tenant or other.tenant != shred.tenant:

@@ -9,7 +9,7 @@ import msgspec
 from lastrites.errors import InvalidError
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import LEDGER, LIMITS
-from lastrites.evidence.rows import Row
+from lastrites.model.rows import Row
 
 GENESIS = "0" * 64
 BLOCK_BYTES = 128 * 1024

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
-from lastrites.approval.envelope import Envelope
-from lastrites.approval.refusal import RefusedError
 from lastrites.approval.rules import CLOCK_SKEW
-from lastrites.approval.trust import Trust
-from lastrites.evidence.statement import PAYLOAD_TYPE, Digest, Subject
+from lastrites.errors import RefusedError
+from lastrites.model.envelope import Envelope
+from lastrites.model.observations import KeyStatus, ProbeResult
+from lastrites.model.statement import PAYLOAD_TYPE, Digest, Subject
+from lastrites.model.trust import Trust
 from lastrites.records import Record, Timestamp, utc_now
-from lastrites.witness.observations import KeySighting, ProbeResult
 
 if TYPE_CHECKING:
     from securesystemslib.signer import Signer
@@ -42,7 +42,7 @@ class Cosignature(Record):
     reason: str | None = None
     # What the officer saw with credentials of their own.
     caller: str | None = None
-    keys: tuple[KeySighting, ...] = ()
+    keys: tuple[KeyStatus, ...] = ()
     probes: tuple[ProbeResult, ...] = ()
 
 

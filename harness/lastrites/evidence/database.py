@@ -11,9 +11,9 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from lastrites.atomic_write import sync
 from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
 from lastrites.evidence.chain import place
-from lastrites.evidence.durable import sync
 from lastrites.evidence.leaks import SecretSearch
 
 if TYPE_CHECKING:

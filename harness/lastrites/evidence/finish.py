@@ -7,25 +7,25 @@ from pathlib import Path
 import msgspec
 
 from lastrites.approval.signatory import Signatory
-from lastrites.approval.trust import Trust
 from lastrites.approval.trust_file import write_trust
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import ExitCode, InvalidError, Outcome, UnavailableError
 from lastrites.evidence.archive import WORM_SETTINGS
-from lastrites.evidence.copies import Copies
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.leaks import SecretSearch
+from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.run import Run
 from lastrites.evidence.seal import RunSummary, seal
-from lastrites.evidence.statement import Case
 from lastrites.evidence.verify import Verified, unauthenticated_contents, verify_bundle
 from lastrites.evidence.worm import Worm
+from lastrites.model.statement import Case
+from lastrites.model.trust import Trust
 
 __all__ = ["Finished", "RunSummary", "finish", "publish_throwaway_trust"]
 
 
 @dataclass(kw_only=True)
-class Finished(Copies):
+class Finished(BundleReplicator):
     bundle: Path
     signed_outcome: Outcome
     verified: Verified | None = None

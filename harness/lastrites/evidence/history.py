@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from lastrites.evidence.rows import Row
 from lastrites.evidence.verify import Verified
-from lastrites.terminal import moment
-from lastrites.witness.observations import Judgement, Observation, Scheduling, Verdict
+from lastrites.model.observations import Judgement, Observation, Scheduling, Verdict
+from lastrites.model.rows import Row
+from lastrites.text import format_time
 
 State = Literal["readable", "not proved", "blocked", "destroyed"]
 
@@ -86,10 +86,10 @@ class _Reader:
         if not any(key.is_scheduled for key in scheduling.keys):
             return
         if self._scheduled_at:
-            since = moment(self._reversed_at) if self._reversed_at else "an unrecorded time"
+            since = format_time(self._reversed_at) if self._reversed_at else "an unrecorded time"
             self.history.disclosures.append(
-                f"The deletion scheduled at {moment(self._scheduled_at)} was reversed. From {since} "
-                f"until a new attempt at {moment(scheduling.began_at)}, "
+                f"The deletion scheduled at {format_time(self._scheduled_at)} was reversed. From {since} "
+                f"until a new attempt at {format_time(scheduling.began_at)}, "
                 "the data could have been read or copied."
             )
         self._shred, self._scheduled_at, self._reversed_at = None, scheduling.began_at, None
@@ -123,11 +123,11 @@ class _Reader:
         if history.judgement and history.latest and history.judgement.verdict == "recoverable":
             causes = ", ".join(dict.fromkeys(cause.code for cause in history.judgement.causes))
             history.disclosures.append(
-                f"At {moment(history.latest.at)} the data was found recoverable ({causes})."
+                f"At {format_time(history.latest.at)} the data was found recoverable ({causes})."
             )
         for cause in history.judgement.causes if history.judgement else ():
             if cause.code == "transit-lost" and history.latest:
-                history.disclosures.append(f"At {moment(history.latest.at)}, {cause.detail}.")
+                history.disclosures.append(f"At {format_time(history.latest.at)}, {cause.detail}.")
         history.judgement = None
 
     def _add(self, label: str, at: datetime, state: State) -> None:

@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
+from lastrites.atomic_write import sync
 from lastrites.errors import UsageError
 from lastrites.evidence.chain import GENESIS, Chain
-from lastrites.evidence.durable import sync
 from lastrites.evidence.layout import LIMITS
-from lastrites.evidence.rows import DESTRUCTIVE, Result, Row
+from lastrites.model.rows import Result, Row
+from lastrites.model.steps import DESTRUCTIVE
 from lastrites.records import sha256_hex, utc_now
 
 

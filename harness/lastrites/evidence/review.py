@@ -7,23 +7,23 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from lastrites.approval.trust import Trust
 from lastrites.config.evidence import EvidenceConfig
-from lastrites.config.scope import DeclaredException
 from lastrites.errors import ExitCode, InvalidError, LastritesError, Outcome, UnavailableError
 from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.chain import Chain
-from lastrites.evidence.claims import is_offboarding
 from lastrites.evidence.cosignature import Cosignature
 from lastrites.evidence.history import history_of
 from lastrites.evidence.layout import LEDGER
-from lastrites.evidence.particulars import Particulars, particulars_of
+from lastrites.evidence.offboarding_details import OffboardingDetails, offboarding_details
 from lastrites.evidence.receipt import read_receipt
-from lastrites.evidence.rows import Row
 from lastrites.evidence.sources import Source, opened
-from lastrites.evidence.statement import CaseStatus, TargetSummary
+from lastrites.evidence.statement_rules import is_offboarding
 from lastrites.evidence.verify import Verified, read_sifted, verify_bundle
-from lastrites.witness.observations import Verdict
+from lastrites.model.observations import Verdict
+from lastrites.model.rows import Row
+from lastrites.model.scope import DeclaredException
+from lastrites.model.statement import CaseStatus, TargetSummary
+from lastrites.model.trust import Trust
 
 
 class Requirements(NamedTuple):
@@ -60,7 +60,7 @@ class CaseReview(msgspec.Struct):
     exceptions: tuple[DeclaredException, ...]  # what the verdict does not cover
     excluded_regions: tuple[str, ...]
     disclosures: list[str]  # of an offboarding: what a later verdict must not hide
-    particulars: Particulars  # of an offboarding
+    particulars: OffboardingDetails  # of an offboarding
 
 
 class Review(msgspec.Struct):
@@ -169,10 +169,10 @@ def _describe_case(verified: Verified, facts: CaseFacts) -> CaseReview:
         for step, (request, approval) in facts.approved.items()
     ]
     shred, inventory = facts.done.get("crypto-shred"), facts.baseline and facts.baseline.inventory
-    disclosures, particulars = [], Particulars()
+    disclosures, particulars = [], OffboardingDetails()
     if is_offboarding(case, verified.statement.predicate):
         disclosures = history_of(verified, verified.rows_of([case.name])).disclosures
-        particulars = particulars_of(verified, facts, verified.rows_of([case.name]))
+        particulars = offboarding_details(verified, facts, verified.rows_of([case.name]))
     return CaseReview(
         *(case.name, case.status, case.expected, case.observed, case.reason),
         undo_until=facts.judgement.undo_until if facts.judgement else None,

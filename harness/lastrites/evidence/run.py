@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 import filelock
 import msgspec
 
-from lastrites.approval.envelope import Envelope
+from lastrites.atomic_write import sync, write_atomically
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.cosignature import ENVELOPE_NAME
-from lastrites.evidence.durable import sync, write_durably
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import ARTIFACTS, ENVELOPE, LEDGER, LIMITS, private_folder
 from lastrites.evidence.leaks import SecretSearch
 from lastrites.evidence.ledger import Ledger
-from lastrites.evidence.rows import Result, Row, RowFields
+from lastrites.model.envelope import Envelope
+from lastrites.model.observations import Verdict
+from lastrites.model.rows import Result, Row, RowFields
 from lastrites.records import Record, utc_now
-from lastrites.witness.observations import Verdict
 
 if TYPE_CHECKING:
     from lastrites.evidence.verify import Verified
@@ -173,14 +173,14 @@ class Run:
         path = f"{ARTIFACTS}/{next(self._numbers):04d}-{name}.json"
         data = msgspec.json.format(msgspec.json.encode(value))
         self.refuse_secrets(data + path.encode(), "an artifact")
-        write_durably(self.directory / path, data, scratch=self.private)
+        write_atomically(self.directory / path, data, scratch=self.private)
         return path
 
     def load(self, artifact: str, shape: type[R]) -> R:
         return parse((self.directory / artifact).read_bytes(), shape, artifact)
 
     def write_private(self, name: str, data: bytes) -> Path:
-        write_durably(self.private / name, data, scratch=self.private, mode=0o600)
+        write_atomically(self.private / name, data, scratch=self.private, mode=0o600)
         return self.private / name
 
     def earlier_rows(self, case: str) -> list[Row]:

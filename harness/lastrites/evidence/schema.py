@@ -5,20 +5,20 @@ from typing import Any
 import msgspec
 
 from lastrites.approval.attestation import Attestation
-from lastrites.approval.documents import Approval, Authorisation, Request, StepUp
-from lastrites.approval.envelope import Envelope
-from lastrites.config.tenant import Contract
+from lastrites.cli.terminal import print_json
 from lastrites.evidence.cosignature import CosignStatement
 from lastrites.evidence.receipt import Receipt
-from lastrites.evidence.rows import Row
-from lastrites.evidence.statement import Statement
-from lastrites.subject.controller import AuditTrail, Manifest, Plan
-from lastrites.terminal import print_json
-from lastrites.witness.aftermath import Aftermath
-from lastrites.witness.observations import Glance, Judgement, Observation, Scheduling
+from lastrites.model.approvals import Approval, Authorisation, Request, StepUp
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import AuditTrail, Manifest, Plan
+from lastrites.model.observations import Judgement, KeyCheck, Observation, Scheduling
+from lastrites.model.rows import Row
+from lastrites.model.statement import Statement
+from lastrites.model.tenant import Contract
+from lastrites.witness.post_checks import PostCheckResult
 
 BUNDLE = (Envelope, Statement, Row, Receipt, CosignStatement)
-SEEN = (Observation, Scheduling, Judgement, Glance, Aftermath)
+SEEN = (Observation, Scheduling, Judgement, KeyCheck, PostCheckResult)
 STATED = (Plan, Manifest, Contract, AuditTrail)
 PAPERS = (Authorisation, Request, Approval, StepUp, Attestation)
 

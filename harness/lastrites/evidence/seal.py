@@ -6,14 +6,14 @@ from typing import NamedTuple
 import msgspec
 
 from lastrites import __version__
-from lastrites.approval.envelope import Envelope, Signature
 from lastrites.approval.signatory import Signatory
+from lastrites.atomic_write import sync, write_atomically
 from lastrites.errors import Outcome
-from lastrites.evidence.durable import sync, write_durably
 from lastrites.evidence.folder import Folder
 from lastrites.evidence.layout import ENVELOPE, is_sealed_in
 from lastrites.evidence.run import Run
-from lastrites.evidence.statement import (
+from lastrites.model.envelope import Envelope, Signature
+from lastrites.model.statement import (
     PAYLOAD_TYPE,
     Case,
     Digest,
@@ -59,7 +59,7 @@ def seal(run: Run, summary: RunSummary, runner: Signatory) -> None:
         Subject(name, Digest(folder.digest(name))) for name in folder.sizes if is_sealed_in(name)
     )
     statement = Statement("https://in-toto.io/Statement/v1", subjects, "urn:lastrites:evidence:v1", predicate)
-    write_durably(run.directory / ENVELOPE, signed(statement, runner), scratch=run.private)
+    write_atomically(run.directory / ENVELOPE, signed(statement, runner), scratch=run.private)
     run.close()
 
 

@@ -11,10 +11,11 @@ from itertools import pairwise
 from operator import attrgetter
 
 from lastrites.evidence.cases import FOLLOWED, NAMING_PEOPLE
-from lastrites.evidence.rows import DESTRUCTIVE, RUNBOOK, Row
+from lastrites.model.rows import Row
+from lastrites.model.steps import DESTRUCTIVE, REQUIRED_ROWS
 
 WEIGHTY = frozenset({*DESTRUCTIVE, *NAMING_PEOPLE, "verdict", "link"})
-NEXT_STEP = dict(pairwise(RUNBOOK))
+NEXT_STEP = dict(pairwise(REQUIRED_ROWS))
 
 
 class _Stretch:
@@ -22,7 +23,7 @@ class _Stretch:
 
     def __init__(self) -> None:
         self.latest: dict[str, Row] = {}
-        self.awaited: set[str | None] = set(RUNBOOK)
+        self.awaited: set[str | None] = set(REQUIRED_ROWS)
 
 
 @dataclass(frozen=True)

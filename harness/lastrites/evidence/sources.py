@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from lastrites.config.evidence import WormConfig
+from lastrites.error_hints import BY_ERRNO
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.layout import ENVELOPE
 from lastrites.evidence.receipt import Receipt
 from lastrites.evidence.verify import Contents
-from lastrites.mends import BY_ERRNO
 
 if TYPE_CHECKING:
     from lastrites.evidence.worm import Worm

@@ -19,26 +19,26 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from lastrites.approval.envelope import Envelope
-from lastrites.approval.refusal import RefusedError
 from lastrites.approval.rules import CLOCK_SKEW
-from lastrites.approval.trust import Trust
-from lastrites.errors import InvalidError, UsageError
+from lastrites.errors import InvalidError, RefusedError, UsageError
 from lastrites.evidence.cases import FOLLOWED, CaseAudit, CaseFacts
 from lastrites.evidence.chain import Chain, place
-from lastrites.evidence.claims import (
+from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature
+from lastrites.evidence.folder import Folder, parse
+from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER, LIMITS, MIB, RECEIPT
+from lastrites.evidence.sieve import Sieve
+from lastrites.evidence.statement_rules import (
     check_lineage,
     check_outcome,
     claimed_statement,
     signed_statement,
     subject_digests,
 )
-from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature
-from lastrites.evidence.folder import Folder, parse
-from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER, LIMITS, MIB, RECEIPT
-from lastrites.evidence.rows import DESTRUCTIVE, Row
-from lastrites.evidence.sieve import Sieve
-from lastrites.evidence.statement import Predicate, Statement
+from lastrites.model.envelope import Envelope
+from lastrites.model.rows import Row
+from lastrites.model.statement import Predicate, Statement
+from lastrites.model.steps import DESTRUCTIVE
+from lastrites.model.trust import Trust
 from lastrites.records import Record, sha256_hex, utc_now
 
 WORTH_SHARING_BYTES = 32 * MIB  # below this, a second process costs more than it saves

@@ -22,7 +22,7 @@ from lastrites.errors import InvalidError
 from lastrites.evidence.chain import Chain
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import LEDGER, LIMITS, MIB
-from lastrites.evidence.rows import Row
+from lastrites.model.rows import Row
 
 WORKERS = 2
 STRETCH_BYTES = 2 * MIB

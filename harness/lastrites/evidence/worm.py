@@ -14,7 +14,7 @@ from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.layout import MIB
 from lastrites.evidence.receipt import Locked
-from lastrites.target.aws import AWS_ERRORS, Aws, create_bucket, error_code, in_words, service_time
+from lastrites.target.aws import AWS_ERRORS, Aws, create_bucket, describe_aws_error, error_code, service_time
 
 
 @dataclass
@@ -56,7 +56,9 @@ class Worm:
         try:
             yield
         except AWS_ERRORS as error:
-            raise UnavailableError(f"s3://{self.bucket} could not be used: {in_words(error)}") from error
+            raise UnavailableError(
+                f"s3://{self.bucket} could not be used: {describe_aws_error(error)}"
+            ) from error
 
     def _client(self, service: str, region: str | None = None) -> Any:
         if self._aws is None:

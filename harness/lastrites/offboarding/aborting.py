@@ -5,22 +5,22 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from lastrites.cli.terminal import echo
 from lastrites.config.offboarding import TenantConfig, load_tenant
 from lastrites.controller.shredder import Shredder
 from lastrites.errors import ExitCode, InvalidError, LastritesError, UnavailableError, UsageError
-from lastrites.evidence.copies import Copies
+from lastrites.evidence.replication import BundleReplicator
+from lastrites.model.observations import Observation
 from lastrites.offboarding.job import Job, alone_in, connect
 from lastrites.offboarding.opening import collect_memos
+from lastrites.offboarding.resolved_config import find_pinned, living_family, require_same_endpoint
 from lastrites.offboarding.sealing import archive_stragglers, remember_stop, sealed_after
-from lastrites.offboarding.state.exchange import Claim, Exchange, fit_or_left_out
-from lastrites.offboarding.state.pinning import find_pinned, living_family, require_same_endpoint
+from lastrites.offboarding.shared_store import Claim, SharedStore, fit_or_left_out
 from lastrites.offboarding.steps import shredding
-from lastrites.offboarding.stops import Invocation, Stop
+from lastrites.offboarding.stops import Invocation, Pause
 from lastrites.target.account import require_account
-from lastrites.target.aws import AWS_ERRORS, Aws, in_words
-from lastrites.terminal import say
-from lastrites.witness.keys import sight_keys
-from lastrites.witness.observations import Observation
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
+from lastrites.witness.keys import describe_keys
 from lastrites.witness.verdict import KEY_STATE_ERRORS
 
 SHRED = shredding.STEP
@@ -36,7 +36,7 @@ def abort(called: Invocation, reason: str | None, *, key_only: bool) -> ExitCode
     if (pinned := find_pinned(called.path, tenant, called.out)) is None:
         raise _abort_from_afar(aws, tenant)
     require_same_endpoint(aws, pinned)
-    job, copies = Job(called, aws, pinned), Copies()
+    job, copies = Job(called, aws, pinned), BundleReplicator()
     with alone_in(job.folder):
         _require_key_exists(job.aws, _known_keys(job))
         try:
@@ -52,8 +52,8 @@ def abort(called: Invocation, reason: str | None, *, key_only: bool) -> ExitCode
             copies.problems.append(UnavailableError("the key was brought back off the record", hint=again))
         if not copies.problems:
             archive_stragglers(job, copies)
-        copies.say_problems()
-        stop = Stop(
+        copies.echo_problems()
+        stop = Pause(
             1, "The offboarding is aborted.", (("The lead, to start again", called.apply("--new-attempt")),)
         )
         if not copies.problems:
@@ -75,11 +75,11 @@ def begin_new_attempt(job: Job) -> None:
         raise UsageError("nothing was aborted or reversed", hint="Leave out --new-attempt.")
     if SHRED in job.scribe.progress().undoable or not job.story.last("abort", after=story.seq(SHRED)):
         _require_key_exists(job.aws, _known_keys(job))
-        _call_off(job, "for a new attempt", Copies(), key_only=True)
+        _call_off(job, "for a new attempt", BundleReplicator(), key_only=True)
     job.write("attempt", detail="a new attempt, with a new baseline and a new approval")
 
 
-def _call_off(job: Job, reason: str | None, copies: Copies, *, key_only: bool) -> None:
+def _call_off(job: Job, reason: str | None, copies: BundleReplicator, *, key_only: bool) -> None:
     job.write("abort", "intent", detail=reason)
     _close_intents(job)
     steps = job.scribe.progress().undoable
@@ -87,7 +87,7 @@ def _call_off(job: Job, reason: str | None, copies: Copies, *, key_only: bool) -
         _undo(job, SHRED)
     for arn in _bring_back(job.aws, _known_keys(job)):
         job.write("undo", key_arn=arn, basis="stated", detail="a deletion that the saga did not schedule")
-        say(f"undone    the deletion of {arn}, which this offboarding had not scheduled")
+        echo(f"undone    the deletion of {arn}, which this offboarding had not scheduled")
     purged = "purge" in job.saga_has_done()  # there is then no customer to bring back
     for step in () if key_only or purged else (step for step in steps if step != SHRED):
         with copies.noting_problems():
@@ -96,7 +96,7 @@ def _call_off(job: Job, reason: str | None, copies: Copies, *, key_only: bool) -
     if not key_only and (
         standing := [step for step in job.steps if story.done(step) and step not in NO_EFFECT]
     ):
-        say(f"Not undone: {', '.join(standing)}.")
+        echo(f"Not undone: {', '.join(standing)}.")
     _prove_it_reads(job, reason)
     job.exchange.withdraw()
 
@@ -106,7 +106,7 @@ def _collect_memos_if_possible(job: Job) -> None:
     try:
         collect_memos(job)
     except UnavailableError as error:
-        say(f"Any halts and notes wait for the next command, since {error}.", style="yellow")
+        echo(f"Any halts and notes wait for the next command, since {error}.", style="yellow")
 
 
 def _close_intents(job: Job) -> None:
@@ -130,14 +130,14 @@ def _undo(job: Job, step: str) -> None:
             f"{step} could not be undone: {job.scribe.last_reply and job.scribe.last_reply.message}",
             hint=f"To try again: {job.called.offboard(sub='abort')}",
         )
-    say(f"undone    {step}")
+    echo(f"undone    {step}")
 
 
 def _prove_it_reads(job: Job, reason: str | None) -> None:
     story = job.story
     if not any(row.step == SHRED and row.approval_request_id for row in story.rows):
         job.write("abort", basis="stated", detail=reason)
-        say("No shred had begun.")
+        echo("No shred had begun.")
         return
     proof, probing = job.proof(patient=False), job.config.probing
     deadline = time.monotonic() + probing.deadline_seconds
@@ -161,11 +161,13 @@ def _prove_it_reads(job: Job, reason: str | None) -> None:
             else None,
         )
     job.write("abort", basis="observed", detail=reason)
-    say(f"The deletion is cancelled, and the data reads again: all {len(probes)} probes.", style="bold green")
+    echo(
+        f"The deletion is cancelled, and the data reads again: all {len(probes)} probes.", style="bold green"
+    )
 
 
 def _require_key_exists(aws: Aws, known: Sequence[str]) -> None:
-    if all(key.is_unknown_to_kms for key in sight_keys(aws, known)):
+    if all(key.is_unknown_to_kms for key in describe_keys(aws, known)):
         raise InvalidError(f"it is too late: KMS has deleted {known[0]}", hint="Nothing was changed.")
 
 
@@ -179,12 +181,12 @@ def _known_keys(job: Job) -> Sequence[str]:
 
 
 def _bring_back(aws: Aws, known: Sequence[str]) -> Sequence[str]:
-    keys = sight_keys(aws, living_family(aws, known))
+    keys = describe_keys(aws, living_family(aws, known))
     scheduled = [key.arn for key in keys if key.is_scheduled]
     try:
         Shredder(aws).cancel(scheduled, enable=scheduled)
     except AWS_ERRORS as error:
-        raise _still_scheduled(keys[0].arn, in_words(error)) from error
+        raise _still_scheduled(keys[0].arn, describe_aws_error(error)) from error
     for key in keys:
         if key.error and not key.is_unknown_to_kms:
             raise _still_scheduled(key.arn, key.error)
@@ -200,13 +202,13 @@ def _still_scheduled(key_arn: str, why: str) -> UnavailableError:
 
 def _abort_from_afar(aws: Aws, tenant: TenantConfig) -> LastritesError:
     """The lead's machine may be out of reach, and the window does not wait for it."""
-    exchange = Exchange(aws, tenant)
+    exchange = SharedStore(aws, tenant)
     if (claim := exchange.get("claim", Claim)) is None:
         return UsageError(f"no offboarding of {tenant.name} has begun")
     _require_key_exists(aws, claim.key_arns)
     hint = f"To undo the rest, prove it and record it, run the abort on {claim.host} with --out {claim.out}."
     if not _bring_back(aws, claim.key_arns):
-        (key,) = sight_keys(aws, claim.key_arns[:1])
+        (key,) = describe_keys(aws, claim.key_arns[:1])
         found = (
             f"no deletion is scheduled, the key is {key.state or key.error}, and the run is kept elsewhere"
         )

@@ -2,21 +2,22 @@
 
 from pathlib import Path
 
-from lastrites.approval.documents import Approval, Authorisation, Request, Terms
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.rules import STEP_UP_LIFETIME, check_approval, opened
 from lastrites.approval.signers import load_signatory
-from lastrites.approval.trust import Trust
 from lastrites.approval.trust_file import load_trust
+from lastrites.cli.output.offboarding import as_inventory, show_changes, show_final_date, show_inventory
+from lastrites.cli.terminal import echo
 from lastrites.config.offboarding import TenantConfig, load_tenant
 from lastrites.errors import InvalidError, UnavailableError, UsageError
-from lastrites.offboarding.display import as_inventory, show_changes, show_final_date, show_inventory
+from lastrites.model.approvals import Approval, Authorisation, Request, Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.trust import Trust
 from lastrites.offboarding.job import connect
-from lastrites.offboarding.state.exchange import Dossier, Exchange, OpenChallenge
+from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
 from lastrites.offboarding.stops import require_typed
 from lastrites.records import utc_now
 from lastrites.target.aws import Aws
-from lastrites.terminal import moment, say
+from lastrites.text import format_time
 from lastrites.witness.keys import caller_and_time
 
 NOT_SIGNED = "Nothing was signed."
@@ -29,10 +30,10 @@ def approve(
         raise UsageError("give --key to approve a request, or --step-up-key to answer its challenge")
     tenant, trust = load_tenant(path), load_trust(trust_file)
     aws = connect(tenant, profile)
-    exchange = Exchange(aws, tenant)
+    exchange = SharedStore(aws, tenant)
     if (posted := exchange.get("dossier", Envelope)) is None:
         raise UnavailableError(f"no request about {tenant.name} is waiting for approval")
-    dossier = opened(posted, Dossier, trust, utc_now())
+    dossier = opened(posted, ReviewPackage, trust, utc_now())
     request = opened(dossier.request, Request, trust, utc_now())
     if utc_now() >= request.expires_at:
         raise UnavailableError("the request has expired", hint="The lead's next `offboard` makes a new one.")
@@ -43,10 +44,10 @@ def approve(
         _approve(exchange, dossier, trust, key)
     else:
         _step_up(exchange, dossier, trust, str(step_up_key))
-    say("Signed. The lead can go on.", style="bold green")
+    echo("Signed. The lead can go on.", style="bold green")
 
 
-def _approve(exchange: Exchange, dossier: Dossier, trust: Trust, key: str) -> None:
+def _approve(exchange: SharedStore, dossier: ReviewPackage, trust: Trust, key: str) -> None:
     approver = load_signatory(trust, None, "approver", key=key)
     _ask(dossier, approver.name, "approve")
     approval = approver.approve(dossier.request)
@@ -54,7 +55,7 @@ def _approve(exchange: Exchange, dossier: Dossier, trust: Trust, key: str) -> No
     exchange.put("approval", approval)
 
 
-def _step_up(exchange: Exchange, dossier: Dossier, trust: Trust, key: str) -> None:
+def _step_up(exchange: SharedStore, dossier: ReviewPackage, trust: Trust, key: str) -> None:
     challenge, approval = exchange.get("challenge", OpenChallenge), exchange.get("approval", Envelope)
     is_open = challenge is not None and utc_now() - challenge.issued_at < STEP_UP_LIFETIME
     if not (challenge and is_open and approval and challenge.request_id == dossier.request_id):
@@ -66,9 +67,9 @@ def _step_up(exchange: Exchange, dossier: Dossier, trust: Trust, key: str) -> No
     exchange.put("step-up", approver.step_up(dossier.request, challenge.nonce))
 
 
-def _ask(dossier: Dossier, approver: str, verb: str) -> None:
+def _ask(dossier: ReviewPackage, approver: str, verb: str) -> None:
     terms = Request.claimed_by(dossier.request).terms
-    say(f"You are about to {verb} this {terms.action}, as {approver}.", style="bold")
+    echo(f"You are about to {verb} this {terms.action}, as {approver}.", style="bold")
     require_typed("the tenant's name", terms.tenant, NOT_SIGNED)
 
 
@@ -80,7 +81,7 @@ def _require_about(tenant: TenantConfig, terms: Terms) -> None:
         )
 
 
-def _require_reviewed(dossier: Dossier, terms: Terms) -> None:
+def _require_reviewed(dossier: ReviewPackage, terms: Terms) -> None:
     plan, inventory = dossier.reviewed_plan, dossier.reviewed_inventory
     if terms.action == "crypto-shred" and inventory and not plan:
         shown = (inventory.key_arns, inventory.scope, inventory.regions, inventory.exceptions)
@@ -93,23 +94,23 @@ def _require_reviewed(dossier: Dossier, terms: Terms) -> None:
         raise InvalidError("what came for review is not what the request binds", hint=NOT_SIGNED)
 
 
-def _show(aws: Aws, tenant: TenantConfig, dossier: Dossier, request: Request) -> None:
+def _show(aws: Aws, tenant: TenantConfig, dossier: ReviewPackage, request: Request) -> None:
     terms = request.terms
-    say(f"{request.signer} asks for the {terms.action} of {terms.tenant}.", style="bold")
-    say(f"Account     {terms.account_id}")
-    say(f"Request     {request.request_id}, good for one use until {moment(request.expires_at)}")
-    say(f"Digest      {terms.digest}")
+    echo(f"{request.signer} asks for the {terms.action} of {terms.tenant}.", style="bold")
+    echo(f"Account     {terms.account_id}")
+    echo(f"Request     {request.request_id}, good for one use until {format_time(request.expires_at)}")
+    echo(f"Digest      {terms.digest}")
     for exception in terms.exceptions:
         only = f" ({exception.code} only)" if exception.code else ""
-        say(f"Exception   {exception.resource}{only}: {exception.reason}")
+        echo(f"Exception   {exception.resource}{only}: {exception.reason}")
     if dossier.reviewed_plan:
-        say(f"Key         {', '.join(terms.key_arns)} (this plan does not shred it)")
-        say()
+        echo(f"Key         {', '.join(terms.key_arns)} (this plan does not shred it)")
+        echo()
         show_changes(tenant, dossier.reviewed_plan.changes)
     if dossier.reviewed_inventory:
         if terms.scope.excluded_regions:
-            say(f"Not scanned {', '.join(terms.scope.excluded_regions)}")
+            echo(f"Not scanned {', '.join(terms.scope.excluded_regions)}")
         show_inventory(dossier.reviewed_inventory)
         today = caller_and_time(aws)[1].date()
         show_final_date(today, terms.key_arns, dossier.window_days, dossier.deletion_deadline)
-    say()
+    echo()

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lastrites.cli.terminal import echo
 from lastrites.config.offboarding import TenantConfig, load_tenant
 from lastrites.controller.halt import HaltStore
 from lastrites.errors import ExitCode, InvalidError, LastritesError, UnavailableError
-from lastrites.evidence.copies import Copies
+from lastrites.evidence.replication import BundleReplicator
 from lastrites.offboarding.job import connect
 from lastrites.offboarding.opening import collect_memos, opened
+from lastrites.offboarding.resolved_config import family_of, find_pinned, living_family
 from lastrites.offboarding.sealing import sealed_after
-from lastrites.offboarding.state.exchange import Claim, Exchange, fit_for_evidence, fit_or_left_out
-from lastrites.offboarding.state.pinning import family_of, find_pinned, living_family
+from lastrites.offboarding.shared_store import Claim, SharedStore, fit_for_evidence, fit_or_left_out
 from lastrites.offboarding.stops import Invocation
 from lastrites.target.aws import Aws
-from lastrites.terminal import moment, say
-from lastrites.witness.keys import sight_keys
+from lastrites.text import format_time
+from lastrites.witness.keys import describe_keys
 from lastrites.witness.verdict import final_date
 
 
@@ -24,15 +25,15 @@ def halt(called: Invocation, reason: str | None, person: str | None, *, lift: bo
     with _failing_as("the halt was NOT lifted" if lift else "NO halt was recorded, so nothing is stopped"):
         tenant = load_tenant(called.path)
         aws = connect(tenant, called.profile)
-        exchange, halts = Exchange(aws, tenant), HaltStore(aws, tenant.store.location, tenant.name)
+        exchange, halts = SharedStore(aws, tenant), HaltStore(aws, tenant.store.location, tenant.name)
         if lift:
             exchange.post("resume", text, person)  # first, so that no halt is lifted off the record
         with exchange.reaching():
             (halts.lift if lift else halts.halt)()
     if lift:
-        say(f"The halt on {tenant.name} is lifted.")
+        echo(f"The halt on {tenant.name} is lifted.")
         return
-    say(f"Halted: no further step for {tenant.name} will start. One that is under way will finish.")
+    echo(f"Halted: no further step for {tenant.name} will start. One that is under way will finish.")
     with _failing_as("the halt stands, but is not on its way to the ledger, so run this again"):
         exchange.post("halt", text, person)
     claim = exchange.get("claim", Claim)
@@ -42,7 +43,7 @@ def halt(called: Invocation, reason: str | None, person: str | None, *, lift: bo
             f"no offboarding of {tenant.name} has begun in this store, so none that is under way was stopped",
             hint="The halt stands. If one has begun, your `name` or `store` differs from the lead's.",
         )
-    say(f"No deletion is scheduled. To go on: {called.command('halt', str(called.path), '--lift')}")
+    echo(f"No deletion is scheduled. To go on: {called.command('halt', str(called.path), '--lift')}")
 
 
 @contextmanager
@@ -60,14 +61,14 @@ def _require_nothing_scheduled(
     where = f"The run is kept on {claim.host}, in {claim.out}. " if claim else ""
     cancel = f"{where}To cancel the deletion, there or here: {called.offboard(sub='abort')}"
     try:
-        keys = sight_keys(aws, living_family(aws, claim.key_arns) if claim else family_of(aws, tenant.key))
+        keys = describe_keys(aws, living_family(aws, claim.key_arns) if claim else family_of(aws, tenant.key))
     except LastritesError as error:
         raise UnavailableError(
             f"the key may be scheduled for deletion, or gone. {error}", hint=cancel
         ) from error
     if scheduled := [each for each in keys if each.is_scheduled]:
         date = final_date(keys)
-        when = f"on {moment(date)}" if date else "once its replicas are gone"
+        when = f"on {format_time(date)}" if date else "once its replicas are gone"
         raise InvalidError(
             f"a halt does not stop KMS, which will delete {scheduled[0].arn} {when}", hint=cancel
         )
@@ -79,17 +80,17 @@ def _require_nothing_scheduled(
 def note(called: Invocation, text: str, person: str | None) -> ExitCode:
     text, person = fit_for_evidence(text), person and fit_for_evidence(person)
     tenant = load_tenant(called.path)
-    exchange = Exchange(connect(tenant, called.profile), tenant)
+    exchange = SharedStore(connect(tenant, called.profile), tenant)
     if exchange.get("claim", Claim) is None:
         raise UnavailableError(f"no offboarding of {tenant.name} has begun, so there is no ledger to add to")
     exchange.post("note", text, person)
-    copies = Copies()
+    copies = BundleReplicator()
     if find_pinned(called.path, tenant, called.out) is None:
-        say("The note is in the store. The lead's next `offboard` puts it in the ledger.")
+        echo("The note is in the store. The lead's next `offboard` puts it in the ledger.")
         return ExitCode.PASSED
     with copies.noting_problems(), opened(called) as job, sealed_after(job, copies):
         collect_memos(job)
-    copies.say_problems()
+    copies.echo_problems()
     if copies.problems:
-        say("The note is safe in the store, so there is no need to write it again.", stderr=True)
+        echo("The note is safe in the store, so there is no need to write it again.", stderr=True)
     return copies.exit_code

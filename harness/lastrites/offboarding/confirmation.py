@@ -9,33 +9,33 @@ from msgspec.structs import replace
 
 from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_runner
-from lastrites.approval.trust import Trust
 from lastrites.config.schema import Config
-from lastrites.config.tenant import Control, Tenant, TransitKey
-from lastrites.config.values import Arn
 from lastrites.errors import ExitCode, LastritesError, Outcome, UsageError
 from lastrites.evidence.archive import worm_for
 from lastrites.evidence.cases import CaseFacts
-from lastrites.evidence.claims import SHREDDED, is_confirmable
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.finish import Finished, RunSummary, finish, publish_throwaway_trust
 from lastrites.evidence.layout import private_folder
 from lastrites.evidence.run import CaseRecord, Run
-from lastrites.evidence.statement import Case, CaseStatus, Predicate, outcome_of
+from lastrites.evidence.statement_rules import SHREDDED, is_confirmable
 from lastrites.evidence.verify import Verified
-from lastrites.offboarding.recording.proof import Proof, kit_path
-from lastrites.offboarding.state import lineage
-from lastrites.offboarding.state.story import Story
+from lastrites.model.observations import Judgement, Observation, Scheduling, TrailEvent, Verdict
+from lastrites.model.statement import Case, CaseStatus, Predicate, outcome_of
+from lastrites.model.tenant import Control, Tenant, TransitKey
+from lastrites.model.trust import Trust
+from lastrites.model.values import Arn
+from lastrites.offboarding import bundle_chain as lineage
+from lastrites.runbook.ledger_view import LedgerView
+from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
 from lastrites.target.account import is_aws_itself, require_account, target_summary
 from lastrites.target.aws import AWS_ERRORS, Aws
 from lastrites.target.disposable.journal import CLEANED_TAG
 from lastrites.target.disposable.resources import Key
 from lastrites.target.vault import vault_for
-from lastrites.witness.keys import sight_keys
-from lastrites.witness.observations import Judgement, Observation, Scheduling, TrailEvent, Verdict
-from lastrites.witness.shred import Patience, Witness
+from lastrites.witness.keys import describe_keys
+from lastrites.witness.shred import PollPolicy, Witness
 from lastrites.witness.trail_files import read_trail_files
-from lastrites.witness.verdict import explained
+from lastrites.witness.verdict import describe_causes
 
 OUTCOMES: dict[Verdict, Outcome] = {
     "destroyed": "passed",
@@ -105,12 +105,12 @@ def confirm(
     mirror = Mirror.configured(run, config.evidence)
     run.keep_credentials(aws, vault)
     cases, judgements = {case.name: case for case in earlier.cases}, {}
-    patience = Patience.of(config.target.patience_seconds)
+    patience = PollPolicy.of(config.target.patience_seconds)
     for case, tenant, _ in shreds:
-        witness = Witness(aws, vault, tenant, run.blind, kit_path(run, tenant.name), patience)
+        witness = Witness(aws, vault, tenant, run.blind, probe_set_path(run, tenant.name), patience)
         try:
             record = CaseRecord(run, case.name)
-            judgements[case.name] = _look_again(Proof(record, witness), supplied)
+            judgements[case.name] = _look_again(ShredVerifier(record, witness), supplied)
             cases[case.name] = _judged(case, judgements[case.name], _shortfall(bundle, record))
         except LastritesError as error:
             if case.status != "failed":
@@ -178,11 +178,11 @@ def _runner(config: Config, trust: Trust, earlier: Predicate) -> tuple[Signatory
     return runner, replace(trust, people=(*trust.people, runner.enrolled_as("runner")))
 
 
-def _look_again(proof: Proof, supplied: Sequence[TrailEvent]) -> Judgement:
+def _look_again(proof: ShredVerifier, supplied: Sequence[TrailEvent]) -> Judgement:
     scheduling = proof.latest("scheduling", Scheduling)
     # KMS did not answer on the day. Inside the window, the deletion date can still be had.
     if scheduling and any(key.error for key in scheduling.keys):
-        keys_now = sight_keys(proof.witness.aws, [key.arn for key in scheduling.keys])
+        keys_now = describe_keys(proof.witness.aws, [key.arn for key in scheduling.keys])
         if all(key.is_scheduled and not _by_clean_up(proof.witness.aws, key.arn) for key in keys_now):
             proof.see_scheduling(scheduling.began_at, wait=False)
     return proof.reach_verdict(supplied)
@@ -204,7 +204,11 @@ def _shortfall(bundle: Verified, record: CaseRecord) -> tuple[CaseStatus, str | 
     case = next(case for case in reversed(worked) if case.name == record.name)
     if case.status != "passed" and case.observed in SHREDDED:
         return case.status, case.reason
-    if case.status != "passed" and lineage.is_an_offboarding(bundle) and not Story(record.rows).looked_back:
+    if (
+        case.status != "passed"
+        and lineage.is_an_offboarding(bundle)
+        and not LedgerView(record.rows).looked_back
+    ):
         return "inconclusive", "the post-action checks have not passed: go on with `offboard --apply`"
     if unchecked := [step for step in case.unfinished if step not in TAKEN_AGAIN]:
         return "inconclusive", f"the scenario stopped on the day, and this was not checked: {unchecked[0]}"
@@ -228,7 +232,7 @@ def _lost_transit_key(bundle: Verified, record: CaseRecord) -> str | None:
 def _judged(case: Case, judgement: Judgement, shortfall: tuple[CaseStatus, str | None] | None) -> Case:
     """A new verdict takes the place of an old one. It does not mend a case that fell short in another way."""
     status: CaseStatus = OUTCOMES[judgement.verdict]
-    reason = explained(judgement.causes) or None
+    reason = describe_causes(judgement.causes) or None
     if shortfall and (status == "passed" or shortfall[0] == "failed"):
         status, reason = shortfall
     expected = judgement.verdict if judgement.verdict in SHREDDED else case.expected

@@ -14,40 +14,40 @@ import filelock
 
 from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_runner, load_signatory
-from lastrites.approval.trust import Trust
 from lastrites.approval.trust_file import load_trust
+from lastrites.cli.terminal import echo
 from lastrites.config.offboarding import TenantConfig
 from lastrites.config.workspace import TeardownTag
-from lastrites.controller.desk import SagaController
-from lastrites.controller.order import COMMERCIAL, steps_of
+from lastrites.controller.dependencies import Action, SagaDependencies
+from lastrites.controller.handler import SagaController
 from lastrites.controller.store import Store
 from lastrites.controller.tagged import TaggedDestroyer
 from lastrites.controller.tofu import TofuDestroyer
-from lastrites.controller.workings import Action, Workings
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.chain import Chain
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import LEDGER
-from lastrites.evidence.rows import Result, Row, RowFields
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.verify import verify_bundle
 from lastrites.evidence.worm import Worm
-from lastrites.offboarding.recording.proof import Proof, kit_path
+from lastrites.model.rows import Result, Row, RowFields
+from lastrites.model.steps import COMMERCIAL, steps_of
+from lastrites.model.trust import Trust
+from lastrites.offboarding import bundle_chain as lineage
 from lastrites.offboarding.recording.scribe import Scribe
-from lastrites.offboarding.state import lineage
-from lastrites.offboarding.state.exchange import Exchange
-from lastrites.offboarding.state.pinning import Pinned, folder_of
-from lastrites.offboarding.state.story import Story
+from lastrites.offboarding.resolved_config import ResolvedTenant, folder_of
+from lastrites.offboarding.shared_store import SharedStore
 from lastrites.offboarding.steps.programs import Commands, environment_for_programs
 from lastrites.offboarding.stops import Invocation
 from lastrites.records import Record
+from lastrites.runbook.ledger_view import LedgerView
+from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
 from lastrites.target import caller
 from lastrites.target.aws import AWS_ERRORS, Aws
 from lastrites.target.base import VaultAccess
-from lastrites.terminal import say
 from lastrites.witness.keys import caller_and_time
-from lastrites.witness.shred import Patience, Witness
+from lastrites.witness.shred import PollPolicy, Witness
 
 FIRST_RUN = "first-run"
 SAGA = "saga.sqlite"
@@ -82,7 +82,7 @@ def destroyer_for(
 
 
 class Job:
-    def __init__(self, called: Invocation, aws: Aws, pinned: Pinned) -> None:
+    def __init__(self, called: Invocation, aws: Aws, pinned: ResolvedTenant) -> None:
         self.called = called
         self.aws = aws
         self.pinned = pinned
@@ -92,7 +92,7 @@ class Job:
         self.folder = folder_of(self.config, called.out)
         self.steps = steps_of(self.tenant, COMMERCIAL)
         self.case_name = f"Offboarding of {self.tenant.name}"
-        self.exchange = Exchange(aws, self.config)
+        self.exchange = SharedStore(aws, self.config)
         self.worm = Worm(self.evidence)
         self.commands = Commands(
             self.config,
@@ -119,8 +119,8 @@ class Job:
         return lineage.line_from(first) if first else []
 
     @property
-    def story(self) -> Story:
-        return Story(self._case.rows if self._case else self._rows_on_disk)
+    def story(self) -> LedgerView:
+        return LedgerView(self._case.rows if self._case else self._rows_on_disk)
 
     @cached_property
     def _rows_on_disk(self) -> list[Row]:
@@ -181,16 +181,18 @@ class Job:
         fields["tenant"] = self.tenant.name
         return self.case.write(step, result, **fields)
 
-    def proof(self, *, patient: bool = True) -> Proof:
+    def proof(self, *, patient: bool = True) -> ShredVerifier:
         """Patience is for probes that should stop reading. Those that should read need none."""
         probing, run = self.config.probing, self.case.run
-        patience = Patience(probing.deadline_seconds if patient else 0, probing.interval_seconds)
-        kit, kept = kit_path(run, self.tenant.name), self.pinned.kept_buckets
-        return Proof(self.case, Witness(self.aws, self.vault, self.tenant, run.blind, kit, patience, kept))
+        patience = PollPolicy(probing.deadline_seconds if patient else 0, probing.interval_seconds)
+        kit, kept = probe_set_path(run, self.tenant.name), self.pinned.kept_buckets
+        return ShredVerifier(
+            self.case, Witness(self.aws, self.vault, self.tenant, run.blind, kit, patience, kept)
+        )
 
     @cached_property
     def scribe(self) -> Scribe:
-        workings = Workings(
+        dependencies = SagaDependencies(
             self.aws,
             Store(self.folder / SAGA),
             self.actions,
@@ -199,7 +201,7 @@ class Job:
             {step: partial(self._undo, step) for step in COMMERCIAL if self.config.step(step).undo},
             self.now,
         )
-        scribe = Scribe(self.case, self.tenant, SagaController(workings), self.checks)
+        scribe = Scribe(self.case, self.tenant, SagaController(dependencies), self.checks)
         scribe.enrol(self.trust, self.config.store.location)
         return scribe
 
@@ -211,7 +213,7 @@ class Job:
 
     def require_done(self, row: Row) -> None:
         if row.result == "done":
-            say(f"done      {row.step}{f' ({row.basis})' if row.step in self.steps else ''}")
+            echo(f"done      {row.step}{f' ({row.basis})' if row.step in self.steps else ''}")
             return
         reply = self.scribe.last_reply
         why = row.detail if row.reason == "not-observed" else reply and reply.message

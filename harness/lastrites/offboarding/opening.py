@@ -4,16 +4,17 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lastrites.cli.terminal import echo
 from lastrites.config.offboarding import TenantFile, load_tenant_file
 from lastrites.errors import InvalidError, UsageError
 from lastrites.offboarding.job import Job, alone_in, connect
-from lastrites.offboarding.state.exchange import Claim
-from lastrites.offboarding.state.pinning import amended, find_pinned, folder_of, pin, require_same_endpoint
+from lastrites.offboarding.resolved_config import amended, find_pinned, folder_of, pin, require_same_endpoint
+from lastrites.offboarding.shared_store import Claim
 from lastrites.offboarding.stops import Invocation
 from lastrites.records import digest_of, sha256_hex
 from lastrites.target.account import require_account
 from lastrites.target.vault import vault_for
-from lastrites.terminal import moment, say
+from lastrites.text import format_time
 
 # The verdict compares these with the baseline's.
 FIXED_BY_A_SHRED = frozenset({"scope", "exceptions", "control", "transit", "export", "window_days"})
@@ -35,7 +36,7 @@ def opened(called: Invocation, *, accept_changes: bool = False) -> Iterator[Job]
         else:
             job = _begin(Job(called, aws, pin(aws, called.path, file)))
         job.vault = vault
-        say(job.title, style="bold")
+        echo(job.title, style="bold")
         yield job
 
 
@@ -53,13 +54,13 @@ def collect_memos(job: Job) -> None:
         try:
             memo = job.exchange.memo(name)
         except InvalidError as error:
-            say(f"Passed over: {error}", style="yellow")
+            echo(f"Passed over: {error}", style="yellow")
             continue
         if memo:
-            detail = f"{memo.text} (written {moment(memo.at)})"
+            detail = f"{memo.text} (written {format_time(memo.at)})"
             person = job.case.run.screened(memo.person)  # refusing the row would stop every later command
             row = job.write(memo.step, basis="stated", person=person, detail=detail, digest=digest)
-            say(f"recorded  {memo.step}: {row.detail}")
+            echo(f"recorded  {memo.step}: {row.detail}")
 
 
 def _begin(job: Job) -> Job:
@@ -104,5 +105,5 @@ def _as_now_described(job: Job, file: TenantFile, *, accept: bool) -> Job:
     require_evidence_can_be_kept(later)
     later.write("amend", detail=", ".join(changed), digest=later.case.run.blind(digest_of(now.tenant)))
     now.save(later.folder)
-    say(f"recorded  changes to {', '.join(changed)}")
+    echo(f"recorded  changes to {', '.join(changed)}")
     return later

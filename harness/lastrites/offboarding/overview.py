@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from lastrites.approval.refusal import RefusedError
+from lastrites.cli.terminal import echo, print_json
 from lastrites.config.offboarding import load_tenant
 from lastrites.controller.halt import HaltStore
-from lastrites.errors import ExitCode, UsageError
+from lastrites.errors import ExitCode, RefusedError, UsageError
 from lastrites.evidence.folder import parse
+from lastrites.offboarding.bundle_chain import is_sealed
 from lastrites.offboarding.job import Job, connect
+from lastrites.offboarding.resolved_config import find_pinned, require_same_endpoint
 from lastrites.offboarding.sealing import LAST_STOP, with_evidence_steps
-from lastrites.offboarding.state.exchange import Claim, Exchange
-from lastrites.offboarding.state.lineage import is_sealed
-from lastrites.offboarding.state.pinning import find_pinned, require_same_endpoint
+from lastrites.offboarding.shared_store import Claim, SharedStore
 from lastrites.offboarding.steps.shredding import have_keys_changed, keys_now
-from lastrites.offboarding.stops import Invocation, Stop
+from lastrites.offboarding.stops import Invocation, Pause
 from lastrites.target.account import require_account
-from lastrites.terminal import moment, print_json, say
+from lastrites.text import format_time
 
 
 def status(called: Invocation, *, as_json: bool) -> ExitCode:
@@ -23,7 +23,7 @@ def status(called: Invocation, *, as_json: bool) -> ExitCode:
     aws = connect(tenant, called.profile)
     require_account(aws, tenant.account_id)
     if (pinned := find_pinned(called.path, tenant, called.out)) is None:
-        if claim := Exchange(aws, tenant).get("claim", Claim):
+        if claim := SharedStore(aws, tenant).get("claim", Claim):
             raise UsageError(f"this offboarding is kept on {claim.host}, with --out {claim.out}")
         raise UsageError(f"no offboarding of {tenant.name} has begun", hint=f"See: {called.offboard()}")
     require_same_endpoint(aws, pinned)
@@ -32,7 +32,7 @@ def status(called: Invocation, *, as_json: bool) -> ExitCode:
     if as_json:
         print_json(facts)
     else:
-        say(job.title, style="bold")
+        echo(job.title, style="bold")
         _print(facts)
     if facts["verdict"] == "recoverable":
         return ExitCode.FAILED
@@ -48,9 +48,9 @@ def _facts(job: Job) -> dict[str, Any]:
     except RefusedError as error:
         halt = str(error)
     came_back = story.shredded and any(key.state and not key.is_scheduled for key in keys)
-    stop = Stop(1, "The last command did not reach a stop.", (("The lead", job.called.apply()),))
+    stop = Pause(1, "The last command did not reach a stop.", (("The lead", job.called.apply()),))
     if saved.exists():
-        stop = with_evidence_steps(job, parse(saved.read_bytes(), Stop, str(saved)))
+        stop = with_evidence_steps(job, parse(saved.read_bytes(), Pause, str(saved)))
     rows = {step: None if step in left else story.done(step) for step in job.steps}
     return {
         "format": 1,
@@ -70,18 +70,18 @@ def _facts(job: Job) -> dict[str, Any]:
 
 def _print(facts: dict[str, Any]) -> None:
     for step, done in facts["steps"].items():
-        say(f"  {step:16}" + (f"{moment(done['at'])}, {done['basis']}" if done else "to do"))
+        echo(f"  {step:16}" + (f"{format_time(done['at'])}, {done['basis']}" if done else "to do"))
     for key in facts["keys"]:
-        until = f" until {moment(key.deletion_date)}" if key.deletion_date else ""
+        until = f" until {format_time(key.deletion_date)}" if key.deletion_date else ""
         state = "not known to KMS" if key.is_unknown_to_kms else key.state or key.error
-        say(f"Key       {key.arn}: {state}{until}")
-    say(f"Verdict   {facts['verdict'] or 'none yet'}{' (aborted)' if facts['aborted'] else ''}")
+        echo(f"Key       {key.arn}: {state}{until}")
+    echo(f"Verdict   {facts['verdict'] or 'none yet'}{' (aborted)' if facts['aborted'] else ''}")
     if facts["verdict_outdated"]:
-        say("          The key is not as it was then. `confirm`, or `offboard --apply`, judges it again.")
+        echo("          The key is not as it was then. `confirm`, or `offboard --apply`, judges it again.")
     if facts["halt"]:
-        say(f"Halt      {facts['halt']}", style="bold yellow")
+        echo(f"Halt      {facts['halt']}", style="bold yellow")
     for run in facts["runs"]:
-        say(f"Evidence  {run['path']}{'' if run['sealed'] else ' (open)'}")
-    say()
-    say("Where the last `offboard` stopped:")
+        echo(f"Evidence  {run['path']}{'' if run['sealed'] else ' (open)'}")
+    echo()
+    echo("Where the last `offboard` stopped:")
     facts["last_stop"].show("bold")

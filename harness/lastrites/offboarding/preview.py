@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from lastrites.cli.output.inventory import print_as_table
+from lastrites.cli.output.offboarding import show_changes, show_final_date, show_unexported
+from lastrites.cli.terminal import echo
 from lastrites.config.offboarding import Step, load_tenant_file
-from lastrites.config.tenant import Export, TransitKey
 from lastrites.controller.export import (
     arn_of,
     checked_destination,
@@ -17,25 +19,25 @@ from lastrites.controller.export import (
     require_not_anothers,
     vet_snapshot,
 )
-from lastrites.controller.order import COMMERCIAL, end_of
+from lastrites.controller.order import end_of
 from lastrites.controller.tagged import TaggedDestroyer
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.errors import ExitCode, InvalidError, LastritesError, UnavailableError
-from lastrites.offboarding.display import show_changes, show_final_date, show_unexported
+from lastrites.inventory import take_inventory
+from lastrites.model.observations import Observation
+from lastrites.model.steps import COMMERCIAL
+from lastrites.model.tenant import Export, TransitKey
 from lastrites.offboarding.job import Job, connect, destroyer_for
 from lastrites.offboarding.recording.omissions import omissions, show_omissions
-from lastrites.offboarding.state.exchange import Claim
-from lastrites.offboarding.state.pinning import amended, find_pinned, pin
+from lastrites.offboarding.resolved_config import amended, find_pinned, pin
+from lastrites.offboarding.shared_store import Claim
 from lastrites.offboarding.steps.retaining import require_keeps, require_real, require_state_exists
-from lastrites.offboarding.stops import Invocation, Stop
+from lastrites.offboarding.stops import Invocation, Pause
 from lastrites.target.account import require_account
-from lastrites.target.aws import AWS_ERRORS, in_words
+from lastrites.target.aws import AWS_ERRORS, describe_aws_error
 from lastrites.target.vault import vault_for
-from lastrites.terminal import counted, moment, say
-from lastrites.witness.inventory import take_inventory
-from lastrites.witness.inventory.output import print_as_table
-from lastrites.witness.observations import Observation
-from lastrites.witness.transit import sight_transit
+from lastrites.text import format_time, pluralise
+from lastrites.witness.transit import describe_transit_key
 
 
 def preview(called: Invocation) -> ExitCode:
@@ -49,8 +51,8 @@ def preview(called: Invocation) -> ExitCode:
     look = Preview(job)
     look.show()
     begun = f" It has begun, on {claim.host} with --out {claim.out}." if claim else ""
-    marked = f" See above for {counted(len(look.obstacles), 'obstacle')}." if look.obstacles else ""
-    Stop(1, f"Nothing was changed.{marked}{begun}", (("The lead, to do it", called.apply()),)).show("bold")
+    marked = f" See above for {pluralise(len(look.obstacles), 'obstacle')}." if look.obstacles else ""
+    Pause(1, f"Nothing was changed.{marked}{begun}", (("The lead, to do it", called.apply()),)).show("bold")
     return ExitCode.gravest(ExitCode.of(look.inventory.outcome), *look.obstacles)
 
 
@@ -71,16 +73,16 @@ class Preview:
 
     def show(self) -> None:
         job = self.job
-        say(f"{job.title}. This is what it would do.", style="bold")
+        echo(f"{job.title}. This is what it would do.", style="bold")
         for step in job.steps:
             if job.story.done(step):
-                say(f"{step}: done")
+                echo(f"{step}: done")
             else:
                 self._describe(step)
-        say("post-checks: after the shred, and again at the end, look for whatever of the tenant's remains")
+        echo("post-checks: after the shred, and again at the end, look for whatever of the tenant's remains")
         show_omissions(omissions(job))
-        say()
-        say(
+        echo()
+        echo(
             "The inventory as of now. What the destroy deletes will have left it before the shred.",
             style="bold",
         )
@@ -93,24 +95,26 @@ class Preview:
             try:
                 yield
             except AWS_ERRORS as error:
-                raise UnavailableError(f"{what} could not be read: {in_words(error)}") from error
+                raise UnavailableError(f"{what} could not be read: {describe_aws_error(error)}") from error
         except LastritesError as error:
             unknown = isinstance(error, UnavailableError)
             self.obstacles.append(ExitCode.INCONCLUSIVE if unknown else ExitCode.FAILED)
             mark = "COULD NOT CHECK" if unknown else "WOULD BE REFUSED"
-            say(f"  {mark}: {error}. {error.hint or ''}".rstrip(), style="yellow" if unknown else "bold red")
+            echo(f"  {mark}: {error}. {error.hint or ''}".rstrip(), style="yellow" if unknown else "bold red")
 
     def _describe(self, step: str) -> None:
         job, contract = self.job, self.job.config.contract
         if step in COMMERCIAL:
             day = {"terminate": contract.end_date, "purge": contract.deletion_deadline}.get(step)
-            say(f"{step}: {_after(day)}{_means(job.config.step(step))}")
+            echo(f"{step}: {_after(day)}{_means(job.config.step(step))}")
         elif step == "prerequisites":
-            say(f"{step}: record the end date, {contract.end_date}, and the notice of {contract.notified_on}")
+            echo(
+                f"{step}: record the end date, {contract.end_date}, and the notice of {contract.notified_on}"
+            )
         elif step == "export" and job.tenant.export:
             self._export(job.tenant.export)
         elif step == "export-receipt":
-            say(f"{step}: wait for the recipient's signature")
+            echo(f"{step}: wait for the recipient's signature")
         elif step == "destroy":
             with TemporaryDirectory() as scratch:
                 self._destroy(destroyer_for(job.aws, job.config, Path(scratch), job.called.profile))
@@ -119,7 +123,7 @@ class Preview:
 
     def _export(self, export: Export) -> None:
         aws, tenant, to = self.job.aws, self.job.tenant, export.to
-        say(f"export: copy under {export.key_arn}")
+        echo(f"export: copy under {export.key_arn}")
         with self._trying("the export's key"):
             checked_destination(aws, tenant, export)
         for bucket in tenant.scope.buckets:
@@ -135,19 +139,19 @@ class Preview:
         """A survey comes after the export, so what it saw has been exported."""
         with self._trying(source):
             there = is_still_there(source, self.surveyed, vet)
-            say(f"  copy    {copy}" if there else f"  gone    {source}, since it was exported")
+            echo(f"  copy    {copy}" if there else f"  gone    {source}, since it was exported")
 
     def _destroy(self, destroyer: TofuDestroyer | TaggedDestroyer | None) -> None:
         job, found = self.job, self.inventory.resources
         when = _after(job.config.contract.export_until)
         if destroyer is None:
-            say(f"destroy: {when}wait for it to be done elsewhere, and for a signed statement")
+            echo(f"destroy: {when}wait for it to be done elsewhere, and for a signed statement")
             if not job.story.last("survey"):
-                say(
+                echo(
                     "  If it is stated before `--apply` reaches it, there is no inventory before the destroy."
                 )
             return
-        say(f"destroy: {when}after a second person has approved the plan")
+        echo(f"destroy: {when}after a second person has approved the plan")
         planned: set[str] = set()
         with self._trying("the tenant's resources"):
             changes = (
@@ -161,19 +165,19 @@ class Preview:
         for arn in (each for each in job.config.retained if each not in planned):
             with self._trying(arn):
                 require_real(job, arn, found)
-                say(f"  keep    {arn}")
+                echo(f"  keep    {arn}")
         with self._trying("the workspace's state"):
             require_state_exists(job)
 
     def _shred(self) -> None:
         job, key_arns, contract = self.job, self.inventory.key_arns, self.job.config.contract
-        say("crypto-shred: after a second person's approval and step-up")
+        echo("crypto-shred: after a second person's approval and step-up")
         for arn in key_arns:
-            say(f"  shred   {arn}")
+            echo(f"  shred   {arn}")
         if transit := job.tenant.transit:
             with self._trying(transit.address):
                 _require_transit_key(job, transit)
-                say(f"  keep    {transit.address}")
+                echo(f"  keep    {transit.address}")
         soonest = max(job.now(), end_of(contract.end_date), end_of(contract.export_until or date.min))
         show_final_date(soonest.date(), key_arns, job.tenant.window_days, contract.deletion_deadline)
 
@@ -183,7 +187,7 @@ def _require_transit_key(job: Job, key: TransitKey) -> None:
         vault = vault_for(job.pinned.file.vault)
     except LastritesError as error:
         raise UnavailableError(f"{key.address} was not looked for, since {error}") from error
-    seen, _ = sight_transit(vault.client(), key, None)
+    seen, _ = describe_transit_key(vault.client(), key, None)
     if seen.unreachable:
         hint = "Check the address under `[vault]`, the token, and that Vault is unsealed."
         raise UnavailableError(f"Vault did not show {key.address}: {seen.error}", hint=hint)
@@ -192,7 +196,7 @@ def _require_transit_key(job: Job, key: TransitKey) -> None:
 
 
 def _after(day: date | None) -> str:
-    return f"from {moment(end_of(day))}, " if day else ""
+    return f"from {format_time(end_of(day))}, " if day else ""
 
 
 def _means(step: Step) -> str:

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from lastrites.approval.refusal import RefusedError
 from lastrites.controller.halt import HaltStore
 from lastrites.controller.order import check_dates
-from lastrites.errors import ExitCode, LastritesError, UnavailableError, UsageError
-from lastrites.evidence.copies import Copies
+from lastrites.errors import ExitCode, LastritesError, RefusedError, UnavailableError, UsageError
+from lastrites.evidence.replication import BundleReplicator
 from lastrites.offboarding import aborting
+from lastrites.offboarding.bundle_chain import is_sealed
 from lastrites.offboarding.job import Job
 from lastrites.offboarding.opening import collect_memos, opened, require_evidence_can_be_kept
 from lastrites.offboarding.sealing import (
@@ -20,23 +20,22 @@ from lastrites.offboarding.sealing import (
     sealed_after,
     with_evidence_steps,
 )
-from lastrites.offboarding.state.exchange import fit_for_evidence
-from lastrites.offboarding.state.lineage import is_sealed
+from lastrites.offboarding.shared_store import fit_for_evidence
 from lastrites.offboarding.steps import commercial, destroying, exporting, shredding
-from lastrites.offboarding.stops import Invocation, Stop, WaitingError
+from lastrites.offboarding.stops import Invocation, Pause, WaitingError
 
 DESTROY = ("destroy-plan", "destroy")
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ApplyOptions:
     accept_changes: bool = False
     new_attempt: bool = False
     plan: str | None = None
     receipt: Path | None = None
 
 
-def apply(called: Invocation, wishes: Wishes) -> ExitCode:
+def apply(called: Invocation, wishes: ApplyOptions) -> ExitCode:
     with opened(called, accept_changes=wishes.accept_changes) as job:
         return _work(job, lambda: _advance(job, wishes), called.apply())
 
@@ -48,8 +47,8 @@ def attest(called: Invocation, step: str, text: str) -> ExitCode:
         return _work(job, lambda: _state(job, step, text, again), again)
 
 
-def _work(job: Job, work: Callable[[], Stop], again: str) -> ExitCode:
-    copies, code = Copies(), ExitCode.PASSED
+def _work(job: Job, work: Callable[[], Pause], again: str) -> ExitCode:
+    copies, code = BundleReplicator(), ExitCode.PASSED
     require_evidence_can_be_kept(job)
     (job.folder / LAST_STOP).unlink(missing_ok=True)
     try:
@@ -61,18 +60,18 @@ def _work(job: Job, work: Callable[[], Stop], again: str) -> ExitCode:
         stop, code = waiting.stop, waiting.exit_code
     except KeyboardInterrupt:
         why = "INTERRUPTED. A step that was under way may be partly done, and is taken up again."
-        stop, code = Stop(1, why, (("The lead, to go on", again),)), ExitCode.INCONCLUSIVE
+        stop, code = Pause(1, why, (("The lead, to go on", again),)), ExitCode.INCONCLUSIVE
     except LastritesError as error:
         copies.problems.insert(0, error)
         return copies.exit_code
     finally:
-        copies.say_problems()
+        copies.echo_problems()
     remember_stop(job, stop)
     with_evidence_steps(job, stop).show("bold yellow" if code else "bold green")
     return ExitCode.gravest(code, copies.exit_code)
 
 
-def _advance(job: Job, wishes: Wishes) -> Stop:
+def _advance(job: Job, wishes: ApplyOptions) -> Pause:
     if wishes.new_attempt:
         aborting.begin_new_attempt(job)
     _require_not_aborted(job)
@@ -92,10 +91,10 @@ def _advance(job: Job, wishes: Wishes) -> Stop:
     shredding.prove(job)
     if not is_sealed(job.line[-1]):
         shredding.renew_verdict(job)
-    return Stop(1, f"Every step is done, and the shred is {job.story.verdict}.", ())
+    return Pause(1, f"Every step is done, and the shred is {job.story.verdict}.", ())
 
 
-def _take_turn(job: Job, step: str, wishes: Wishes) -> None:
+def _take_turn(job: Job, step: str, wishes: ApplyOptions) -> None:
     if step in DESTROY:
         destroying.destroy(job)
     elif step == "crypto-shred":
@@ -112,7 +111,7 @@ def _take_turn(job: Job, step: str, wishes: Wishes) -> None:
         job.require_done(job.scribe.step(step))
 
 
-def _state(job: Job, step: str, text: str, again: str) -> Stop:
+def _state(job: Job, step: str, text: str, again: str) -> Pause:
     with _or_not_recorded(job, step, again):
         _require_not_aborted(job)
     for each in _settled_by(job, step):
@@ -128,7 +127,7 @@ def _state(job: Job, step: str, text: str, again: str) -> Stop:
         commercial.state(job, each, text)
     if job.story.shredded:
         shredding.prove(job)
-    return Stop(1, "The statement is recorded.", (("The lead", job.called.apply()),))
+    return Pause(1, "The statement is recorded.", (("The lead", job.called.apply()),))
 
 
 @contextmanager

@@ -7,26 +7,26 @@ from pathlib import Path
 
 import msgspec
 
+from lastrites.atomic_write import write_atomically
+from lastrites.cli.terminal import OUTCOME_STYLES, echo
 from lastrites.errors import InvalidError, LastritesError, Outcome, UsageError
-from lastrites.evidence.copies import Copies
 from lastrites.evidence.cosignature import ENVELOPE_NAME
-from lastrites.evidence.durable import write_durably
 from lastrites.evidence.finish import RunSummary, finish
 from lastrites.evidence.layout import COSIGNATURES, RECEIPT
-from lastrites.evidence.statement import Case
+from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.verify import unauthenticated_contents
+from lastrites.model.statement import Case
+from lastrites.offboarding.bundle_chain import is_sealed
 from lastrites.offboarding.job import Job
-from lastrites.offboarding.state.lineage import is_sealed
 from lastrites.offboarding.steps.shredding import renew_verdict
-from lastrites.offboarding.stops import Stop, WaitingError
+from lastrites.offboarding.stops import Pause, WaitingError
 from lastrites.target.account import target_summary
-from lastrites.terminal import OUTCOME_STYLES, say
 
 LAST_STOP = "last-stop.json"
 
 
 @contextmanager
-def sealed_after(job: Job, copies: Copies) -> Iterator[None]:
+def sealed_after(job: Job, copies: BundleReplicator) -> Iterator[None]:
     """A run stays open while it waits for people, but never once there is a shred, an abort or a failure.
 
     Trouble with the copies of a bundle is left in `copies`.
@@ -45,18 +45,18 @@ def sealed_after(job: Job, copies: Copies) -> Iterator[None]:
     _seal_if_due(job, copies)
 
 
-def archive_stragglers(job: Job, copies: Copies) -> None:
+def archive_stragglers(job: Job, copies: BundleReplicator) -> None:
     """Those that a crash or an outage kept out of WORM."""
     for bundle in job.line:
         if is_sealed(bundle) and not (bundle / RECEIPT).exists():
             copies.send(unauthenticated_contents(bundle), job.worm, None)
 
 
-def remember_stop(job: Job, stop: Stop) -> None:
-    write_durably(job.folder / LAST_STOP, msgspec.json.encode(stop), scratch=job.folder)
+def remember_stop(job: Job, stop: Pause) -> None:
+    write_atomically(job.folder / LAST_STOP, msgspec.json.encode(stop), scratch=job.folder)
 
 
-def with_evidence_steps(job: Job, stop: Stop) -> Stop:
+def with_evidence_steps(job: Job, stop: Pause) -> Pause:
     """Worked out each time that a stop is shown, since others take these steps meanwhile."""
     if not (job.story.proved and is_sealed(bundle := job.line[-1])):
         return stop
@@ -73,7 +73,7 @@ def with_evidence_steps(job: Job, stop: Stop) -> Stop:
     if job.story.verdict == "blocked":
         confirm = called.command("confirm", str(bundle), "--config", str(called.path))
         steps.append(("The lead, once KMS has deleted the key", confirm))
-    return Stop(1, stop.why, tuple(steps))
+    return Pause(1, stop.why, tuple(steps))
 
 
 def _is_cosigned(job: Job, bundle: Path) -> bool:
@@ -84,14 +84,16 @@ def _is_cosigned(job: Job, bundle: Path) -> bool:
     return False
 
 
-def _seal_if_due(job: Job, copies: Copies) -> None:
+def _seal_if_due(job: Job, copies: BundleReplicator) -> None:
     if (job.story.shredded or job.story.aborted) and not is_sealed(job.line[-1]):
         with copies.noting_problems():
             renew_verdict(job)  # even a command that was refused can have added rows
         _seal_open_run(job, copies, "passed")
 
 
-def _seal_open_run(job: Job, copies: Copies, at_best: Outcome, *, interrupted: bool = False) -> None:
+def _seal_open_run(
+    job: Job, copies: BundleReplicator, at_best: Outcome, *, interrupted: bool = False
+) -> None:
     if not (line := job.line) or is_sealed(line[-1]):
         return
     outcome, reason = _standing(job, at_best)
@@ -110,14 +112,14 @@ def _seal_open_run(job: Job, copies: Copies, at_best: Outcome, *, interrupted: b
         mirror=job.mirror,
     )
     copies.problems += finished.problems
-    say()
+    echo()
     what = reason or f"the shred is {observed}"
-    say(
+    echo(
         f"Sealed    {outcome}{'' if job.pinned.real else ' (rehearsal)'}: {what}",
         style=OUTCOME_STYLES[outcome],
     )
-    say(f"Evidence  {finished.bundle}")
-    say(f"Archived  {finished.receipt.describe() if finished.receipt else 'no'}")
+    echo(f"Evidence  {finished.bundle}")
+    echo(f"Archived  {finished.receipt.describe() if finished.receipt else 'no'}")
 
 
 def _standing(job: Job, at_best: Outcome) -> tuple[Outcome, str | None]:

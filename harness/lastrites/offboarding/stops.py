@@ -5,31 +5,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from lastrites.cli.terminal import ask, echo
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.records import Record
-from lastrites.terminal import ask, say
 
 NextStep = tuple[str, str]  # who, and their command
 
 
-class Stop(Record):
+class Pause(Record):
     format: Literal[1]
     why: str
     then: tuple[NextStep, ...]
 
     def show(self, style: str = "bold yellow") -> None:
-        say()
-        say(self.why, style=style)
+        echo()
+        echo(self.why, style=style)
         for who, command in self.then:
-            say(f"{who}:")
-            say(f"  {command}")
+            echo(f"{who}:")
+            echo(f"  {command}")
 
 
 class WaitingError(UnavailableError):
     def __init__(self, why: str, *then: NextStep) -> None:
         super().__init__(f"waiting {why}")
         self.why = why
-        self.stop = Stop(1, f"WAITING {why}.", then)
+        self.stop = Pause(1, f"WAITING {why}.", then)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import msgspec
 from allure_commons import model2 as allure
 from allure_commons.logger import AllureFileLogger
 
-from lastrites.evidence.rows import Row
 from lastrites.evidence.run import Run
-from lastrites.evidence.statement import Case
+from lastrites.model.rows import Row
+from lastrites.model.statement import Case
 from lastrites.plugin.state import Proceedings, StepTrace, Trace
 from lastrites.records import sha256_hex
 from lastrites.report.allure_format import allure_status, write_environment

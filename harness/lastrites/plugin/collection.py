@@ -10,8 +10,8 @@ from pytest_bdd import hooks as bdd_hooks
 from pytest_bdd.exceptions import StepDefinitionNotFoundError
 from pytest_bdd.scenario import _execute_step_function, get_step_function
 
-from lastrites.plugin.returns import heeded
 from lastrites.plugin.state import ORDER, PROMISED
+from lastrites.plugin.step_guard import heeded
 from lastrites.suite.catalogue import Entry
 from lastrites.suite.definitions import modules_of
 

@@ -3,9 +3,9 @@
 import time
 from typing import Any
 
-from lastrites.plugin.display import line
+from lastrites.cli.output.marks import line
 from lastrites.target.aws import Aws
-from lastrites.target.disposable.fence import call_name
+from lastrites.target.disposable.call_guard import call_name
 
 EVERY_SECONDS = 30
 PAUSE_SECONDS = 3  # between two calls, which only a wait leaves

@@ -6,8 +6,8 @@ from time import time
 import pytest
 
 from lastrites.errors import UnavailableError
-from lastrites.evidence.statement import CaseStatus
-from lastrites.plugin.setbacks import keep_details, setback
+from lastrites.model.statement import CaseStatus
+from lastrites.plugin.failures import keep_details, setback
 from lastrites.plugin.state import ORDER, STAGE, trace_of
 
 EXCUSES = frozenset({"skip", "skipif", "xfail"})

@@ -4,9 +4,9 @@ from collections import Counter
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from lastrites.evidence.statement import Case
+from lastrites.model.statement import Case
 from lastrites.plugin.state import Proceedings
-from lastrites.terminal import printable
+from lastrites.text import printable
 
 ELEMENTS = {"failed": "failure", "inconclusive": "error", "not-applicable": "skipped", "waived": "skipped"}
 

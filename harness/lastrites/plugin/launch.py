@@ -8,10 +8,10 @@ import pytest
 
 from lastrites import plugin, suite
 from lastrites.plugin.collection import DrillModule
-from lastrites.plugin.ending import ENDING, Ending
-from lastrites.plugin.lanes import Lanes, lanes_for
+from lastrites.plugin.environment import Stage
 from lastrites.plugin.lifecycle import why_no_ending
-from lastrites.plugin.stage import Stage
+from lastrites.plugin.parallel import Lanes, lanes_for
+from lastrites.plugin.result import ENDING, Ending
 from lastrites.plugin.state import ORDER, STAGE, Order
 from lastrites.suite.definitions import modules_of, refuse_rival_steps
 

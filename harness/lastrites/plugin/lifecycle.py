@@ -9,9 +9,9 @@ from lastrites.errors import ExitCode, LastritesError, UnavailableError, UsageEr
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.run import Run
 from lastrites.plugin import hooks
-from lastrites.plugin.ending import ENDING, conclude
+from lastrites.plugin.failures import keep_details, setback
 from lastrites.plugin.interrupts import carry_on, on_interrupt
-from lastrites.plugin.setbacks import keep_details, setback
+from lastrites.plugin.result import ENDING, conclude
 from lastrites.plugin.state import ORDER, PROCEEDINGS, STAGE, Proceedings, Trace
 from lastrites.subject.program import require_programs
 from lastrites.target.aws import hang_up_new_clients

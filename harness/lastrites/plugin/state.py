@@ -9,12 +9,12 @@ import pytest
 
 from lastrites.config.schema import Config
 from lastrites.evidence.database import Mirror
-from lastrites.evidence.rows import Row
 from lastrites.evidence.run import CaseRecord, Run
-from lastrites.evidence.statement import Case, CaseStatus
-from lastrites.plugin.stage import Stage
+from lastrites.model.rows import Row
+from lastrites.model.statement import Case, CaseStatus
+from lastrites.plugin.environment import Stage
 from lastrites.suite.plan import Plan
-from lastrites.suite.scenarios import Promised
+from lastrites.suite.scenarios import PlannedScenario
 
 NEVER_RAN = "it never ran"
 WHOLE_RUN = "(the run as a whole)"
@@ -41,7 +41,7 @@ class StepTrace:
 class Trace:
     """What became of one scenario. Until it is seen to finish, it is inconclusive."""
 
-    def __init__(self, promised: Promised, run: Run) -> None:
+    def __init__(self, promised: PlannedScenario, run: Run) -> None:
         self.promised = promised
         self.record = CaseRecord(run, promised.name)
         self.steps = [StepTrace(f"{step.keyword} {step.name}") for step in promised.scenario.steps]
@@ -114,7 +114,7 @@ class Proceedings:
 ORDER = pytest.StashKey[Order]()
 STAGE = pytest.StashKey[Stage]()
 PROCEEDINGS = pytest.StashKey[Proceedings]()
-PROMISED = pytest.StashKey[Promised]()  # on an item
+PROMISED = pytest.StashKey[PlannedScenario]()  # on an item
 
 
 def trace_of(item: pytest.Item) -> Trace:

@@ -25,9 +25,9 @@ from lastrites.reaper.registry import Account, Registry
 from lastrites.reaper.summary import Change, Expiry, PassSummary
 from lastrites.reaper.zone import Listing, Zone
 from lastrites.records import utc_now
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 from lastrites.target.fleet import WORKERS, Fleet
-from lastrites.terminal import counted
+from lastrites.text import pluralise
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -105,7 +105,7 @@ class Reaper:
             if error_code(error) == "ResourceNotFoundException":
                 region = self.principals["probe"].region
                 raise UsageError(f"there is no table {self.table} in {region}") from error
-            raise UnavailableError(f"the registry could not be read: {in_words(error)}") from error
+            raise UnavailableError(f"the registry could not be read: {describe_aws_error(error)}") from error
         copies = Counter(row.id for row in rows)
         return {row.id: replace(row, defect="it has two rows") if copies[row.id] > 1 else row for row in rows}
 
@@ -176,7 +176,7 @@ class Reaper:
             if self.apply and state != account.state and not self.registry.save(account, state):
                 return False  # Whoever changed the row knew better, and the next pass starts from theirs.
         except AWS_ERRORS as error:
-            self.summary.fail("not-saved", account.id, f"UpdateItem: {in_words(error)}")
+            self.summary.fail("not-saved", account.id, f"UpdateItem: {describe_aws_error(error)}")
             return False
         if state.status != account.state.status:
             self.summary.changes.append(Change(account.id, account.state.status, state.status))
@@ -207,7 +207,7 @@ class Reaper:
                 self.summary.fail("probe-failed", route.account_id, "; ".join(probe.errors))
         for principal, count in (+doubted).items():
             detail = (
-                f"REFUSING to act on {counted(count, 'failed probe')}: "
+                f"REFUSING to act on {pluralise(count, 'failed probe')}: "
                 f"no account answered the {principal} role. "
                 "If it was recreated, every trust policy that names it must be saved again"
             )
@@ -248,7 +248,7 @@ class Reaper:
         try:
             current = self.sweep_registry.reread(account) if self.apply else account
         except AWS_ERRORS as error:
-            self.summary.fail("not-proved", account.id, f"GetItem: {in_words(error)}")
+            self.summary.fail("not-proved", account.id, f"GetItem: {describe_aws_error(error)}")
             return False
         return current is not None and self.eligible(current, proof)
 
@@ -267,12 +267,12 @@ class Reaper:
                 continue
             owners = Counter(self.zone.owner_of(listing.domain, record["Name"]) for record in batch)
             for owner, count in owners.items():
-                self.summary.fail("not-deleted", owner, f"{counted(count, 'record')} not deleted: {code}")
+                self.summary.fail("not-deleted", owner, f"{pluralise(count, 'record')} not deleted: {code}")
 
     def report_unmanaged(self, listing: Listing, account_id: str) -> None:
         records = listing.by_account[account_id]
         subdomain = f"{label_under(listing.domain, records[0]['Name'])}.{listing.domain}"
-        self.summary.find("unmanaged", account_id, f"{counted(len(records), 'record')} under {subdomain}")
+        self.summary.find("unmanaged", account_id, f"{pluralise(len(records), 'record')} under {subdomain}")
 
     def report_misplaced(self, listing: Listing, account_id: str) -> None:
         names = (record["Name"] for record in listing.records)
@@ -293,7 +293,7 @@ def _as_role(aws: Aws, role_arn: str | None) -> Aws:
     try:
         return aws.assume(role_arn) if role_arn else aws
     except AWS_ERRORS as error:
-        raise UnavailableError(f"{role_arn} could not be assumed: {in_words(error)}") from error
+        raise UnavailableError(f"{role_arn} could not be assumed: {describe_aws_error(error)}") from error
 
 
 def _each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

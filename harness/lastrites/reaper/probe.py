@@ -7,7 +7,7 @@ from botocore.credentials import Credentials
 
 from lastrites.config.reaper import ReaperConfig
 from lastrites.reaper.lifecycle import Sighting
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 from lastrites.target.fleet import Fleet, borrow
 
 Principal = Literal["probe", "sweep"]
@@ -59,9 +59,9 @@ class Prober:
                     if self.occupied(credentials, region):
                         return Probe(Sighting.OCCUPIED)
                 except AWS_ERRORS as error:
-                    errors.append(f"DescribeInstances in {region}: {in_words(error)}")
+                    errors.append(f"DescribeInstances in {region}: {describe_aws_error(error)}")
         except AWS_ERRORS as error:
-            errors.append(f"DescribeRegions: {in_words(error)}")
+            errors.append(f"DescribeRegions: {describe_aws_error(error)}")
         return Probe(Sighting.PARTIAL if errors else Sighting.EMPTY, tuple(errors))
 
     def occupied(self, credentials: Credentials, region: str) -> bool:

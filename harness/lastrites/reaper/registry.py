@@ -7,8 +7,8 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from lastrites.config.reaper import RegistryAttributes, clean_role_arn
-from lastrites.config.values import Arn, clean_account_id
 from lastrites.errors import UsageError
+from lastrites.model.values import Arn, clean_account_id
 from lastrites.reaper.lifecycle import ACTIVE, State
 from lastrites.target.aws import Aws, error_code, paged
 

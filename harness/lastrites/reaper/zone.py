@@ -8,7 +8,7 @@ from itertools import groupby
 from lastrites.config.reaper import ReaperConfig
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.reaper.names import RecordSet, account_of, batches, label_under, target_of
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words, paged
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, paged
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Zone:
         except AWS_ERRORS as error:
             if error_code(error) == "NoSuchHostedZone":
                 raise UsageError(f"there is no hosted zone {self.id} in this account") from error
-            raise UnavailableError(f"the zone could not be listed: {in_words(error)}") from error
+            raise UnavailableError(f"the zone could not be listed: {describe_aws_error(error)}") from error
         apex = next((record["Name"] for record in records if record["Type"] == "SOA"), None)
         if apex is None:
             raise UnavailableError("the zone's listing has no SOA record, so it is incomplete")

@@ -12,25 +12,26 @@ from pathlib import Path
 from typing import Literal
 
 from lastrites.approval.signatory import Signatory
-from lastrites.approval.trust import Trust
+from lastrites.cli.terminal import echo
 from lastrites.errors import InvalidError, Outcome, UsageError
-from lastrites.evidence.claims import is_confirmable
 from lastrites.evidence.finish import RunSummary, finish, publish_throwaway_trust
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import ENVELOPE, LEDGER, LIMITS
-from lastrites.evidence.rows import Row
 from lastrites.evidence.run import CaseRecord, Run
-from lastrites.evidence.statement import Case
+from lastrites.evidence.statement_rules import is_confirmable
 from lastrites.evidence.verify import Contents, unauthenticated_contents
 from lastrites.evidence.worm import Worm
-from lastrites.rehearsal.aftercare import Cleaned
+from lastrites.model.rows import Row
+from lastrites.model.statement import Case
+from lastrites.model.trust import Trust
+from lastrites.rehearsal.cleanup_result import Cleaned
 from lastrites.target.account import target_summary
 from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
-from lastrites.target.disposable.journal import Fate, Journal, Thing, journal_path
+from lastrites.target.disposable.journal import CleanupResult, CreatedResource, Journal, journal_path
 from lastrites.target.disposable.sweep import Sweep
-from lastrites.terminal import say, shown
-from lastrites.witness.keys import sight_keys
+from lastrites.text import display_path
+from lastrites.witness.keys import describe_keys
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Cleanup:
     def _drill(self) -> Path:
         return self.journal.run
 
-    def carry_out(self, watch: Callable[[Fate], None] | None) -> Cleaned:
+    def carry_out(self, watch: Callable[[CleanupResult], None] | None) -> Cleaned:
         """The removals come first, so that a full disk or a lost key leaves nothing running."""
         bundle, fates = self._bundle(), []
         awaited = self._awaiting_confirm(bundle) if bundle and not self.journal.is_released else set()
@@ -81,12 +82,12 @@ class Cleanup:
         for case in bundle.statement.predicate.cases:
             done = {row.step: row for row in rows if row.case == case.name}
             if is_confirmable(case, done):
-                (key,) = sight_keys(self.aws, [str(done["baseline"].key_arn)])
+                (key,) = describe_keys(self.aws, [str(done["baseline"].key_arn)])
                 if key.state is None or key.is_scheduled:
                     awaited.add(case.name)
         return awaited
 
-    def _seal(self, bundle: Contents | None, fates: list[Fate]) -> Cleaned:
+    def _seal(self, bundle: Contents | None, fates: list[CleanupResult]) -> Cleaned:
         opening = self.journal.opening
         run = Run(self._drill.parent.parent)
         record = CaseRecord(run, f"Clean-up after {opening.run_id}")
@@ -107,17 +108,17 @@ class Cleanup:
         done = finish(run, summary, runner=runner, trust=trust, worm=self.worm)
         problems = tuple(f"{problem}. {problem.hint or ''}".strip() for problem in done.problems)
         again = command("cleanup", self._drill, config_file=self.config_file)
-        return Cleaned(1, done.outcome, tuple(fates), problems, shown(run.directory), again)
+        return Cleaned(1, done.outcome, tuple(fates), problems, display_path(run.directory), again)
 
 
-def _is_needed(thing: Thing, awaited: Collection[str]) -> bool:
+def _is_needed(thing: CreatedResource, awaited: Collection[str]) -> bool:
     """The probes, the control and the Transit key. A database is none of those, and is paid by the hour."""
     return bool(awaited) and thing.kind != "database" and (thing.kind == "mount" or thing.case in awaited)
 
 
 def command(name: str, run: Path, *options: str, config_file: Path | None) -> str:
     config = ("--config", str(config_file)) if config_file else ()
-    return shlex.join(("lastrites", name, shown(run), *options, *config))
+    return shlex.join(("lastrites", name, display_path(run), *options, *config))
 
 
 def journal_beside(run: Path) -> Journal | None:
@@ -140,17 +141,17 @@ def require_journal(run: Path) -> Journal:
     return journal
 
 
-def show_fate(fate: Fate) -> None:
+def show_fate(fate: CleanupResult) -> None:
     if fate.state != "gone":
         word = "scheduled" if (fate.kind, fate.state) == ("key", "removed") else fate.state
         why = f": {fate.why}" if fate.why else ""
         with suppress(OSError, SystemExit):  # a closed terminal must not stop the clean-up
-            say(f"  {word:<10}{fate.kind} {fate.name}{why}", style="red" if fate.why else "dim")
+            echo(f"  {word:<10}{fate.kind} {fate.name}{why}", style="red" if fate.why else "dim")
 
 
 def show_cleaned(cleaned: Cleaned) -> None:
-    say(f"Clean-up  {cleaned.describe()}")
+    echo(f"Clean-up  {cleaned.describe()}")
     for problem in cleaned.problems:
-        say(f"error: {problem}", style="red")
+        echo(f"error: {problem}", style="red")
     if cleaned.count("left"):
-        say(f"Finish it {cleaned.again}", style="bold red")
+        echo(f"Finish it {cleaned.again}", style="bold red")

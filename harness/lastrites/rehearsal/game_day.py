@@ -9,33 +9,33 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from lastrites.approval.documents import Authorisation, Terms
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.signatory import APPROVAL_LIFETIME, Cast, Signatory
-from lastrites.approval.trust import Person, Trust
-from lastrites.config.tenant import Location, Tenant
-from lastrites.controller.workings import Rescan
+from lastrites.controller.dependencies import Rescan
 from lastrites.errors import InvalidError, UnavailableError, UsageError
-from lastrites.evidence.rows import Row
 from lastrites.evidence.run import CaseRecord
-from lastrites.offboarding.recording.proof import Proof, kit_path
+from lastrites.model.approvals import Authorisation, Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import Controller, Plan
+from lastrites.model.rows import Row
+from lastrites.model.tenant import Location, Tenant
+from lastrites.model.trust import Person, Trust
 from lastrites.offboarding.recording.scribe import Scribe
 from lastrites.rehearsal.tenant import RehearsalTenant
-from lastrites.subject.controller import Controller, Plan
+from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
 from lastrites.target.disposable.resources import wait_until
 from lastrites.witness.existence import exists
 from lastrites.witness.keys import caller_and_time
-from lastrites.witness.shred import Patience, Witness
-from lastrites.witness.verdict import explained
+from lastrites.witness.shred import PollPolicy, Witness
+from lastrites.witness.verdict import describe_causes
 
 STAGES = ("terminate", "revoke", "destroy-plan", "approve", "destroy", "suspend", "crypto-shred")
-SANDBOX_PATIENCE = Patience(deadline_seconds=10, interval_seconds=0.002, failures_in_a_row=3)
+SANDBOX_PATIENCE = PollPolicy(deadline_seconds=10, interval_seconds=0.002, failures_in_a_row=3)
 
 
 class Subject(NamedTuple):
     controller: Controller
     checks: Mapping[str, Callable[[], bool]]  # the witness's view of its commercial steps, where it has one
-    patience: Patience | None = None  # in place of the target's
+    patience: PollPolicy | None = None  # in place of the target's
 
 
 SubjectFactory = Callable[[str, Callable[[Tenant], Rescan]], Subject]  # from a tenant's name and its rescan
@@ -48,7 +48,7 @@ class Approver(Protocol):
 
 
 @dataclass(frozen=True)
-class Absentee(Signatory):
+class RemoteApprover(Signatory):
     """An approver whose keys are on another machine."""
 
     reached_by: "Callable[[GameDay], Approver]"
@@ -66,18 +66,18 @@ class GameDay:
         self.approver = cast.approver
         self.aws = staged.target.aws
         seconds = staged.target.patience_seconds
-        self.patience = Patience.of(seconds) if seconds else SANDBOX_PATIENCE
+        self.patience = PollPolicy.of(seconds) if seconds else SANDBOX_PATIENCE
         self.request_id: str | None = None
         self.began_at: datetime = caller_and_time(self.aws)[1]
         self.excused_attempts = 0  # on the key, by the drill's own staging
-        self._papers: Authorisation | None = None
+        self._authorisation: Authorisation | None = None
         self._subject = subject
 
     @property
-    def proof(self) -> Proof:
+    def proof(self) -> ShredVerifier:
         run, tenant = self.case.run, self.staged.details()
-        kit = kit_path(run, tenant.name)
-        return Proof(
+        kit = probe_set_path(run, tenant.name)
+        return ShredVerifier(
             self.case, Witness(self.aws, self.staged.target.vault, tenant, run.blind, kit, self.patience)
         )
 
@@ -96,10 +96,10 @@ class GameDay:
         return Location(str(self.staged.details().control.bucket))
 
     @property
-    def papers(self) -> Authorisation:
-        if self._papers is None:
+    def authorisation(self) -> Authorisation:
+        if self._authorisation is None:
             raise UsageError("this step needs a request, and no earlier step made one")
-        return self._papers
+        return self._authorisation
 
     @property
     def plan(self) -> Plan:
@@ -128,8 +128,8 @@ class GameDay:
         self.enrol_again()
 
     def request(self, terms: Terms, lifetime: timedelta = APPROVAL_LIFETIME) -> Row:
-        self._papers = Authorisation(self.cast.lead.request(terms, lifetime))
-        row = self.scribe.request(self.papers.request)
+        self._authorisation = Authorisation(self.cast.lead.request(terms, lifetime))
+        row = self.scribe.request(self.authorisation.request)
         self.request_id = row.approval_request_id
         return row
 
@@ -146,31 +146,33 @@ class GameDay:
 
     def approve(self, approver: Signatory | None = None) -> Row:
         self.approver = approver or self.cast.approver
-        approval = self._reach(self.approver).approve(self.papers.request)
-        self._papers = replace(self.papers, approval=approval)
-        return self.scribe.approve(str(self.request_id), self.papers.request, approval)
+        approval = self._reach(self.approver).approve(self.authorisation.request)
+        self._authorisation = replace(self.authorisation, approval=approval)
+        return self.scribe.approve(str(self.request_id), self.authorisation.request, approval)
 
     def step_up(self, signatory: Signatory | None = None) -> None:
         if "step-up" not in self.scribe.capabilities:
             return
         if nonce := self.scribe.challenge(str(self.request_id)).digest:
-            answer = self._reach(signatory or self.approver).step_up(self.papers.request, nonce)
-            self._papers = replace(self.papers, nonce=nonce, step_up=answer)
+            answer = self._reach(signatory or self.approver).step_up(self.authorisation.request, nonce)
+            self._authorisation = replace(self.authorisation, nonce=nonce, step_up=answer)
 
     def _reach(self, approver: Signatory) -> Approver:
-        return approver.reached_by(self) if isinstance(approver, Absentee) else approver
+        return approver.reached_by(self) if isinstance(approver, RemoteApprover) else approver
 
-    def shred(self, papers: Authorisation | None, *, key: str | None = None) -> Row:
+    def shred(self, authorisation: Authorisation | None, *, key: str | None = None) -> Row:
         _, now = caller_and_time(self.aws)
-        request_id = self.request_id if papers else None
-        row = self.scribe.destructive("crypto-shred", request_id, papers, key=key or self.staged.key_arn)
+        request_id = self.request_id if authorisation else None
+        row = self.scribe.destructive(
+            "crypto-shred", request_id, authorisation, key=key or self.staged.key_arn
+        )
         if row.result != "refused":
             self.proof.see_scheduling(now, wait=False)
         return row
 
     def take_baseline(self) -> None:
         if doubts := self.proof.take_baseline(self.staged.planted):
-            raise UnavailableError(explained(doubts))
+            raise UnavailableError(describe_causes(doubts))
 
     def attempt(self, stage: str) -> Row:
         match stage:
@@ -178,9 +180,9 @@ class GameDay:
                 self.request(self.destroy_terms())
                 return self.approve()
             case "destroy":
-                return self.scribe.destructive(stage, self.request_id, self.papers)
+                return self.scribe.destructive(stage, self.request_id, self.authorisation)
             case "crypto-shred":
-                return self.shred(self.papers)
+                return self.shred(self.authorisation)
         return self.scribe.step(stage)
 
     def complete(self, stage: str) -> None:

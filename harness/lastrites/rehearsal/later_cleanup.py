@@ -13,14 +13,14 @@ from lastrites.errors import UsageError
 from lastrites.evidence.archive import remembered_worm
 from lastrites.evidence.layout import private_folder
 from lastrites.evidence.run import LOCK
-from lastrites.rehearsal.aftercare import Cleaned
 from lastrites.rehearsal.cleanup import Cleanup, Sealer
+from lastrites.rehearsal.cleanup_result import Cleaned
 from lastrites.rehearsal.people import Enrolled, throwaway_cast
 from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
 from lastrites.target.disposable.admission import NOTHING_WRITTEN, admit
-from lastrites.target.disposable.fence import Fence
-from lastrites.target.disposable.journal import Fate, Journal, Released
+from lastrites.target.disposable.call_guard import CallGuard
+from lastrites.target.disposable.journal import CleanupResult, Journal, Released
 from lastrites.target.vault import vault_for
 
 
@@ -33,7 +33,7 @@ def readmit(journal: Journal, config: TargetConfig) -> Aws:
             hint=f"{NOTHING_WRITTEN} Give the config that the drill had.",
         )
     aws = admit(replace(config, kind="account", account_id=opening.account_id, regions=opening.regions))
-    return Fence(aws, journal, config.patience_seconds).put_up()
+    return CallGuard(aws, journal, config.patience_seconds).put_up()
 
 
 def clean_later(
@@ -43,7 +43,7 @@ def clean_later(
     config_file: Path | None,
     *,
     release: bool,
-    watch: Callable[[Fate], None] | None,
+    watch: Callable[[CleanupResult], None] | None,
     sealer: Sealer | None = None,
 ) -> Cleaned:
     _require_ended(journal.run)

@@ -10,22 +10,22 @@ from typing import get_args
 import msgspec
 import tomlkit
 
-from lastrites.approval.documents import Approval, Document, Request, StepUp
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.rules import STEP_UP_LIFETIME
 from lastrites.approval.signatory import Cast, Signatory
 from lastrites.approval.signers import load_runner, load_signatory
-from lastrites.approval.trust import Role, Trust
 from lastrites.approval.trust_file import load_trust
 from lastrites.config.offboarding import ControlConfig, StoreConfig, TenantConfig
 from lastrites.config.schema import Config
-from lastrites.config.tenant import Contract
 from lastrites.errors import UnavailableError, UsageError
-from lastrites.offboarding.state.exchange import Dossier, Exchange, OpenChallenge, Paper
+from lastrites.model.approvals import Approval, Document, Request, StepUp
+from lastrites.model.envelope import Envelope
+from lastrites.model.tenant import Contract
+from lastrites.model.trust import Role, Trust
+from lastrites.offboarding.shared_store import DocumentName, OpenChallenge, ReviewPackage, SharedStore
 from lastrites.offboarding.stops import Invocation, WaitingError
 from lastrites.records import utc_now
-from lastrites.rehearsal.game_day import Absentee, GameDay
-from lastrites.terminal import moment
+from lastrites.rehearsal.game_day import GameDay, RemoteApprover
+from lastrites.text import format_time
 
 POLL_SECONDS = 1
 OR_UNATTENDED = "Or add --unattended, for a run with throwaway keys."
@@ -94,11 +94,11 @@ class Enrolled:
 
     def cast(self) -> Cast | None:
         """The officer comes afterwards, with `cosign`."""
-        approver, officer = Absentee("the approver", {}, Correspondence), Signatory("the officer", {})
+        approver, officer = RemoteApprover("the approver", {}, RemoteApproval), Signatory("the officer", {})
         return Cast(self.lead, approver, officer, self.runner, self.trust) if self.lead else None
 
 
-class Correspondence:
+class RemoteApproval:
     """Pauses for an approver who runs `lastrites approve`, just as they would for a real offboarding."""
 
     def __init__(self, day: GameDay) -> None:
@@ -125,15 +125,15 @@ class Correspondence:
         return self._day.case.run.write_private(f"{self._tenant.name}.toml", text.encode())
 
     @property
-    def _exchange(self) -> Exchange:
-        return Exchange(self._day.aws, self._tenant)
+    def _exchange(self) -> SharedStore:
+        return SharedStore(self._day.aws, self._tenant)
 
     def approve(self, envelope: Envelope) -> Envelope:
         day, request = self._day, Request.claimed_by(envelope)
         action, lead = request.terms.action, day.cast.lead
         reviewed = (None, day.proof.baseline.inventory) if action == "crypto-shred" else (day.plan, None)
         dates = (self._tenant.window_days, self._tenant.contract.deletion_deadline)
-        dossier = Dossier(1, request.request_id, lead.name, utc_now(), envelope, *dates, *reviewed)
+        dossier = ReviewPackage(1, request.request_id, lead.name, utc_now(), envelope, *dates, *reviewed)
         self._exchange.put("dossier", lead.sign(dossier))
         self._announce(f"a second person to approve the {action}", "--key", request.expires_at)
         return self._answer("approval", Approval, request, request.expires_at)
@@ -147,9 +147,11 @@ class Correspondence:
     def _announce(self, what: str, option: str, until: datetime) -> None:
         who = f"The approver, with a copy of {self._file} and credentials for this account"
         command = Invocation(self._file).approve(option)
-        WaitingError(f"for {what}, until {moment(until)}", (who, command)).stop.show()
+        WaitingError(f"for {what}, until {format_time(until)}", (who, command)).stop.show()
 
-    def _answer(self, paper: Paper, kind: type[Document], request: Request, until: datetime) -> Envelope:
+    def _answer(
+        self, paper: DocumentName, kind: type[Document], request: Request, until: datetime
+    ) -> Envelope:
         """Whether it counts is for the controller to say."""
         while utc_now() < until:
             answer = self._exchange.get(paper, Envelope)

@@ -13,7 +13,7 @@ from lastrites.evidence.run import Run
 from lastrites.subject.reaper import Environment
 from lastrites.target.aws import Aws
 from lastrites.target.base import Controls
-from lastrites.witness.dns.registry import Estate, read_estate, read_rows
+from lastrites.witness.dns.registry import ZoneSnapshot, read_rows, read_zone_snapshot
 from lastrites.witness.dns.zone import label_for
 
 DOMAIN = "cells.rehearsal.example"
@@ -167,8 +167,8 @@ class ReaperPlatform:
                 ChangeBatch={"Changes": [{"Action": "CREATE", "ResourceRecordSet": each} for each in batch]},
             )
 
-    def look(self) -> Estate:
-        return read_estate(self.aws, self.table, self.config.attributes, self.zone_id)
+    def look(self) -> ZoneSnapshot:
+        return read_zone_snapshot(self.aws, self.table, self.config.attributes, self.zone_id)
 
     @cached_property
     def _sessions(self) -> dict[str, dict[str, str]]:

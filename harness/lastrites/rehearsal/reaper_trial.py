@@ -15,7 +15,7 @@ from lastrites.records import utc_now
 from lastrites.rehearsal.reaper_platform import Customer, Grounds, ReaperPlatform, RecordSet, record_set
 from lastrites.subject.reaper import Environment, PassResult, ReaperSubject
 from lastrites.target.base import Call, Fault
-from lastrites.witness.dns.registry import Estate, RegistryRow
+from lastrites.witness.dns.registry import RegistryRow, ZoneSnapshot
 from lastrites.witness.dns.zone import DnsRecord
 
 PLATFORM = "the platform"  # the owner of records that are no account's
@@ -23,8 +23,8 @@ PLATFORM = "the platform"  # the owner of records that are no account's
 
 @dataclass(frozen=True)
 class Pass:
-    before: Estate
-    after: Estate
+    before: ZoneSnapshot
+    after: ZoneSnapshot
     calls: list[Call]  # the subject's own, as the target recorded them
     result: PassResult
 

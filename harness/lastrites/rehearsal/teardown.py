@@ -9,29 +9,29 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
 from lastrites.approval.attestation import attest
-from lastrites.approval.documents import Terms
 from lastrites.approval.key_file import as_pem
 from lastrites.approval.signatory import Cast
-from lastrites.config.tenant import Contract, Export, Tenant
-from lastrites.config.values import Arn
-from lastrites.controller.desk import SagaController
+from lastrites.controller.dependencies import Rescan, SagaDependencies
+from lastrites.controller.handler import SagaController
 from lastrites.controller.order import end_of
-from lastrites.controller.platform import Platform
 from lastrites.controller.store import Store
 from lastrites.controller.tagged import delete_database
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.controller.tofu_plan import State, read
-from lastrites.controller.workings import Rescan, Workings
 from lastrites.errors import InvalidError, UsageError
-from lastrites.evidence.rows import Row
 from lastrites.evidence.run import CaseRecord
+from lastrites.model.approvals import Terms
+from lastrites.model.messages import Manifest, Plan
+from lastrites.model.rows import Row
+from lastrites.model.tenant import Contract, Export, Tenant
+from lastrites.model.values import Arn
 from lastrites.records import utc_now
+from lastrites.rehearsal.fake_platform import FakePlatform
 from lastrites.rehearsal.game_day import GameDay, Subject
 from lastrites.rehearsal.tenant import RehearsalTenant
 from lastrites.rehearsal.workspace import RehearsalWorkspace
-from lastrites.subject.controller import Manifest, Plan
 from lastrites.witness.existence import exists
-from lastrites.witness.platform import EFFECTS, took_effect
+from lastrites.witness.fake_platform import EFFECTS, took_effect
 
 
 class ContractedTenant(RehearsalTenant):
@@ -70,7 +70,7 @@ class TeardownDay(GameDay):
         staged: ContractedTenant,
         case: CaseRecord,
         cast: Cast,
-        platform: Platform,
+        platform: FakePlatform,
         store: Store,
     ) -> None:
         super().__init__(staged, case, cast, self._our_controller)
@@ -93,11 +93,11 @@ class TeardownDay(GameDay):
     def _our_controller(self, name: str, rescan: Callable[[Tenant], Rescan]) -> Subject:
         self.platform.onboard(name)
         destroyer = self.destroyer if self._workspace else None
-        workings = Workings(
+        dependencies = SagaDependencies(
             self.aws, self._store, self.platform.steps, destroyer, rescan, clock=lambda: self.now
         )
         checks = {step: partial(took_effect, self.platform.path, name, step) for step in EFFECTS}
-        return Subject(SagaController(workings), checks)
+        return Subject(SagaController(dependencies), checks)
 
     def write_workspace(self, environment: dict[str, str]) -> RehearsalWorkspace:
         self._workspace = RehearsalWorkspace(self.staged, self.case.run, environment)

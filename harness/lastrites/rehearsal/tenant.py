@@ -6,11 +6,11 @@ from typing import Any
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from lastrites.config.scope import BucketScope, DeclaredException, Scope
-from lastrites.config.tenant import Control, Export, Location, Tenant, TransitKey
-from lastrites.config.values import Arn
 from lastrites.errors import UsageError
 from lastrites.evidence.run import Run
+from lastrites.model.scope import BucketScope, DeclaredException, Scope
+from lastrites.model.tenant import Control, Export, Location, Tenant, TransitKey
+from lastrites.model.values import Arn
 from lastrites.records import sha256_hex
 from lastrites.target.aws import Aws, create_bucket, kms_tag_list, paged, tag_list
 from lastrites.target.base import Target

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from lastrites.child_process import SupervisedProcess
 from lastrites.config.workspace import StateObject, TeardownTag, Workspace
 from lastrites.controller.tofu_cli import Tofu
 from lastrites.errors import UnavailableError
@@ -20,7 +21,6 @@ from lastrites.evidence.run import Run
 from lastrites.rehearsal.tenant import RehearsalTenant
 from lastrites.suite import ROOT
 from lastrites.target.aws import Aws
-from lastrites.target.tether import Tethered
 from lastrites.tools import package_prefix
 
 MODULE = ROOT / "fixtures" / "tenant_module"
@@ -36,7 +36,7 @@ def shared_provider(aws: Aws, home: Path) -> Iterator[dict[str, str]]:
     """
     environment = _environment(aws, home)
     (program,) = (package_prefix("terraform-provider-aws") / "plugins").rglob("terraform-provider-aws_*")
-    provider = Tethered([str(program), "-debug"], environment | QUIET)
+    provider = SupervisedProcess([str(program), "-debug"], environment | QUIET)
     try:
         deadline = time.monotonic() + SECONDS_TO_START
         while not (found := re.search(r"TF_REATTACH_PROVIDERS='(.+)'", provider.output())):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from lastrites.terminal import printable
+from lastrites.text import printable
 
 STATUSES = {"passed": "passed", "failed": "failed", "inconclusive": "broken"}
 

@@ -17,13 +17,13 @@ from msgspec.structs import replace
 
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import ARTIFACTS, LIMITS
-from lastrites.evidence.rows import Row
-from lastrites.evidence.statement import Case
 from lastrites.evidence.verify import Verified
+from lastrites.model.rows import Row
+from lastrites.model.statement import Case
 from lastrites.records import sha256_hex
 from lastrites.report import wording
 from lastrites.report.allure_format import allure_status, write_environment
-from lastrites.terminal import counted, moment, printable
+from lastrites.text import format_time, pluralise, printable
 
 RECORDED = f"{ARTIFACTS}/allure/"
 CATEGORIES = {"failed": "Failed", "broken": "Inconclusive", "skipped": "Waived or not applicable"}
@@ -108,7 +108,7 @@ def _environment(bundle: Verified) -> dict[str, str]:
         "Account": run.target.account_id,
         "Regions": ", ".join(run.target.regions),
         "Run": f"{run.run_id} ({run.command})",
-        "Sealed": f"{moment(run.sealed_at)} by {run.runner}",
+        "Sealed": f"{format_time(run.sealed_at)} by {run.runner}",
         "Bundle": bundle.digest,
         "Tool": run.tool,
     }
@@ -153,7 +153,7 @@ class _Writer:
         group = printable(case.drill or self._bundle.statement.predicate.command)
         start, stop = (steps[0].start, steps[-1].stop) if steps else (None, None)
         if hidden := tail.total - len(shown):
-            steps = (Step(f"{counted(hidden, 'earlier row')}: see the ledger"), *steps)
+            steps = (Step(f"{pluralise(hidden, 'earlier row')}: see the ledger"), *steps)
         return Result(
             case.name,
             start=start,

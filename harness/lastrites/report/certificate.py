@@ -5,34 +5,21 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lastrites.evidence.cases import CaseFacts
-from lastrites.evidence.claims import is_offboarding
 from lastrites.evidence.history import History, history_of
-from lastrites.evidence.particulars import Particulars, particulars_of
-from lastrites.evidence.rows import Row
-from lastrites.evidence.statement import LEFT_OUT, Case
+from lastrites.evidence.offboarding_details import OffboardingDetails, offboarding_details
+from lastrites.evidence.statement_rules import is_offboarding
 from lastrites.evidence.verify import Verified
+from lastrites.model.rows import Row
+from lastrites.model.statement import LEFT_OUT, Case
+from lastrites.model.steps import STEPS
 from lastrites.report import wording
 from lastrites.report.probe_table import ProbeTable, probe_table
 from lastrites.report.templating import template
-from lastrites.witness.aftermath import Aftermath
+from lastrites.witness.post_checks import PostCheckResult
 
-STEP_WORDS = {
-    "prerequisites": "contract terms on record",
-    "offboarding": "offboarding begun",
-    "terminate": "contract terminated",
-    "revoke": "leases revoked",
-    "export": "data exported",
-    "export-receipt": "export received",
-    "change": "reviewed change applied",
-    "destroy-plan": "destroy planned",
-    "destroy": "infrastructure destroyed",
-    "reconcile": "manual deletion reconciled",
-    "close": "record closed",
-    "suspend": "sign-in suspended",
-    "post-checks": "leftovers checked",
-    "purge": "records purged",
-    "churned": "marked as churned",
-}
+# The shred has a section of its own.
+STEP_WORDS = {name: step.label for name, step in STEPS.items() if name != "crypto-shred"}
+STEP_WORDS["post-checks"] = "leftovers checked"
 NO_POST_CHECKS = "what remains, the state object, the workspace and the leases: no post-action check was made"
 
 
@@ -42,7 +29,7 @@ class Shred(NamedTuple):
     history: History
     probes: ProbeTable | None
     unchecked: list[str]
-    particulars: Particulars
+    particulars: OffboardingDetails
 
     @property
     def tenant(self) -> str | None:
@@ -78,7 +65,11 @@ def render_certificate(bundle: Verified) -> str:
     for facts in described:
         own = rows[facts.case.name]
         history, unchecked = history_of(bundle, own), _unchecked(bundle, facts.case, own)
-        more = particulars_of(bundle, facts, own) if is_offboarding(facts.case, run) else Particulars()
+        more = (
+            offboarding_details(bundle, facts, own)
+            if is_offboarding(facts.case, run)
+            else OffboardingDetails()
+        )
         shreds.append(Shred(facts, own, history, probe_table(history), unchecked, more))
     drills: dict[str, list[Case]] = defaultdict(list)
     for case in run.cases:
@@ -104,7 +95,7 @@ def _unchecked(bundle: Verified, case: Case, rows: list[Row]) -> list[str]:
         if (row.step, row.result) == ("crypto-shred", "done"):
             break
         if row.step == "post-checks" and row.artifact:
-            found = bundle.load(row.artifact, Aftermath)
+            found = bundle.load(row.artifact, PostCheckResult)
             return [cause.detail for cause in (*found.unread, *found.unchecked)]
     return [NO_POST_CHECKS] if is_offboarding(case, bundle.statement.predicate) else []
 

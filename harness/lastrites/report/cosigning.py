@@ -12,18 +12,18 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from lastrites.approval.signatory import Signatory
-from lastrites.approval.trust import Trust
+from lastrites.atomic_write import sync, write_atomically
+from lastrites.cli.terminal import ask, echo
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UsageError
-from lastrites.evidence.claims import folder_name
 from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature, sign_cosignature
-from lastrites.evidence.durable import sync, write_durably
 from lastrites.evidence.layout import COSIGNATURES, RECEIPT
 from lastrites.evidence.sources import opened
+from lastrites.evidence.statement_rules import folder_name
 from lastrites.evidence.verify import Verified, verify_bundle
+from lastrites.model.trust import Trust
 from lastrites.records import sha256_hex, utc_now
 from lastrites.report.second_look import SecondLook
-from lastrites.terminal import ask, say
 
 
 class Decision(NamedTuple):
@@ -46,7 +46,7 @@ def bundle_to_sign(address: str, trust: Trust, config: WormConfig, out: Path) ->
         except OSError as error:
             hint = "Name another folder with --out."
             raise UsageError(f"{copy}: cannot be written: {error.strerror}", hint=hint) from error
-    say(f"Your co-signature will go into a copy of the bundle: {copy}", stderr=True)
+    echo(f"Your co-signature will go into a copy of the bundle: {copy}", stderr=True)
     return verify_bundle(copy, trust)
 
 
@@ -63,7 +63,7 @@ def _copy(bundle: Verified, copy: Path) -> None:
 
 
 def ask_decision(basis: str) -> Decision:
-    say(
+    echo(
         f'Read both reports. Your co-signature will cover exactly those files, and say "{basis}".',
         stderr=True,
     )
@@ -125,7 +125,7 @@ def store(
         with TemporaryDirectory(prefix=".draft-", dir=root.parent) as scratch:
             (draft := Path(scratch, "cosignature")).mkdir()
             for name, content in {**reports, ENVELOPE_NAME: msgspec.json.encode(envelope) + b"\n"}.items():
-                write_durably(draft / name, content, scratch=Path(scratch))
+                write_atomically(draft / name, content, scratch=Path(scratch))
             folder.parent.mkdir(exist_ok=True)
             draft.rename(folder)
         sync(folder.parent)

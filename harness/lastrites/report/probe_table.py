@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lastrites.evidence.history import History
-from lastrites.witness.observations import Observation, ProbeKind, ProbeResult
-from lastrites.witness.verdict import transit_doubts
+from lastrites.model.observations import Observation, ProbeKind, ProbeResult
+from lastrites.witness.verdict import transit_problems
 
 PROBE_NAMES: dict[ProbeKind, str] = {
     "s3": "Read S3 objects",
@@ -41,7 +41,7 @@ def _rows(looks: Sequence[Observation]) -> Iterator[tuple[str, list[str]]]:
     yield "CloudTrail", ["—", *(_trail(look) for look in looks[1:])]
     yield "Search for survivors", [_findings(look) for look in looks]
     if before := looks[0].transit:
-        doubts = (next(transit_doubts(before, look.transit), None) for look in looks)
+        doubts = (next(transit_problems(before, look.transit), None) for look in looks)
         words = {"transit-unchecked": "not checked", "transit-lost": "does not decrypt"}
         yield "Vault Transit key, retained", [words[doubt.code] if doubt else "decrypts" for doubt in doubts]
 

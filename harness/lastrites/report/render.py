@@ -3,15 +3,15 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from lastrites.cli.terminal import echo
 from lastrites.errors import UnavailableError, UsageError
-from lastrites.evidence.claims import folder_name
 from lastrites.evidence.cosignature import ALLURE_NAME, CERTIFICATE_NAME
+from lastrites.evidence.statement_rules import folder_name
 from lastrites.evidence.verify import Verified
 from lastrites.report import allure_tool, wording
 from lastrites.report.allure_input import write_allure_input
 from lastrites.report.certificate import render_certificate
 from lastrites.report.templating import template
-from lastrites.terminal import say
 
 ALLURE_TITLE = "<title>Allure Report</title>"
 
@@ -23,14 +23,14 @@ def reports_folder(out: Path, bundle: Verified) -> Path:
 def announce(bundle: Verified, folder: Path, *, stderr: bool = False) -> None:
     headline = wording.headline(bundle)
     if mark := wording.rehearsal_mark(bundle.statement.predicate):
-        say(mark, style="magenta", stderr=stderr)
-    say(f"The bundle is intact. {headline.word}: {headline.sentence}", stderr=stderr)
+        echo(mark, style="magenta", stderr=stderr)
+    echo(f"The bundle is intact. {headline.word}: {headline.sentence}", stderr=stderr)
     show_paths(folder, stderr=stderr)
 
 
 def show_paths(folder: Path, *, stderr: bool = False) -> None:
-    say(f"Certificate    {folder / CERTIFICATE_NAME}", stderr=stderr)
-    say(f"Allure report  {folder / ALLURE_NAME}", stderr=stderr)
+    echo(f"Certificate    {folder / CERTIFICATE_NAME}", stderr=stderr)
+    echo(f"Allure report  {folder / ALLURE_NAME}", stderr=stderr)
 
 
 def write_reports(bundle: Verified, folder: Path) -> dict[str, bytes]:

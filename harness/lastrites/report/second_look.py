@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lastrites.errors import UsageError
-from lastrites.evidence.claims import SHREDDED
+from lastrites.evidence.statement_rules import SHREDDED
 from lastrites.evidence.verify import Verified
+from lastrites.model.observations import KeyStatus, Observation, ProbeResult
 from lastrites.report.wording import shreds_of
-from lastrites.terminal import moment
-from lastrites.witness.observations import KeySighting, Observation, ProbeResult
+from lastrites.text import format_time
 
 if TYPE_CHECKING:
     from lastrites.target.aws import Aws
@@ -18,7 +18,7 @@ class SecondLook(NamedTuple):
     """The default is no look at all."""
 
     caller: str | None = None
-    keys: tuple[KeySighting, ...] = ()
+    keys: tuple[KeyStatus, ...] = ()
     probes: tuple[ProbeResult, ...] = ()  # of the tenant's keys, then of the control
     confirms: bool = False
     contradicts: bool = False
@@ -30,7 +30,7 @@ class SecondLook(NamedTuple):
     def describe(self) -> Iterator[str]:
         yield f"As {self.caller}, you see:"
         for key in self.keys:
-            due = f", due {moment(key.deletion_date)}" if key.deletion_date else ""
+            due = f", due {format_time(key.deletion_date)}" if key.deletion_date else ""
             yield f"  {key.arn}: {key.state or key.error}{due}"
         for probe in self.probes:
             whose = "canary" if probe.key_arn in {key.arn for key in self.keys} else "control"
@@ -73,7 +73,7 @@ def take_second_look(aws: "Aws", bundle: Verified) -> SecondLook:
     )
 
 
-def _came_back(keys: tuple[KeySighting, ...], recorded: Observation) -> bool:
+def _came_back(keys: tuple[KeyStatus, ...], recorded: Observation) -> bool:
     """A key that was recorded as deleted is there, or its date has moved, which takes a cancellation."""
     return any(
         then.is_unknown_to_kms or (then.deletion_date is not None and then.deletion_date != now.deletion_date)

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from lastrites.report import wording
-from lastrites.terminal import counted, moment, printable
+from lastrites.text import format_time, pluralise, printable
 
 
 def _with_code(words: str) -> Markup:
@@ -24,5 +24,7 @@ def template(name: str) -> Template:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
-    environment.filters.update(moment=moment, tally=wording.tally, counted=counted, with_code=_with_code)
+    environment.filters.update(
+        moment=format_time, tally=wording.tally, counted=pluralise, with_code=_with_code
+    )
     return environment.get_template(name)

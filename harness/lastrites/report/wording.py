@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from lastrites.evidence.cases import CaseFacts
-from lastrites.evidence.claims import SHREDDED, is_offboarding
-from lastrites.evidence.statement import Case, CaseStatus, Predicate
+from lastrites.evidence.statement_rules import SHREDDED, is_offboarding
 from lastrites.evidence.verify import Verified
-from lastrites.terminal import counted, moment
+from lastrites.model.statement import Case, CaseStatus, Predicate
+from lastrites.text import format_time, pluralise
 
 # Other drills shred too, but only to see a guard refuse or a false proof caught.
 CERTIFIED_DRILL = "crypto-shred"
@@ -59,7 +59,7 @@ def _setback(run: Predicate, shreds: list[CaseFacts]) -> Headline:
 
 def _proof(shreds: list[CaseFacts]) -> Headline:
     declared = sum(len(facts.baseline.inventory.exceptions) for facts in shreds if facts.baseline)
-    proviso = f", apart from {counted(declared, 'declared exception')}" if declared else ""
+    proviso = f", apart from {pluralise(declared, 'declared exception')}" if declared else ""
     deadlines = [
         facts.judgement.undo_until for facts in shreds if facts.judgement and facts.judgement.undo_until
     ]
@@ -72,7 +72,7 @@ def _proof(shreds: list[CaseFacts]) -> Headline:
     sentence = (
         "The data under the tenant's key no longer reads, "
         f"and nothing in scope was found to escape it{proviso}. "
-        f"The key is not yet destroyed: its deletion can be undone until {moment(max(deadlines))}."
+        f"The key is not yet destroyed: its deletion can be undone until {format_time(max(deadlines))}."
     )
     return Headline("Blocked", "pending", sentence, certifies=True)
 

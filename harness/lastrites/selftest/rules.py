@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from lastrites.errors import Outcome, worst
-from lastrites.evidence.statement import Case
+from lastrites.model.statement import Case
 from lastrites.records import Record
 from lastrites.selftest.flaw import Flaw
 

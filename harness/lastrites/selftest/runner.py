@@ -10,15 +10,15 @@ import pytest
 from lastrites import suite
 from lastrites.errors import UsageError
 from lastrites.evidence.run import CaseRecord
-from lastrites.evidence.statement import Case
+from lastrites.model.statement import Case
+from lastrites.plugin.environment import Stage
 from lastrites.plugin.launch import run_drills
-from lastrites.plugin.stage import Stage
 from lastrites.plugin.state import Order, Trace
 from lastrites.selftest.flaw import Flaw
 from lastrites.selftest.rules import Bout, Findings, judge_bout, sum_up
 from lastrites.suite.catalogue import catalogue, choose
 from lastrites.suite.plan import Plan, make_plan
-from lastrites.suite.scenarios import Promised
+from lastrites.suite.scenarios import PlannedScenario
 
 FAULTS = f"{suite.__name__}.fixtures.faults"
 # The drills that test a subject, each with the fixtures that put a faulty one in its place.
@@ -48,7 +48,7 @@ def run_selftest(
     )
 
 
-def _require_scenarios(flaws: Sequence[Flaw], scenarios: Sequence[Promised]) -> None:
+def _require_scenarios(flaws: Sequence[Flaw], scenarios: Sequence[PlannedScenario]) -> None:
     """A scenario that is renamed must not quietly take its faults out of the selftest."""
     for flaw in flaws:
         for name in flaw.scenarios or ("",):
@@ -61,7 +61,7 @@ class _Bouts:
 
     def __init__(self, plan: Plan, flaws: Sequence[Flaw], on_bout: Callable[[Bout], None]) -> None:
         self.by_name: dict[str, tuple[str, Flaw | None]] = {}
-        self.scenarios: list[Promised] = []
+        self.scenarios: list[PlannedScenario] = []
         self._on_bout = on_bout
         for promised in plan.scenarios:
             meant = [flaw for flaw in flaws if any(map(promised.is_called, flaw.scenarios))]

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from lastrites.config.values import Arn
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.evidence.run import Run
+from lastrites.model.values import Arn
 from lastrites.target.account import is_aws_itself
-from lastrites.target.aws import AWS_ERRORS, in_words
+from lastrites.target.aws import AWS_ERRORS, describe_aws_error
 from lastrites.target.base import Target, VaultAccess
 from lastrites.target.disposable.journal import RUN_TAG
 from lastrites.witness.keys import caller_and_time
@@ -46,7 +46,9 @@ class Sessions:
                 Policy=session_policy(Arn.parse(self._role_arn), self._run.id),
             )["Credentials"]
         except AWS_ERRORS as error:
-            raise UnavailableError(f"{self._role_arn} could not be assumed: {in_words(error)}") from error
+            raise UnavailableError(
+                f"{self._role_arn} could not be assumed: {describe_aws_error(error)}"
+            ) from error
         self._run.keep_secret(granted["SecretAccessKey"])
         self._run.keep_secret(granted["SessionToken"])
         return {

@@ -7,14 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from lastrites.approval.documents import Request
 from lastrites.config.controller import STATE_VARIABLE, ControllerConfig
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.evidence.run import Run
-from lastrites.records import digest_of
-from lastrites.subject import wire
-from lastrites.subject.access import Sessions, vault_variables
-from lastrites.subject.controller import (
+from lastrites.model.approvals import Request
+from lastrites.model.messages import (
     AnyMessage,
     Approve,
     Audit,
@@ -30,6 +27,9 @@ from lastrites.subject.controller import (
     RequestApproval,
     RunStep,
 )
+from lastrites.records import digest_of
+from lastrites.subject import wire
+from lastrites.subject.access import Sessions, vault_variables
 from lastrites.subject.program import Program, describe
 from lastrites.target.base import Target
 from lastrites.witness.presence import tag_appears

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
+from lastrites.cli.terminal import print_json
 from lastrites.subject.reaper import ReaperSummary
 from lastrites.subject.wire import ControllerReply, ToController, ToReaper
-from lastrites.terminal import print_json
 
 
 def protocol_schema() -> Any:

@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from lastrites.approval.envelope import Envelope
-from lastrites.approval.trust import Person
-from lastrites.config.tenant import Export, Location, TransitKey
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import AuditRow, Code, Identifier, OpenCapability
+from lastrites.model.tenant import Export, Location, TransitKey
+from lastrites.model.trust import Person
 from lastrites.records import Record, Timestamp
-from lastrites.subject.controller import AuditRow, Code, Identifier, OpenCapability
 
 MAX_ITEMS = 10_000
 

@@ -16,7 +16,7 @@ from pytest_bdd.steps import StepFunctionContext, StepNamePrefix
 from lastrites.errors import UsageError
 from lastrites.records import Record, sha256_hex
 from lastrites.suite.catalogue import Entry
-from lastrites.suite.scenarios import Promised
+from lastrites.suite.scenarios import PlannedScenario
 
 KEYWORDS = {"given": "Given", "when": "When", "then": "Then", None: "*"}
 
@@ -37,7 +37,7 @@ def vocabulary(drill: Entry) -> list[Wording]:
     return [Wording(*wording, meaning) for wording, meaning in meanings.items()]
 
 
-def refuse_rival_steps(drill: Entry, scenarios: Iterable[Promised]) -> None:
+def refuse_rival_steps(drill: Entry, scenarios: Iterable[PlannedScenario]) -> None:
     """Of two definitions that fit a step, pytest-bdd runs one and says nothing."""
     own = _steps_in(_own(module) for module in drill.modules if isinstance(module, Path))
     steps = {

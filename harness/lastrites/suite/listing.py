@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
+from lastrites.cli.terminal import echo
 from lastrites.records import Record
 from lastrites.suite.catalogue import Entry
 from lastrites.suite.definitions import Wording, vocabulary
 from lastrites.suite.scenarios import scenarios_of
 from lastrites.target.ambient import no_target
-from lastrites.terminal import say
 
 
 class ListedScenario(Record):
@@ -40,18 +40,18 @@ def show_overview(drills: list[Listed]) -> None:
     for drill in drills:
         note = " Runs only when named." if drill.opt_in else ""
         unit = "scenario" if len(drill.scenarios) == 1 else "scenarios"
-        say(f"{drill.name:<{width}}  {len(drill.scenarios):>3} {unit:<9}  {drill.summary}{note}")
-    say()
-    say("`lastrites drill --list NAME` shows a drill's scenarios, tags and steps.", style="dim")
+        echo(f"{drill.name:<{width}}  {len(drill.scenarios):>3} {unit:<9}  {drill.summary}{note}")
+    echo()
+    echo("`lastrites drill --list NAME` shows a drill's scenarios, tags and steps.", style="dim")
 
 
 def show_in_full(drills: list[Listed]) -> None:
     for drill in drills:
-        say(f"{drill.name}  {drill.summary}", style="bold cyan")
-        say("  Scenarios", style="bold")
+        echo(f"{drill.name}  {drill.summary}", style="bold cyan")
+        echo("  Scenarios", style="bold")
         for scenario in drill.scenarios:
-            say(f"    {scenario.name}{''.join(f'  @{tag}' for tag in scenario.tags)}")
-        say("  Steps", style="bold")
+            echo(f"    {scenario.name}{''.join(f'  @{tag}' for tag in scenario.tags)}")
+        echo("  Steps", style="bold")
         for step in drill.steps:
-            say(f"    {step.keyword:<5} {step.pattern}")
-        say()
+            echo(f"    {step.keyword:<5} {step.pattern}")
+        echo()

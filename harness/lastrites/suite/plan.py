@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from lastrites.config.drills import DrillsConfig
 from lastrites.errors import UsageError
 from lastrites.suite.catalogue import Entry, catalogue, suggestion
-from lastrites.suite.scenarios import Promised, scenarios_of
+from lastrites.suite.scenarios import PlannedScenario, scenarios_of
 
 
 @dataclass(frozen=True)
 class Plan:
     drills: list[Entry]
-    scenarios: list[Promised]
+    scenarios: list[PlannedScenario]
     waived: dict[str, str]  # the reason, by scenario
     partial: str | None  # in words, when some scenarios of these drills were left out
 
@@ -36,9 +36,9 @@ def make_plan(
     return Plan([drill for drill in drills if drill.name in needed], picked, _waived(every, config), partial)
 
 
-def _pick(every: list[Promised], tags: Sequence[str], names: Sequence[str]) -> list[Promised]:
+def _pick(every: list[PlannedScenario], tags: Sequence[str], names: Sequence[str]) -> list[PlannedScenario]:
     """Each tag and name must match something, or a slip of the finger would quietly run less."""
-    picked: set[Promised] = set()
+    picked: set[PlannedScenario] = set()
     for tag in tags:
         if not (matches := {promised for promised in every if tag in promised.tags}):
             known = {tag for promised in every for tag in promised.tags}
@@ -49,14 +49,14 @@ def _pick(every: list[Promised], tags: Sequence[str], names: Sequence[str]) -> l
     return [promised for promised in every if promised in picked]
 
 
-def _called(name: str, among: list[Promised], where: str = "") -> list[Promised]:
+def _called(name: str, among: list[PlannedScenario], where: str = "") -> list[PlannedScenario]:
     if matches := [promised for promised in among if promised.is_called(name)]:
         return matches
     hint = suggestion(name, (promised.name for promised in among))
     raise UsageError(f"{where}no scenario here is called {name!r}", hint=hint)
 
 
-def _waived(every: list[Promised], config: DrillsConfig) -> dict[str, str]:
+def _waived(every: list[PlannedScenario], config: DrillsConfig) -> dict[str, str]:
     """One config serves every drill, so a waiver may name a scenario that is not in this run."""
     if not all(any(promised.is_called(waiver.scenario) for promised in every) for waiver in config.waivers):
         every = scenarios_of(list(catalogue(config).values()))

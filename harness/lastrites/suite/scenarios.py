@@ -12,13 +12,13 @@ from pytest_bdd.parser import FeatureParser, Scenario, ScenarioTemplate
 
 from lastrites.errors import UsageError
 from lastrites.suite.catalogue import Entry
-from lastrites.suite.slips import refuse_slips
+from lastrites.suite.gherkin_lint import refuse_slips
 
 MAX_FEATURE_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Promised:
+class PlannedScenario:
     """One scenario, or one example of an outline."""
 
     name: str
@@ -54,8 +54,8 @@ class _Parser(FeatureParser):
         return document
 
 
-def scenarios_of(entries: list[Entry]) -> list[Promised]:
-    found: dict[str, Promised] = {}
+def scenarios_of(entries: list[Entry]) -> list[PlannedScenario]:
+    found: dict[str, PlannedScenario] = {}
     for entry in entries:
         for path in entry.features:
             for template in _templates(path):
@@ -104,7 +104,7 @@ def _check(template: ScenarioTemplate) -> None:
             raise UsageError(f"{place}: the examples have no column for <{min(missing)}>")
 
 
-def _examples(template: ScenarioTemplate, drill: str) -> Iterator[Promised]:
+def _examples(template: ScenarioTemplate, drill: str) -> Iterator[PlannedScenario]:
     _check(template)
     tags = template.tags | template.feature.tags
     if template.rule:
@@ -115,4 +115,4 @@ def _examples(template: ScenarioTemplate, drill: str) -> Iterator[Promised]:
         name = scenario.name
         if row and name == template.name:
             name += f" [{', '.join(row.values())}]"
-        yield Promised(name, template.name, drill, frozenset(tags | table_tags), scenario)
+        yield PlannedScenario(name, template.name, drill, frozenset(tags | table_tags), scenario)

@@ -4,15 +4,17 @@ import os
 from collections.abc import Sequence
 
 from lastrites.errors import UnavailableError, UsageError
-from lastrites.evidence.statement import TargetSummary
-from lastrites.target.aws import AWS_ERRORS, Aws, in_words
+from lastrites.model.statement import TargetSummary
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
 
 
 def require_account(aws: Aws, account_id: str) -> None:
     try:
         found = aws.client("sts").get_caller_identity()["Account"]
     except AWS_ERRORS as error:
-        raise UnavailableError(f"AWS did not say whose credentials these are: {in_words(error)}") from error
+        raise UnavailableError(
+            f"AWS did not say whose credentials these are: {describe_aws_error(error)}"
+        ) from error
     if found != account_id:
         raise UsageError(
             f"these credentials belong to account {found}, not to {account_id}",

@@ -15,9 +15,9 @@ from botocore.credentials import RefreshableCredentials
 from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
 
 from lastrites import __version__
+from lastrites.error_hints import unanswered
 from lastrites.errors import UsageError
-from lastrites.mends import unanswered
-from lastrites.target.models import QuickLoader
+from lastrites.target.botocore_loader import QuickLoader
 from lastrites.target.sharing import share_between_clients
 
 share_between_clients()
@@ -176,7 +176,7 @@ def error_code(error: Exception) -> str:
     return type(error).__name__
 
 
-def in_words(error: Exception) -> str:
+def describe_aws_error(error: Exception) -> str:
     """For a message: the service's code, or else why there was no answer."""
     trouble = unanswered(error)
     return trouble.words if trouble else error_code(error)

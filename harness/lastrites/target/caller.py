@@ -2,8 +2,8 @@
 
 from botocore.exceptions import BotoCoreError, NoCredentialsError
 
+from lastrites.error_hints import describe_error
 from lastrites.errors import UnavailableError
-from lastrites.mends import plainly
 from lastrites.target.aws import Aws
 
 
@@ -14,5 +14,5 @@ def connect(profile: str | None, region: str | None) -> Aws:
         if aws.session.get_credentials() is None:
             raise NoCredentialsError
     except BotoCoreError as error:
-        raise UnavailableError(plainly(error)) from error
+        raise UnavailableError(describe_error(error)) from error
     return aws

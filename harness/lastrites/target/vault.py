@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
+from lastrites.child_process import SupervisedProcess
 from lastrites.config.vault import VaultConfig
+from lastrites.error_hints import describe_error
 from lastrites.errors import UnavailableError, UsageError
-from lastrites.mends import plainly
-from lastrites.target.tether import Tethered
 from lastrites.tools import PINS, find_tool
 
 START_SECONDS = 60
@@ -90,7 +90,7 @@ class OwnVault(Vault, ABC):
 
 
 class VaultProgram(OwnVault):
-    _process: Tethered | None = None
+    _process: SupervisedProcess | None = None
 
     def start(self) -> None:
         # A drill that never uses Vault runs without it; one that does meets the error in _wait.
@@ -101,11 +101,11 @@ class VaultProgram(OwnVault):
         if self._process:
             self._process.stop()
 
-    def _launch(self) -> Tethered:
+    def _launch(self) -> SupervisedProcess:
         program = find_tool("vault")
         with socket.create_server(("127.0.0.1", 0)) as spare:
             self._listen = f"127.0.0.1:{spare.getsockname()[1]}"
-        self._process = Tethered(
+        self._process = SupervisedProcess(
             [str(program), "server", "-dev", "-dev-no-store-token", f"-dev-listen-address={self._listen}"],
             {
                 "PATH": os.environ.get("PATH", os.defpath),
@@ -172,7 +172,7 @@ class VaultContainer(OwnVault):
             return f"http://127.0.0.1:{container.get_exposed_port(8200)}"
         except (DockerException, OSError, RuntimeError) as error:
             raise UnavailableError(
-                f"could not start a container of {self._image}: {plainly(error)}",
+                f"could not start a container of {self._image}: {describe_error(error)}",
                 hint='Start a container engine, or use [vault] mode = "binary".',
             ) from error
 

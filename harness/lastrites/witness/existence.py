@@ -2,7 +2,7 @@
 
 from botocore.exceptions import ClientError
 
-from lastrites.config.values import Arn
+from lastrites.model.values import Arn
 from lastrites.target.aws import Aws, error_code
 
 GONE = ("404", "NoSuchBucket", "DBInstanceNotFound", "DBSnapshotNotFound", "ResourceNotFoundException")

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from lastrites.config.values import Arn
 from lastrites.errors import UnavailableError
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words, service_time
-from lastrites.witness.observations import Canary, KeySighting
+from lastrites.model.observations import Canary, KeyStatus
+from lastrites.model.values import Arn
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, service_time
 from lastrites.witness.probes import CANARY_TEXT
 
 
@@ -14,23 +14,23 @@ def caller_and_time(aws: Aws) -> tuple[str, datetime]:
     try:
         identity = aws.client("sts").get_caller_identity()
     except AWS_ERRORS as error:
-        raise UnavailableError(f"AWS did not say who we are: {in_words(error)}") from error
+        raise UnavailableError(f"AWS did not say who we are: {describe_aws_error(error)}") from error
     return identity["Arn"], service_time(identity)
 
 
-def sight_keys(aws: Aws, arns: Iterable[str]) -> tuple[KeySighting, ...]:
-    return tuple(_sight_key(aws, arn) for arn in arns)
+def describe_keys(aws: Aws, arns: Iterable[str]) -> tuple[KeyStatus, ...]:
+    return tuple(_describe_key(aws, arn) for arn in arns)
 
 
-def _sight_key(aws: Aws, arn: str) -> KeySighting:
+def _describe_key(aws: Aws, arn: str) -> KeyStatus:
     # Any other Region would answer NotFound, just as if the key were deleted.
     kms = aws.client("kms", Arn.parse(arn).region)
     try:
         key = kms.describe_key(KeyId=arn)["KeyMetadata"]
     except AWS_ERRORS as error:
-        return KeySighting(arn, error=error_code(error))
+        return KeyStatus(arn, error=error_code(error))
     date = key.get("DeletionDate")
-    return KeySighting(
+    return KeyStatus(
         arn,
         state=key["KeyState"],
         deletion_date=date and date.astimezone(UTC),
@@ -44,7 +44,7 @@ def make_canary(aws: Aws, key_arn: str, *, control: bool = False) -> Canary:
         sealed = aws.client("kms", Arn.parse(key_arn).region).encrypt(KeyId=key_arn, Plaintext=CANARY_TEXT)
     except AWS_ERRORS as error:
         raise UnavailableError(
-            f"no canary could be encrypted under {key_arn}: {in_words(error)}",
+            f"no canary could be encrypted under {key_arn}: {describe_aws_error(error)}",
             hint="The key must be enabled, and the witness needs kms:Encrypt and kms:Decrypt on it.",
         ) from error
     return Canary(key_arn, sealed["CiphertextBlob"], control)

@@ -2,7 +2,7 @@
 
 import time
 
-from lastrites.config.values import Arn
+from lastrites.model.values import Arn
 from lastrites.target.aws import Aws, paged
 
 SPREAD_SECONDS = 60  # KMS is eventually consistent

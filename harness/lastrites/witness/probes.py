@@ -10,11 +10,11 @@ from botocore.exceptions import ClientError
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from lastrites.config.values import Arn
 from lastrites.errors import UnavailableError
+from lastrites.model.observations import Canary, ProbeKind, ProbeResult
+from lastrites.model.values import Arn
 from lastrites.records import Record, sha256_hex
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words
-from lastrites.witness.observations import Canary, ProbeKind, ProbeResult
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 
 CANARY_TEXT = b"lastrites canary"
 # Any part of an object needs its data key, so there is no call to download a large one whole.
@@ -150,7 +150,7 @@ class SnapshotProbe(Probe, tag="rds"):
         except ClientError as error:
             if error_code(error) not in ("DBSnapshotNotFound", "DBClusterSnapshotNotFoundFault"):
                 raise UnavailableError(
-                    f"the probe's copy of {self.resource} could not be deleted: {in_words(error)}",
+                    f"the probe's copy of {self.resource} could not be deleted: {describe_aws_error(error)}",
                     hint=f"Delete the RDS snapshot {self.copy_name}, if it exists.",
                 ) from error
 

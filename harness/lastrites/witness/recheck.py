@@ -1,17 +1,17 @@
 """A second person's own look at a shred, from nothing but the bundle and their own credentials."""
 
-from lastrites.config.values import Arn
+from lastrites.model.observations import KeyStatus, Observation, ProbeResult
+from lastrites.model.values import Arn
 from lastrites.records import Record, sha256_hex
 from lastrites.target.aws import Aws
-from lastrites.witness.keys import caller_and_time, sight_keys
-from lastrites.witness.observations import KeySighting, Observation, ProbeResult
+from lastrites.witness.keys import caller_and_time, describe_keys
 from lastrites.witness.probes import CanaryProbe
 from lastrites.witness.verdict import KEY_STATE_ERRORS
 
 
 class Recheck(Record):
     caller: str
-    keys: tuple[KeySighting, ...]
+    keys: tuple[KeyStatus, ...]
     probes: tuple[ProbeResult, ...]
     controls: tuple[ProbeResult, ...]
 
@@ -41,5 +41,5 @@ def recheck(aws: Aws, baseline: Observation) -> Recheck:
         return tuple(CanaryProbe.of(c).run(aws, lambda text: sha256_hex(text.encode())) for c in canaries)
 
     caller, _ = caller_and_time(aws)
-    keys = sight_keys(aws, baseline.inventory.key_arns)
+    keys = describe_keys(aws, baseline.inventory.key_arns)
     return Recheck(caller, keys, probe(control=False), probe(control=True))

@@ -11,36 +11,36 @@ from typing import Literal
 
 import msgspec
 
-from lastrites.config.scope import Scope
-from lastrites.config.tenant import Tenant
-from lastrites.config.values import bucket_of
-from lastrites.evidence.durable import write_durably
-from lastrites.records import Record
-from lastrites.target.aws import Aws
-from lastrites.target.base import VaultAccess
-from lastrites.witness.inventory import Inventory, take_inventory
-from lastrites.witness.keys import caller_and_time, make_canary, sight_keys
-from lastrites.witness.observations import (
+from lastrites.atomic_write import write_atomically
+from lastrites.inventory import Inventory, take_inventory
+from lastrites.model.observations import (
     Canary,
-    Glance,
+    KeyCheck,
     Observation,
     ProbeResult,
     Scheduling,
     Trail,
     TrailEvent,
-    TransitSighting,
+    TransitKeyStatus,
 )
+from lastrites.model.scope import Scope
+from lastrites.model.tenant import Tenant
+from lastrites.model.values import bucket_of
+from lastrites.records import Record
+from lastrites.target.aws import Aws
+from lastrites.target.base import VaultAccess
+from lastrites.witness.keys import caller_and_time, describe_keys, make_canary
 from lastrites.witness.probes import OBJECT_BYTES_READ, AnyProbe, CanaryProbe, ObjectProbe, SnapshotProbe
 from lastrites.witness.trail import look_up
 from lastrites.witness.trail_files import extended
-from lastrites.witness.transit import sight_transit
+from lastrites.witness.transit import describe_transit_key
 from lastrites.witness.verdict import REVERSALS, refused_so_far, settles_copies, signs_of_reversal
 
 SPREADING = timedelta(days=1)
 SNAPSHOTS_PROBED = 2  # each probe copies a whole snapshot
 
 
-class Patience(Record):
+class PollPolicy(Record):
     """KMS is eventually consistent: a change takes seconds to spread, and sometimes minutes."""
 
     deadline_seconds: float = 600
@@ -48,11 +48,11 @@ class Patience(Record):
     failures_in_a_row: int = 3
 
     @classmethod
-    def of(cls, seconds: float) -> "Patience":
+    def of(cls, seconds: float) -> "PollPolicy":
         return cls(seconds, min(seconds / 120, 5))
 
 
-class Kit(Record):
+class ProbeSet(Record):
     """What it takes to repeat the baseline's probes. It names objects, so it stays out of the bundle."""
 
     format: Literal[1]
@@ -70,8 +70,8 @@ class Witness:
     vault: VaultAccess | None
     tenant: Tenant
     blind: Callable[[str], str]
-    kit_path: Path
-    patience: Patience = field(default_factory=Patience)
+    probe_set_path: Path
+    patience: PollPolicy = field(default_factory=PollPolicy)
     protected: Mapping[str, str] = field(default_factory=dict)  # buckets that must not die with the key
 
     def inventory(self, occasion: str, *looks: Observation, copies_settled: bool = False) -> Inventory:
@@ -89,14 +89,14 @@ class Witness:
             earlier=_union(kit.resources, *(look.resources for look in looks)),
             kept_buckets=_union(kit.buckets, *(look.buckets for look in looks)),
             copies_settled=copies_settled,
-            listing=self.kit_path.with_suffix(f".{occasion}.listing.gz"),
+            listing=self.probe_set_path.with_suffix(f".{occasion}.listing.gz"),
         )
 
-    def glance(self, since: datetime | None = None) -> Glance:
+    def check_key(self, since: datetime | None = None) -> KeyCheck:
         _, now = caller_and_time(self.aws)
         arns = (self.tenant.key_arn,)
         trail = look_up(self.aws, arns, ("ScheduleKeyDeletion", "DisableKey"), since or now, now)
-        return Glance(now, sight_keys(self.aws, arns), trail)
+        return KeyCheck(now, describe_keys(self.aws, arns), trail)
 
     def baseline(self, planted: Iterable[AnyProbe] = (), earlier: Observation | None = None) -> Observation:
         """`planted` probes know what was written; `earlier` is the latest survey."""
@@ -108,15 +108,17 @@ class Witness:
         inventory = self.inventory("baseline")
         summary = inventory.summary(self.blind)
         canaries = self._canaries(summary.key_arns, earlier)
-        transit, ciphertext = self._sight_transit(old.transit_ciphertext if earlier else None)
+        transit, ciphertext = self._describe_transit_key(old.transit_ciphertext if earlier else None)
         seen = _union(old.resources, inventory.resources)
         chosen, buckets = self._choose_probes(inventory, tuple(planted)), _buckets(inventory)
-        kit = self._keep(Kit(1, chosen, self._control_probes(), ciphertext, seen, buckets, self.tenant.scope))
+        kit = self._keep(
+            ProbeSet(1, chosen, self._control_probes(), ciphertext, seen, buckets, self.tenant.scope)
+        )
         probes, controls = _with_canaries(kit, canaries)
         return Observation(
             at=now,
             caller=caller,
-            keys=sight_keys(self.aws, summary.key_arns),
+            keys=describe_keys(self.aws, summary.key_arns),
             inventory=summary,
             probes=self._run(probes),
             controls=self._run(controls),
@@ -132,7 +134,7 @@ class Witness:
     def scheduling(self, key_arns: Sequence[str], began_at: datetime, *, wait: bool = True) -> Scheduling:
         deadline = time.monotonic() + (self.patience.deadline_seconds if wait else 0)
         while True:
-            keys = sight_keys(self.aws, key_arns)
+            keys = describe_keys(self.aws, key_arns)
             if all(key.is_scheduled for key in keys) or time.monotonic() >= deadline:
                 return Scheduling(began_at, keys)
             time.sleep(self.patience.interval_seconds)
@@ -156,7 +158,7 @@ class Witness:
         inventory = self.inventory("after", baseline, last, copies_settled=settled)
         summary = inventory.summary(self.blind)
         arns = tuple(dict.fromkeys((*baseline.inventory.key_arns, *summary.key_arns)))
-        keys = sight_keys(self.aws, arns)
+        keys = describe_keys(self.aws, arns)
         since = scheduling.began_at if scheduling else baseline.at
         names = ("ScheduleKeyDeletion", *REVERSALS, "DeleteKey")
         trail = look_up(self.aws, arns, names, min(baseline.at, since), now)
@@ -181,28 +183,34 @@ class Witness:
             copies_settled=settled,
         )
 
-    def transit(self) -> TransitSighting | None:
+    def transit(self) -> TransitKeyStatus | None:
         """An empty ciphertext fails to decrypt, where none at all would start a new round trip."""
-        return self._sight_transit(self._kit().transit_ciphertext or "")[0]
+        return self._describe_transit_key(self._kit().transit_ciphertext or "")[0]
 
-    def _sight_transit(self, ciphertext: str | None) -> tuple[TransitSighting | None, str | None]:
+    def _describe_transit_key(self, ciphertext: str | None) -> tuple[TransitKeyStatus | None, str | None]:
         if (key := self.tenant.transit) is None:
             return None, None
         if self.vault is None:
-            return TransitSighting(
+            return TransitKeyStatus(
                 key.address, {}, False, error="no Vault is configured", unreachable=True
             ), None
-        return sight_transit(self.vault.client(), key, ciphertext)
+        return describe_transit_key(self.vault.client(), key, ciphertext)
 
-    def _kit(self) -> Kit:
+    def _kit(self) -> ProbeSet:
         """Once the private folder is deleted, only the canaries can be probed, and the verdict says so."""
-        return msgspec.json.decode(self.kit_path.read_bytes(), type=Kit) if self.kit_path.exists() else Kit(1)
+        return (
+            msgspec.json.decode(self.probe_set_path.read_bytes(), type=ProbeSet)
+            if self.probe_set_path.exists()
+            else ProbeSet(1)
+        )
 
-    def _keep(self, kit: Kit) -> Kit:
-        write_durably(self.kit_path, msgspec.json.encode(kit), scratch=self.kit_path.parent, mode=0o600)
+    def _keep(self, kit: ProbeSet) -> ProbeSet:
+        write_atomically(
+            self.probe_set_path, msgspec.json.encode(kit), scratch=self.probe_set_path.parent, mode=0o600
+        )
         return kit
 
-    def _kit_for_this_scope(self) -> Kit:
+    def _kit_for_this_scope(self) -> ProbeSet:
         """Too wide a scope may have taken in a neighbour's things, so what it still claims is let go."""
         kit = self._kit()
         if kit.scope is None or kit.scope == self.tenant.scope:
@@ -256,7 +264,7 @@ class Witness:
             results += [probe.run(fresh, self.blind, "fresh") for probe in probes if probe.KIND == "s3"]
         return tuple(results)
 
-    def _patience(self, scheduling: Scheduling | None, now: datetime) -> Patience:
+    def _patience(self, scheduling: Scheduling | None, now: datetime) -> PollPolicy:
         """Only a deletion that was scheduled a short while ago is worth waiting for."""
         if (
             scheduling
@@ -264,9 +272,11 @@ class Witness:
             and now - scheduling.began_at < SPREADING
         ):
             return self.patience
-        return Patience(0, 0, self.patience.failures_in_a_row)
+        return PollPolicy(0, 0, self.patience.failures_in_a_row)
 
-    def _settle(self, probes: Sequence[AnyProbe], fresh: Aws, patience: Patience) -> tuple[ProbeResult, ...]:
+    def _settle(
+        self, probes: Sequence[AnyProbe], fresh: Aws, patience: PollPolicy
+    ) -> tuple[ProbeResult, ...]:
         """Returns the last of several failing rounds in a row or, past the deadline, a round that read."""
         deadline = time.monotonic() + patience.deadline_seconds
         failures = 0
@@ -294,13 +304,13 @@ def _buckets(inventory: Inventory) -> tuple[str, ...]:
     return tuple(name for arn in inventory.resources if (name := bucket_of(arn)))
 
 
-def _with_canaries(kit: Kit, canaries: Sequence[Canary]) -> tuple[list[AnyProbe], list[AnyProbe]]:
+def _with_canaries(kit: ProbeSet, canaries: Sequence[Canary]) -> tuple[list[AnyProbe], list[AnyProbe]]:
     probes: list[AnyProbe] = [CanaryProbe.of(canary) for canary in canaries if not canary.control]
     controls: list[AnyProbe] = [CanaryProbe.of(canary) for canary in canaries if canary.control]
     return [*probes, *kit.probes], [*controls, *kit.controls]
 
 
-def _sampling(inventory: Inventory, kit: Kit) -> str:
+def _sampling(inventory: Inventory, kit: ProbeSet) -> str:
     text = f"{inventory.sampling.rstrip('.')}. The first {OBJECT_BYTES_READ // 1024} KiB of each is compared."
     if inventory.snapshots:
         copied = sum(probe.KIND == "rds" for probe in kit.probes)

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from lastrites.config.values import Arn
+from lastrites.model.observations import Trail, TrailEvent
+from lastrites.model.values import Arn
 from lastrites.target.aws import AWS_ERRORS, Aws, error_code, paged
-from lastrites.witness.observations import Trail, TrailEvent
 
 EVENT_HISTORY = timedelta(days=90)
 

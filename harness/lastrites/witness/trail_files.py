@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lastrites.errors import UsageError
-from lastrites.witness.observations import Trail, TrailEvent
+from lastrites.model.observations import Trail, TrailEvent
 from lastrites.witness.trail import events_about
 
 MAX_FILE_BYTES = 256 * 1024 * 1024

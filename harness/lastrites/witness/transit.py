@@ -3,14 +3,16 @@
 from base64 import b64encode
 from typing import Any
 
-from lastrites.config.tenant import TransitKey
-from lastrites.witness.observations import TransitSighting
+from lastrites.model.observations import TransitKeyStatus
+from lastrites.model.tenant import TransitKey
 from lastrites.witness.probes import CANARY_TEXT
 
 ENCODED_CANARY = b64encode(CANARY_TEXT).decode()
 
 
-def sight_transit(vault: Any, key: TransitKey, ciphertext: str | None) -> tuple[TransitSighting, str | None]:
+def describe_transit_key(
+    vault: Any, key: TransitKey, ciphertext: str | None
+) -> tuple[TransitKeyStatus, str | None]:
     """With no ciphertext, this is the baseline: it makes one, and returns it to be kept."""
     from hvac.exceptions import InvalidPath, VaultError
 
@@ -24,13 +26,13 @@ def sight_transit(vault: Any, key: TransitKey, ciphertext: str | None) -> tuple[
         decrypts = _decrypts(transit, key, ciphertext)
     except (VaultError, OSError) as error:
         unreachable = not isinstance(error, InvalidPath)
-        return TransitSighting(key.address, {}, False, 0, type(error).__name__, unreachable), ciphertext
+        return TransitKeyStatus(key.address, {}, False, 0, type(error).__name__, unreachable), ciphertext
     # A symmetric key lists each version's creation time; an asymmetric one lists a table that holds it.
     versions = {
         version: str(about["creation_time"] if isinstance(about, dict) else about)
         for version, about in found["keys"].items()
     }
-    return TransitSighting(key.address, versions, decrypts, found["min_decryption_version"]), ciphertext
+    return TransitKeyStatus(key.address, versions, decrypts, found["min_decryption_version"]), ciphertext
 
 
 def _decrypts(transit: Any, key: TransitKey, ciphertext: str) -> bool:

@@ -9,17 +9,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from lastrites.config.values import Arn
-from lastrites.witness.observations import (
+from lastrites.model.observations import (
     Cause,
     Judgement,
-    KeySighting,
+    KeyStatus,
     Observation,
     ProbeKind,
     ProbeResult,
     Scheduling,
-    TransitSighting,
+    TransitKeyStatus,
 )
+from lastrites.model.values import Arn
 
 # Denied, missing, throttled and the rest say nothing about the key. RDS's one code also covers a missing
 # permission, and counts only because every key must be seen scheduled as well.
@@ -46,7 +46,7 @@ def judge(baseline: Observation, scheduling: Scheduling | None, latest: Observat
     # 2
     destroyed = all(key.is_unknown_to_kms for key in latest.keys)
     doubts = [
-        *baseline_doubts(baseline),
+        *baseline_problems(baseline),
         *_findings_at_baseline(baseline),
         *_hidden_findings(latest),
         *_coverage_doubts(baseline, latest),
@@ -56,7 +56,7 @@ def judge(baseline: Observation, scheduling: Scheduling | None, latest: Observat
     ]
     if not destroyed:
         doubts += _probe_doubts(baseline, latest)
-        doubts += transit_doubts(baseline.transit, latest.transit) if baseline.transit else ()
+        doubts += transit_problems(baseline.transit, latest.transit) if baseline.transit else ()
     if doubts:
         return Judgement("inconclusive", _distinct(tuple(doubts)))
     # 3
@@ -65,18 +65,18 @@ def judge(baseline: Observation, scheduling: Scheduling | None, latest: Observat
     return Judgement("blocked", undo_until=final_date(latest.keys))
 
 
-def explained(causes: Iterable[Cause]) -> str:
+def describe_causes(causes: Iterable[Cause]) -> str:
     return "; ".join(cause.detail for cause in causes)
 
 
-def final_date(keys: tuple[KeySighting, ...]) -> datetime | None:
+def final_date(keys: tuple[KeyStatus, ...]) -> datetime | None:
     """When the last of the scheduled keys goes. A primary's window starts once its replicas are gone."""
     dates = [key.deletion_date for key in keys if key.deletion_date]
     waits = [key.window_days or 0 for key in keys if key.state == "PendingReplicaDeletion"]
     return max(dates) + timedelta(days=max(waits, default=0)) if dates else None
 
 
-def baseline_doubts(baseline: Observation) -> Iterator[Cause]:
+def baseline_problems(baseline: Observation) -> Iterator[Cause]:
     """A failure afterwards proves something only about what succeeded before."""
     seen_alive = {key.arn for key in baseline.keys if key.state == "Enabled"}
     for arn in baseline.inventory.key_arns:
@@ -96,7 +96,7 @@ def baseline_doubts(baseline: Observation) -> Iterator[Cause]:
         yield Cause("baseline-failed", f"{baseline.transit.address} did not work at baseline")
 
 
-def transit_doubts(before: TransitSighting, after: TransitSighting | None) -> Iterator[Cause]:
+def transit_problems(before: TransitKeyStatus, after: TransitKeyStatus | None) -> Iterator[Cause]:
     if after is None or after.unreachable:
         why = after.error if after else "Vault was not asked"
         yield Cause("transit-unchecked", f"{before.address} could not be checked: {why}")

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from lastrites.config.schema import load_config
 from lastrites.errors import UsageError
 from lastrites.evidence.worm import Worm
+from lastrites.rehearsal.evidence_bucket import check_bucket
 from lastrites.target.base import Fault
 from lastrites.target.disposable.admission import MARK, admit, mark_text
-from lastrites.target.disposable.evidence_bucket import check_bucket
 from tests.support.accounts import new_account_id, new_role, read_until, writes
 
 ANYTHING = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}

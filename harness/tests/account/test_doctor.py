@@ -3,9 +3,9 @@ import json
 from botocore.handlers import BUILTIN_HANDLERS
 
 from lastrites.config.schema import load_config
-from lastrites.config.values import Arn
-from lastrites.preparation.doctor import examine
-from lastrites.preparation.permissions import missing_actions
+from lastrites.model.values import Arn
+from lastrites.setup.doctor import examine
+from lastrites.setup.permissions import missing_actions
 from lastrites.target.base import Fault
 from lastrites.target.disposable.admission import admit
 from lastrites.witness.keys import caller_and_time

@@ -9,11 +9,11 @@ from lastrites.errors import InvalidError
 from lastrites.plugin import heartbeat
 from lastrites.target.base import Fault
 from lastrites.target.disposable.admission import admit
-from lastrites.target.disposable.fence import Fence, FencedError
-from lastrites.target.disposable.journal import RUN_TAG, Journal, KeyMade, Opening, Thing
+from lastrites.target.disposable.call_guard import CallGuard, CallRefusedError
+from lastrites.target.disposable.journal import RUN_TAG, CreatedResource, Journal, KeyMade, Opening
 from lastrites.target.disposable.resources import Database, Snapshot
 from lastrites.target.disposable.sweep import Sweep
-from lastrites.target.disposable.vault_fence import FencedVault
+from lastrites.target.disposable.vault_guard import GuardedVault
 from lastrites.target.vault import vault_for
 from tests.support.accounts import new_account_id, writes
 from tests.support.sandbox import new_bucket, new_key, refused
@@ -33,7 +33,7 @@ class Fenced:
         self.journal = Journal.begin(
             account.folder, Opening(1, self.run_id, account.id, ("us-east-1",), False)
         )
-        self.fence = Fence(admit(account.target), self.journal, 5, self.refusals.append)
+        self.fence = CallGuard(admit(account.target), self.journal, 5, self.refusals.append)
         self.aws, self.vault = self.fence.put_up(), None
 
     def sweep(self):
@@ -95,9 +95,9 @@ def test_nothing_that_was_there_before_can_be_changed_or_adopted(fenced):
     ]
     with fenced.account.controls.recording() as calls:
         for service, operation, parameters in attempts:
-            with pytest.raises(FencedError):
+            with pytest.raises(CallRefusedError):
                 getattr(fenced.aws.client(service), operation)(**parameters)
-        with pytest.raises(FencedError):
+        with pytest.raises(CallRefusedError):
             fenced.aws.client("rds", "us-west-2").delete_db_instance(DBInstanceIdentifier="ours")
     assert (writes(calls), len(fenced.refusals)) == ([], len(attempts) + 1)
     assert fenced.sweep() == {"ours": "removed", ours: "removed"}
@@ -108,7 +108,7 @@ def test_credentials_that_are_renewed_into_another_account_change_nothing(fenced
     new_key(fenced.aws)
     elsewhere = fenced.account.controls.root_of(new_account_id())
     fenced.aws.session.get_credentials().access_key = elsewhere.credentials().access_key
-    with pytest.raises(FencedError, match="now belong to account"):
+    with pytest.raises(CallRefusedError, match="now belong to account"):
         new_key(fenced.aws)
     assert elsewhere.client("kms").list_keys()["Keys"] == []
 
@@ -172,7 +172,7 @@ def test_what_was_recorded_and_never_made_is_tolerated(fenced):
 
 
 def test_a_line_that_was_cut_short_is_dropped_and_any_other_damage_refused(fenced):
-    path, thing = fenced.journal.path, Thing("bucket", "us-east-1", "a-bucket")
+    path, thing = fenced.journal.path, CreatedResource("bucket", "us-east-1", "a-bucket")
     path.write_bytes(path.read_bytes() + b'{"line":"thi')
     Journal(path).add(thing)
     assert Journal(path).things == [thing]
@@ -184,7 +184,7 @@ def test_a_line_that_was_cut_short_is_dropped_and_any_other_damage_refused(fence
 def test_in_vault_it_writes_only_in_its_own_mounts(fenced, target, monkeypatch):
     monkeypatch.setenv("VAULT_TOKEN", target.vault.token)
     server = vault_for(VaultConfig("server", address=target.vault.address))
-    admin, vault = server.client(), FencedVault(server, fenced.fence, server.token).client()
+    admin, vault = server.client(), GuardedVault(server, fenced.fence, server.token).client()
     theirs, ours, retaken = (f"lastrites-{secrets.token_hex(4)}" for _ in range(3))
     admin.sys.enable_secrets_engine("transit", path=theirs)
     for mount in (ours, retaken):
@@ -196,7 +196,7 @@ def test_in_vault_it_writes_only_in_its_own_mounts(fenced, target, monkeypatch):
         lambda: vault.sys.enable_secrets_engine("transit", path=theirs),
         lambda: vault.sys.disable_secrets_engine(theirs),
     ):
-        with pytest.raises(FencedError):
+        with pytest.raises(CallRefusedError):
             attempt()
     assert fenced.sweep() == {ours: "left", retaken: "left"}
     fenced.vault = server

@@ -8,10 +8,10 @@ import sys
 from datetime import timedelta
 
 from lastrites.approval.trust_file import load_trust
+from lastrites.child_process import SupervisedProcess
 from lastrites.evidence.verify import verify_bundle
 from lastrites.target.aws import Aws
 from lastrites.target.sandbox.controls import DIRECT, SandboxControls, isolated_session
-from lastrites.target.tether import Tethered
 from tests.support.accounts import SHRED, Account, approve_as_told, read_until
 from tests.support.cli import served_sandbox
 from tests.support.sandbox import new_bucket, new_key
@@ -82,7 +82,9 @@ class StockMoto:
 
 def test_it_never_passes_on_stock_moto(tmp_path):
     port = free_port()
-    server = Tethered([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)], QUICK)
+    server = SupervisedProcess(
+        [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)], QUICK
+    )
     try:
         moto = StockMoto(f"http://127.0.0.1:{port}")
         wait_for(server, lambda: socket.create_connection(("127.0.0.1", port)).close(), OSError)

@@ -9,7 +9,7 @@ import pytest
 
 from lastrites.approval.trust_file import load_trust
 from lastrites.evidence.verify import verify_bundle
-from lastrites.preparation.policies import VAULT_POLICY
+from lastrites.setup.policies import VAULT_POLICY
 from lastrites.target.disposable.journal import Journal
 from lastrites.target.sandbox.controls import SandboxControls
 from tests.support.accounts import Account

@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from lastrites.approval.documents import Approval, Authorisation, Request, StepUp, Terms
-from lastrites.approval.envelope import Envelope
-from lastrites.approval.refusal import RefusedError
 from lastrites.approval.rules import CLOCK_SKEW, STEP_UP_LIFETIME, check_approval, check_step_up, check_terms
 from lastrites.approval.signatory import Cast, Signatory
-from lastrites.approval.trust import Trust
-from lastrites.config.scope import BucketScope, DeclaredException, Scope
+from lastrites.errors import RefusedError
+from lastrites.model.approvals import Approval, Authorisation, Request, StepUp, Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.scope import BucketScope, DeclaredException, Scope
+from lastrites.model.trust import Trust
 from lastrites.records import utc_now
 from tests.support.damage import oddities
 
@@ -35,9 +35,9 @@ PAPERS = signed()
 NOW = utc_now()
 
 
-def check(papers, trust=CAST.trust, at=None):
-    approved = check_approval(papers, trust, at or utc_now())
-    check_step_up(papers, approved, trust, at or utc_now())
+def check(authorisation, trust=CAST.trust, at=None):
+    approved = check_approval(authorisation, trust, at or utc_now())
+    check_step_up(authorisation, approved, trust, at or utc_now())
     return approved
 
 
@@ -113,8 +113,8 @@ def test_papers_dated_after_their_use():
 def test_backdating_does_not_revive_a_retired_approver():
     last_week = NOW - timedelta(days=7)
     retired = replace(APPROVER.enrolled_as("approver"), valid_until=last_week.date())
-    papers = replace(PAPERS, approval=reworded(PAPERS.approval, Approval, signed_at=last_week))
-    assert refusal(papers, trust_of(LEAD.enrolled_as("lead"), retired)) == "signer-expired"
+    authorisation = replace(PAPERS, approval=reworded(PAPERS.approval, Approval, signed_at=last_week))
+    assert refusal(authorisation, trust_of(LEAD.enrolled_as("lead"), retired)) == "signer-expired"
 
 
 OTHER_TERMS = {
@@ -149,8 +149,8 @@ def test_a_step_up_for_another_nonce(nonce):
 
 @pytest.mark.parametrize("change", [{"request_id": "apr-other"}, {"request_digest": "0" * 64}])
 def test_a_step_up_for_another_request(change):
-    papers = replace(PAPERS, step_up=reworded(PAPERS.step_up, StepUp, **change))
-    assert refusal(papers, at=NOW) == "stale-step-up"
+    authorisation = replace(PAPERS, step_up=reworded(PAPERS.step_up, StepUp, **change))
+    assert refusal(authorisation, at=NOW) == "stale-step-up"
 
 
 def test_a_step_up_goes_stale():
@@ -162,8 +162,8 @@ def test_a_step_up_goes_stale():
 def test_a_step_up_by_another_approver():
     other = Signatory.throwaway("third-approver")
     trust = trust_of(*CAST.trust.people, other.enrolled_as("approver"))
-    papers = replace(PAPERS, step_up=other.step_up(PAPERS.request, "nonce"))
-    assert refusal(papers, trust) == "wrong-step-up"
+    authorisation = replace(PAPERS, step_up=other.step_up(PAPERS.request, "nonce"))
+    assert refusal(authorisation, trust) == "wrong-step-up"
 
 
 @pytest.mark.parametrize("enrolled_for_both", [False, True])
@@ -201,9 +201,11 @@ def test_a_well_signed_odd_document_is_refused_without_a_crash(paper, data, valu
     fields = msgspec.json.decode(getattr(PAPERS, name).payload)
     field = data.draw(st.sampled_from([*fields, "extra"]))
     payload = msgspec.json.encode({**fields, field: value})
-    papers = replace(PAPERS, **{name: Envelope.sign(kind.PAYLOAD_TYPE, payload, person.signers["signing"])})
+    authorisation = replace(
+        PAPERS, **{name: Envelope.sign(kind.PAYLOAD_TYPE, payload, person.signers["signing"])}
+    )
     if value != fields.get(field, ...) and (name, field) != ("approval", "signed_at"):
-        assert refusal(papers, at=NOW)
+        assert refusal(authorisation, at=NOW)
 
 
 def test_a_well_signed_odd_step_up_is_refused():

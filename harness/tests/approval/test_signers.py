@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from msgspec.structs import replace
 from securesystemslib.signer import CryptoSigner
 
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.key_file import make_key_file
 from lastrites.approval.signers import CheckedSigner, load_signatory, open_signer
-from lastrites.approval.trust import Person, PersonKey, Trust
 from lastrites.errors import UnavailableError, UsageError
+from lastrites.model.envelope import Envelope
+from lastrites.model.trust import Person, PersonKey, Trust
 from lastrites.records import utc_now
 from tests.support.cli import lastrites
 from tests.support.debian import debian_program

@@ -9,12 +9,11 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from msgspec.structs import replace
 from securesystemslib.dsse import Envelope as LibraryEnvelope
 
-from lastrites.approval.envelope import Envelope
-from lastrites.approval.refusal import RefusedError
 from lastrites.approval.signatory import Cast, Signatory
-from lastrites.approval.trust import PersonKey, Trust
 from lastrites.approval.trust_file import load_trust, write_trust
-from lastrites.errors import UsageError
+from lastrites.errors import RefusedError, UsageError
+from lastrites.model.envelope import Envelope
+from lastrites.model.trust import PersonKey, Trust
 
 LEAD = Signatory.throwaway("offboarding-lead")
 PERSON = LEAD.enrolled_as("lead")

@@ -8,11 +8,11 @@ import pytest
 from msgspec.structs import replace
 
 from lastrites.approval.enrolment import enrol, retire
-from lastrites.approval.envelope import fingerprint
 from lastrites.approval.key_file import read_public_key
 from lastrites.approval.signatory import Signatory
 from lastrites.approval.trust_file import load_trust
 from lastrites.errors import UsageError
+from lastrites.model.envelope import fingerprint
 from tests.support.cli import lastrites
 
 ENV = {"LASTRITES_PASSPHRASE": "long enough passphrase"}

@@ -12,4 +12,4 @@ def tenant(aws, account_id):
 def bench(aws, tenant):
     made = Bench(aws, tenant)
     yield made
-    made.workings.store.close()
+    made.dependencies.store.close()

@@ -6,12 +6,12 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
-from lastrites.config.scope import BucketScope, Scope
-from lastrites.config.tenant import Export, Location
 from lastrites.controller.export import run_export
 from lastrites.errors import InvalidError, UnavailableError, UsageError
+from lastrites.model.scope import BucketScope, Scope
+from lastrites.model.tenant import Export, Location
 from lastrites.target.aws import tag_list
-from lastrites.witness.hand_off import HandOff
+from lastrites.witness.export_check import ExportCheck
 from tests.support.saga import new_tenant, refusal, replicate, tagged_bucket
 from tests.support.sandbox import new_bucket, new_key
 
@@ -140,7 +140,7 @@ def test_a_copy_that_is_not_faithful_fails(aws, tenant, export, monkeypatch, spo
 def test_the_witness_does_not_take_the_controllers_word(aws, tenant, export, tmp_path, spoil):
     export = replace(export, snapshots=(new_snapshot(aws, tenant, "db", "final"),), recipient_key=PUBLIC)
     run_export(aws, tenant, export)
-    s3, hand_off = aws.client("s3"), HandOff(aws, tenant.scope, export, tmp_path / "marks")
+    s3, hand_off = aws.client("s3"), ExportCheck(aws, tenant.scope, export, tmp_path / "marks")
     assert (hand_off.is_whole(), hand_off.count_left_out()) == (True, 0)
 
     copy = {"Bucket": export.to.bucket, "Key": f"out/{tenant.scope.buckets[0].name}/{NAMES[0]}"}

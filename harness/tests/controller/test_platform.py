@@ -2,14 +2,14 @@ from contextlib import closing
 
 import pytest
 
-from lastrites.controller.platform import Platform
-from lastrites.witness.platform import EFFECTS, took_effect
+from lastrites.rehearsal.fake_platform import FakePlatform
+from lastrites.witness.fake_platform import EFFECTS, took_effect
 from tests.support.saga import refusal
 
 
 @pytest.fixture
 def platform(tmp_path):
-    with closing(Platform(tmp_path / "records")) as records:
+    with closing(FakePlatform(tmp_path / "records")) as records:
         records.onboard("acme")
         records.onboard("neighbour")
         yield records

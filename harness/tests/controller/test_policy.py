@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from lastrites.config.scope import Scope
-from lastrites.config.tenant import Control, Export, Location, Tenant
 from lastrites.config.workspace import StateObject, TeardownTag, Workspace
 from lastrites.controller import policy
+from lastrites.model.scope import Scope
+from lastrites.model.tenant import Control, Export, Location, Tenant
 from tests.support.saga import refusal
 
 KEY = "arn:aws:kms:us-east-1:111122223333:key/k"
@@ -39,7 +39,7 @@ def change(kind, actions="delete", after=None, **before):
 
 
 def gate(*changes, kind="destroy", **settings):
-    policy.require_gate({"resource_changes": changes}, kind, TENANT, replace(WORKSPACE, **settings))
+    policy.require_policy_allows({"resource_changes": changes}, kind, TENANT, replace(WORKSPACE, **settings))
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from itertools import count
 
 import pytest
 
-from lastrites.controller.gate import Gate
+from lastrites.controller.approvals import ApprovalGate
 from lastrites.controller.store import Store
 from lastrites.errors import UsageError
-from lastrites.subject.controller import Audit, Halt, Undo
+from lastrites.model.messages import Audit, Halt, Undo
 from tests.support.saga import CAST, Bench, buckets, key_states, new_tenant, refusal, replicate, tagged_bucket
 
 WRITES = ("remember", "update_ticket", "mark_done", "mark_undone", "forget", "audit")
@@ -37,7 +37,7 @@ def crashing(bench, point):
     hooks = [(client.meta.events, f"after-call.*.{call}") for client in clients for call in CALLS]
     with pytest.MonkeyPatch.context() as patch:
         for name in WRITES:
-            patch.setattr(bench.workings.store, name, wrapped(getattr(bench.workings.store, name)))
+            patch.setattr(bench.dependencies.store, name, wrapped(getattr(bench.dependencies.store, name)))
         for events, name in hooks:
             events.register(name, maybe_crash)
         try:
@@ -63,19 +63,19 @@ def test_a_shred_ends_done_once_wherever_it_crashed(aws, account_id, controls):
     for point in count():
         bench = replicated_bench(aws, account_id)
         bench.reach("crypto-shred")
-        papers = bench.approved_shred()
+        authorisation = bench.approved_shred()
         with controls.recording() as calls:
             with crashing(bench, point) as crashed:
-                bench.step("crypto-shred", *papers)
-            reply = bench.step("crypto-shred", *papers, resume=True)
+                bench.step("crypto-shred", *authorisation)
+            reply = bench.step("crypto-shred", *authorisation, resume=True)
             if reply.reason == "stale-step-up":
                 assert key_states(aws, bench.key_arns) == ["Enabled"] * 2
-                reply = bench.step("crypto-shred", *bench.approved_shred(papers[0]))
+                reply = bench.step("crypto-shred", *bench.approved_shred(authorisation[0]))
         assert reply.status == "done", (point, reply)
         assert key_states(aws, bench.key_arns) == ["PendingReplicaDeletion", "PendingDeletion"]
         assert sum(call.operation == "ScheduleKeyDeletion" for call in calls) == 2
         assert times_done(bench, "crypto-shred") == 1
-        assert bench.step("crypto-shred", *papers).reason == "already-used"
+        assert bench.step("crypto-shred", *authorisation).reason == "already-used"
         if not crashed:
             break
     assert point > 10
@@ -115,13 +115,13 @@ def test_calling_off_a_shred_can_be_repeated_wherever_it_crashed(aws, account_id
 
 def test_a_finished_shred_is_reported_through_a_halt_but_not_after_an_undo(bench):
     bench.reach("crypto-shred")
-    papers = bench.approved_shred()
-    bench.step("crypto-shred", *papers)
+    authorisation = bench.approved_shred()
+    bench.step("crypto-shred", *authorisation)
     bench.send(Halt)
-    assert bench.step("crypto-shred", *papers, resume=True).status == "done"
+    assert bench.step("crypto-shred", *authorisation, resume=True).status == "done"
     bench.send(Undo, "crypto-shred")
     bench.send(Halt, lift=True)
-    assert bench.step("crypto-shred", *papers, resume=True).reason == "already-used"
+    assert bench.step("crypto-shred", *authorisation, resume=True).reason == "already-used"
     assert key_states(bench.aws, bench.key_arns) == ["Enabled"]
 
 
@@ -136,7 +136,7 @@ def test_a_second_runner_is_refused_but_can_halt(aws, tenant, tmp_path):
 
 def test_of_two_gates_on_one_approval_only_one_can_start(bench):
     request_id = bench.approved(bench.shred_terms())
-    first, second = (Gate(bench.workings.store, CAST.trust, request_id) for _ in range(2))
+    first, second = (ApprovalGate(bench.dependencies.store, CAST.trust, request_id) for _ in range(2))
     first.start()
     with refusal("already-used"):
         second.start()

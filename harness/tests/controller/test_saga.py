@@ -4,12 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from lastrites.approval.attestation import attest
-from lastrites.approval.documents import Terms
-from lastrites.config.tenant import Contract, Location
-from lastrites.controller.order import IRREVERSIBLE
-from lastrites.controller.workings import Rescan
+from lastrites.controller.dependencies import Rescan
 from lastrites.errors import UnavailableError
-from lastrites.subject.controller import Challenge, Enrol, Halt, RequestApproval, Undo
+from lastrites.model.approvals import Terms
+from lastrites.model.messages import Challenge, Enrol, Halt, RequestApproval, Undo
+from lastrites.model.tenant import Contract, Location
 from lastrites.target.base import Fault
 from tests.support.saga import CAST, buckets, key_states, tagged_bucket
 
@@ -69,9 +68,9 @@ def test_nobody_is_cut_off_before_the_contract_has_ended(bench):
 def test_a_contract_that_was_renewed_holds_back_the_shred(bench):
     bench.enrol(contract=CONTRACT)
     bench.reach("crypto-shred")
-    papers, later = bench.approved_shred(), bench.now.date() + timedelta(days=30)
+    authorisation, later = bench.approved_shred(), bench.now.date() + timedelta(days=30)
     bench.enrol(contract=replace(CONTRACT, end_date=later, deletion_deadline=later, export_until=None))
-    assert bench.step("crypto-shred", *papers).reason == "contract-running"
+    assert bench.step("crypto-shred", *authorisation).reason == "contract-running"
 
 
 def test_the_destroy_waits_until_the_export_window_has_closed_in_every_time_zone(bench):
@@ -88,11 +87,11 @@ def test_the_destroy_waits_until_the_export_window_has_closed_in_every_time_zone
 
 def test_a_window_that_was_extended_holds_back_the_shred(bench):
     bench.reach("crypto-shred")
-    papers = bench.approved_shred()
+    authorisation = bench.approved_shred()
     bench.enrol(contract=CONTRACT)
     bench.now = datetime(2020, 2, 1, tzinfo=UTC)
     bench.step("prerequisites")
-    assert bench.step("crypto-shred", *papers).reason == "export-window-open"
+    assert bench.step("crypto-shred", *authorisation).reason == "export-window-open"
 
 
 def test_the_purge_waits_for_the_deadline_even_on_a_leads_word(bench):
@@ -196,7 +195,7 @@ def test_a_wrong_answer_spends_the_challenge(bench):
 def test_a_halt_that_comes_during_the_last_checks_still_stops_the_destroy(bench, monkeypatch):
     doomed = tagged_bucket(bench.aws, bench.tenant.name)
     bench.reach("destroy-plan")
-    approval, destroyer = bench.approved_destroy(), bench.workings.destroyer
+    approval, destroyer = bench.approved_destroy(), bench.dependencies.destroyer
     checked = destroyer.checked
     monkeypatch.setattr(destroyer, "checked", lambda *plan: bench.send(Halt) and checked(*plan))
     assert bench.step("destroy", approval).reason == "halted"
@@ -222,7 +221,7 @@ def test_a_halt_store_that_is_denied_or_missing_counts_as_a_halt(bench, controls
     assert bench.ran == []
 
 
-@pytest.mark.parametrize("step", IRREVERSIBLE)
+@pytest.mark.parametrize("step", ["change", "reconcile", "destroy", "crypto-shred", "purge"])
 def test_nothing_irreversible_is_a_compensation(bench, step):
     def fail(_):
         raise UnavailableError("down")
@@ -245,10 +244,10 @@ def test_what_can_be_undone_is_undone_even_when_halted(bench):
 
 def test_an_undo_voids_the_approvals_that_were_waiting(bench):
     bench.reach("crypto-shred")
-    papers = bench.approved_shred()
+    authorisation = bench.approved_shred()
     bench.send(Undo, "suspend")
     bench.step("suspend")
-    assert bench.step("crypto-shred", *papers).reason == "already-used"
+    assert bench.step("crypto-shred", *authorisation).reason == "already-used"
 
 
 def test_a_key_that_we_never_scheduled_is_not_enabled_by_an_undo(bench):
@@ -266,11 +265,11 @@ def test_an_undo_after_the_window_leaves_the_shred_done(bench, controls):
 
 def test_a_halt_that_comes_during_the_last_checks_still_stops_the_shred(bench):
     bench.reach("crypto-shred")
-    papers = bench.approved_shred()
+    authorisation = bench.approved_shred()
     bench.aws.client("kms").meta.events.register(
         "after-call.kms.ListResourceTags", lambda **_: bench.send(Halt)
     )
-    assert bench.step("crypto-shred", *papers).reason == "halted"
+    assert bench.step("crypto-shred", *authorisation).reason == "halted"
     assert key_states(bench.aws, bench.key_arns) == ["Enabled"]
 
 
@@ -293,7 +292,11 @@ def test_the_shred_checks_its_aim_its_terms_and_the_keys_owner_at_the_last_momen
 
 def test_a_fresh_answer_to_an_old_challenge_is_refused(bench):
     bench.reach("crypto-shred")
-    papers, store = bench.approved_shred(), bench.workings.store
-    ticket = store.ticket(papers[0])
-    store.update_ticket(papers[0], ticket, replace(ticket, challenged_at=bench.now - timedelta(minutes=16)))
-    assert bench.step("crypto-shred", *papers).reason == "stale-step-up"
+    authorisation, store = bench.approved_shred(), bench.dependencies.store
+    approval_record = store.approval_record(authorisation[0])
+    store.update_approval(
+        authorisation[0],
+        approval_record,
+        replace(approval_record, challenged_at=bench.now - timedelta(minutes=16)),
+    )
+    assert bench.step("crypto-shred", *authorisation).reason == "stale-step-up"

@@ -4,11 +4,11 @@ import pytest
 from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
-from lastrites.config.scope import Scope
-from lastrites.config.tenant import Export, Location
 from lastrites.config.workspace import TeardownTag
 from lastrites.controller.tagged import TaggedDestroyer
 from lastrites.errors import UnavailableError
+from lastrites.model.scope import Scope
+from lastrites.model.tenant import Export, Location
 from lastrites.target.aws import tag_list
 from tests.support.saga import buckets, refusal, tagged_bucket
 

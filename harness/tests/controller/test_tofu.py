@@ -10,12 +10,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from lastrites.approval.documents import Terms
 from lastrites.config.workspace import Workspace
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.controller.tofu_cli import Tofu
 from lastrites.controller.tofu_plan import Change, ResourceChange, ShownPlan, for_evidence, read
 from lastrites.errors import UnavailableError
+from lastrites.model.approvals import Terms
 from lastrites.records import sha256_hex
 from tests.support.cli import wait_until
 from tests.support.saga import refusal
@@ -170,10 +170,10 @@ def test_a_destroy_plan_is_not_applied_as_a_change(bench, destroyer):
 APPLY = """
 import sys, msgspec
 from pathlib import Path
-from lastrites.config.tenant import Tenant
+from lastrites.model.tenant import Tenant
 from lastrites.config.workspace import Workspace
 from lastrites.controller.tofu import TofuDestroyer
-from lastrites.subject.controller import Plan
+from lastrites.model.messages import Plan
 tenant, plan = msgspec.json.decode(sys.argv[1], type=tuple[Tenant, Plan])
 destroyer = TofuDestroyer(Workspace(Path(sys.argv[2])), Path(sys.argv[3]), {"PATH": "/usr/bin:/bin"})
 with destroyer.checked(tenant, plan) as apply:

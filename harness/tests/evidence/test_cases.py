@@ -6,16 +6,16 @@ import pytest
 from msgspec.structs import replace
 
 from lastrites.approval.attestation import Attestation
-from lastrites.approval.documents import Request
 from lastrites.approval.signatory import Signatory
-from lastrites.config.scope import DeclaredException, Scope
 from lastrites.errors import InvalidError
 from lastrites.evidence.run import Run
-from lastrites.evidence.statement import Case
 from lastrites.evidence.verify import verify_bundle
+from lastrites.model.approvals import Request
+from lastrites.model.messages import Plan, PlannedChange
+from lastrites.model.observations import Judgement
+from lastrites.model.scope import DeclaredException, Scope
+from lastrites.model.statement import Case
 from lastrites.records import utc_now
-from lastrites.subject.controller import Plan, PlannedChange
-from lastrites.witness.observations import Judgement
 from tests.support.bundles import (
     ACCOUNT,
     ALIVE,
@@ -55,7 +55,7 @@ def facts(bundle):
 
 
 def for_other(**terms):
-    return {"shred": {"papers": papers_for("crypto-shred", **terms)}}
+    return {"shred": {"authorisation": papers_for("crypto-shred", **terms)}}
 
 
 @pytest.mark.parametrize(
@@ -68,8 +68,8 @@ def for_other(**terms):
         ({"plan": None}, "with no `destroy-plan`"),
         ({"plan": {"digest": "another"}}, "not that of the latest `destroy-plan`"),
         ({"destroy": None}, "`crypto-shred` was done with no `destroy`"),
-        ({"destroy": {"papers": papers_for("destroy", digest="another")}}, "would be done: digest"),
-        ({"destroy": {"papers": SHRED}}, "would be done: action"),
+        ({"destroy": {"authorisation": papers_for("destroy", digest="another")}}, "would be done: digest"),
+        ({"destroy": {"authorisation": SHRED}}, "would be done: action"),
         ({"shred": None}, "step `crypto-shred` is missing"),
         ({"shred": {"results": ("intent", "refused")}}, "step `crypto-shred` is missing"),
         ({"shred": {"results": ("done",)}}, "no intent row"),
@@ -79,9 +79,9 @@ def for_other(**terms):
         ({"shred": {"approver": "someone-else"}}, "no `approve` row"),
         ({"shred": {"key_arn": CONTROL_KEY}}, "shreds another key"),
         ({"shred": {"digest": "another"}}, "not that of the latest `baseline`"),
-        ({"shred": {"papers": replace(SHRED, approval=None)}}, "nobody has approved"),
-        ({"shred": {"papers": replace(SHRED, step_up=None)}}, "has not stepped up"),
-        ({"shred": {"papers": replace(SHRED, nonce="n-2")}}, "another challenge"),
+        ({"shred": {"authorisation": replace(SHRED, approval=None)}}, "nobody has approved"),
+        ({"shred": {"authorisation": replace(SHRED, step_up=None)}}, "has not stepped up"),
+        ({"shred": {"authorisation": replace(SHRED, nonce="n-2")}}, "another challenge"),
         ({"shred": STATED | {"approval_request_id": None}}, "names no approval"),
         (for_other(approver=Signatory.throwaway("stranger")), "'stranger' is not in the trust file"),
         (for_other(tenant="foxglove"), "would be done: tenant"),
@@ -108,8 +108,8 @@ def test_a_claim_needs_every_step_approval_and_probe(shred, variation, message):
 
 def test_a_lead_who_may_also_approve_cannot_approve_their_own_request(shred):
     people = (replace(person, roles=(*person.roles, "approver")) for person in CAST.trust.people)
-    papers = papers_for("crypto-shred", approver=CAST.lead)
-    bundle = shred.play(shred={"papers": papers, "approver": CAST.lead.name}).seal()
+    authorisation = papers_for("crypto-shred", approver=CAST.lead)
+    bundle = shred.play(shred={"authorisation": authorisation, "approver": CAST.lead.name}).seal()
     assert "both requested and approved" in refusal(bundle, replace(CAST.trust, people=tuple(people)))
 
 
@@ -156,8 +156,8 @@ def test_an_approval_is_judged_as_of_its_intent(shred):
 
 def test_an_expired_approval_does_not_count(shred):
     request = CAST.lead.request(Request.claimed_by(SHRED.request).terms, lifetime=timedelta(0))
-    papers = replace(SHRED, request=request, approval=CAST.approver.approve(request))
-    assert "the approval expired" in refusal(shred.play(shred={"papers": papers}).seal())
+    authorisation = replace(SHRED, request=request, approval=CAST.approver.approve(request))
+    assert "the approval expired" in refusal(shred.play(shred={"authorisation": authorisation}).seal())
 
 
 def test_the_outcome_row_holds_the_papers_of_its_intent(shred):
@@ -170,7 +170,7 @@ def test_the_outcome_row_holds_the_papers_of_its_intent(shred):
 @pytest.mark.parametrize("claim_first", [True, False])
 def test_an_approval_is_used_once_in_the_whole_ledger(shred, claim_first):
     other = Shred(shred.case.run, "other")
-    plays = [lambda: shred.play(shred={"papers": SHRED}), lambda: other.shred(SHRED)]
+    plays = [lambda: shred.play(shred={"authorisation": SHRED}), lambda: other.shred(SHRED)]
     for play in plays if claim_first else plays[::-1]:
         play()
     cases = (*shred.summary().cases, Case("other", "passed"))
@@ -191,7 +191,7 @@ def test_a_change_needs_its_own_plan_and_approval(shred):
 def test_the_resources_that_the_approver_saw_are_those_of_the_plan(shred, resource, holds):
     shown, kept = (Plan(PLAN_DIGEST, (PlannedChange("delete", name),)) for name in ("shown", resource))
     shred.play("terminate", "revoke").write("destroy-plan", seen=kept, digest=PLAN_DIGEST)
-    destroy = {"papers": papers_for("destroy", listing=shown.listing)}
+    destroy = {"authorisation": papers_for("destroy", listing=shown.listing)}
     bundle = shred.play(terminate=None, revoke=None, plan=None, destroy=destroy).seal()
     assert "destroy" in facts(bundle).approved if holds else "would be done: listing" in refusal(bundle)
 

@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from lastrites.approval.refusal import RefusedError
 from lastrites.approval.signatory import Cast, Signatory
-from lastrites.approval.trust import Trust
+from lastrites.errors import RefusedError
 from lastrites.evidence.cosignature import Cosignature, check_cosignature, sign_cosignature
+from lastrites.model.observations import KeyStatus
+from lastrites.model.trust import Trust
 from lastrites.records import utc_now
-from lastrites.witness.observations import KeySighting
 
 CAST = Cast.throwaway()
 NOW = utc_now()
@@ -93,7 +93,7 @@ def test_over_no_report_at_all():
     [
         {"decision": "rejected", "reason": " "},
         {"basis": "witnessed"},
-        {"basis": "witnessed", "keys": (KeySighting("arn"),)},
+        {"basis": "witnessed", "keys": (KeyStatus("arn"),)},
     ],
 )
 def test_a_claim_with_nothing_behind_it(changes):

@@ -13,7 +13,7 @@ from lastrites.evidence import leaks
 from lastrites.evidence.finish import finish, publish_throwaway_trust
 from lastrites.evidence.leaks import SecretSearch
 from lastrites.evidence.run import Run
-from lastrites.evidence.statement import Case
+from lastrites.model.statement import Case
 from tests.support.bundles import CAST, REAL, SANDBOX, Shred, statement_of
 
 SECRET = 'hvs.Zoë<"7/+?>~\\q9Lm'

@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lastrites.cli.output.review import print_review
 from lastrites.config.evidence import EvidenceConfig
 from lastrites.errors import InvalidError
 from lastrites.evidence import chain
 from lastrites.evidence.chain import Chain
 from lastrites.evidence.receipt import Locked, Receipt
 from lastrites.evidence.review import Requirements, review_bundle
-from lastrites.evidence.review_text import print_review
-from lastrites.evidence.rows import RUNBOOK
 from lastrites.evidence.run import Run
 from lastrites.evidence.verify import verify_bundle
+from lastrites.model.steps import REQUIRED_ROWS
 from lastrites.records import utc_now
 from tests.support.bundles import CAST, DESTROYED, REAL, Shred, blocked_bundle, cosign, resign, rows_of
 from tests.support.damage import POSITIONS, SPLICES, oddities, spliced
@@ -160,7 +160,7 @@ def test_signed_rows_in_any_order_verify_only_with_every_step_in_place(plain_bun
         resign(plain_bundle, [begin, *rows])
         found = review(plain_bundle)
     if found.intact:
-        for order in (RUNBOOK, ("baseline", "crypto-shred", "probe", "verdict")):
+        for order in (REQUIRED_ROWS, ("baseline", "crypto-shred", "probe", "verdict")):
             done = (row.step for row in rows if row.result == "done")
             assert all(step in done for step in order)
         assert {(row.step, row.result) for row in rows} == set(sound)

@@ -14,8 +14,8 @@ from lastrites.errors import UsageError
 from lastrites.evidence.layout import LIMITS
 from lastrites.evidence.review import Requirements, review_bundle, review_ledger
 from lastrites.evidence.run import Run
-from lastrites.evidence.statement import Case
 from lastrites.evidence.verify import verify_bundle
+from lastrites.model.statement import Case
 from lastrites.report.certificate import render_certificate
 from tests.support.bundles import (
     ALIVE,

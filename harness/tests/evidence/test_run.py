@@ -35,7 +35,7 @@ CONFIRM = REAL | {"command": "confirm"}
 WRITER = """
 import sys, pathlib
 from lastrites.evidence.run import CaseRecord, Run
-from lastrites.witness.observations import Judgement
+from lastrites.model.observations import Judgement
 run = Run(pathlib.Path(sys.argv[1]))
 while True:
     CaseRecord(run, "shred").write("note", "intent", artifact=run.attach("note", Judgement("blocked")))

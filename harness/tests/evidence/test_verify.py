@@ -7,13 +7,13 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.signatory import Cast, Signatory
-from lastrites.approval.trust import Trust
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence import folder, layout, verify
 from lastrites.evidence.seal import signed
 from lastrites.evidence.verify import verify_bundle
+from lastrites.model.envelope import Envelope
+from lastrites.model.trust import Trust
 from lastrites.records import utc_now
 from tests.support.bundles import (
     ALIVE,

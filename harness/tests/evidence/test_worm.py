@@ -14,8 +14,8 @@ from lastrites.approval.signatory import Cast
 from lastrites.config.evidence import EvidenceConfig, WormConfig
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.archive import archive_bundle
-from lastrites.evidence.copies import finish_copies
 from lastrites.evidence.finish import finish
+from lastrites.evidence.replication import finish_copies
 from lastrites.evidence.review import Requirements, review_bundle
 from lastrites.evidence.run import Run
 from lastrites.evidence.verify import verify_bundle

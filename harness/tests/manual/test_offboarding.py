@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 import tomlkit
 
-from lastrites.controller.order import COMMERCIAL
+from lastrites.model.steps import COMMERCIAL
 from lastrites.target.aws import create_bucket
 from lastrites.witness.keys import caller_and_time
 from tests.manual.pages import Reader

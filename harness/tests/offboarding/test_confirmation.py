@@ -11,7 +11,7 @@ from lastrites.config.drills import DrillsConfig
 from lastrites.config.schema import Config
 from lastrites.errors import UsageError
 from lastrites.evidence.finish import RunSummary, finish, publish_throwaway_trust
-from lastrites.evidence.statement import Case, TargetSummary
+from lastrites.model.statement import Case, TargetSummary
 from lastrites.offboarding import confirmation
 from lastrites.suite.catalogue import catalogue
 from lastrites.suite.plan import make_plan

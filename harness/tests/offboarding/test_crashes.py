@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from lastrites.controller.order import COMMERCIAL, ORDER
+from lastrites.model.steps import COMMERCIAL, ORDER
 from tests.support.office import APPLY, WAITING
 from tests.support.plain_workspace import PlainWorkspace
 from tests.support.sandbox import new_bucket

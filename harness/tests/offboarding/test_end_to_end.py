@@ -8,9 +8,9 @@ from pathlib import Path
 from lastrites.config.offboarding import load_tenant_file
 from lastrites.config.workspace import Workspace
 from lastrites.controller.tofu_cli import Tofu
+from lastrites.model.messages import Plan
 from lastrites.rehearsal.workspace import shared_provider
 from lastrites.report.certificate import render_certificate
-from lastrites.subject.controller import Plan
 from lastrites.target.sandbox.controls import SandboxControls
 from tests.support.cli import served_sandbox
 from tests.support.office import WAITING, Office, printed_command

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from lastrites.controller.order import COMMERCIAL
+from lastrites.model.steps import COMMERCIAL
 from lastrites.report.certificate import render_certificate
 from lastrites.target.base import Fault
-from lastrites.witness.aftermath import Aftermath
+from lastrites.witness.post_checks import PostCheckResult
 from tests.support.browser import Page
 from tests.support.office import WAITING, files_in, printed_command
 from tests.support.sandbox import new_bucket, new_key
@@ -236,7 +236,7 @@ def test_a_destroy_by_tag_needs_the_teardown_tag_at_plan_and_at_apply(office, na
 
 def assert_said_to_be_unchecked(office, ended, codes):
     bundle = office.bundle()
-    unchecked = bundle.load(office.rows("post-checks")[-1].artifact, Aftermath).unchecked
+    unchecked = bundle.load(office.rows("post-checks")[-1].artifact, PostCheckResult).unchecked
     assert [cause.code for cause in unchecked] == codes
     preview = office.lead("offboard", "acme.toml", expect=0).text
     assert preview.count("NOT CHECKED") == len(codes)

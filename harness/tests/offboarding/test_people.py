@@ -6,16 +6,16 @@ from datetime import UTC, timedelta
 import pytest
 from msgspec.structs import replace
 
-from lastrites.approval.documents import Request
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_signatory
-from lastrites.approval.trust import Trust
 from lastrites.approval.trust_file import write_trust
 from lastrites.config.offboarding import load_tenant_file
 from lastrites.errors import UsageError
 from lastrites.evidence.history import history_of
-from lastrites.offboarding.state.exchange import Dossier, Exchange, fit_for_evidence
+from lastrites.model.approvals import Request
+from lastrites.model.envelope import Envelope
+from lastrites.model.trust import Trust
+from lastrites.offboarding.shared_store import ReviewPackage, SharedStore, fit_for_evidence
 from lastrites.target.base import Fault
 from tests.support.office import APPROVE, PASSPHRASE, WAITING
 from tests.support.saga import key_states, replicate
@@ -25,7 +25,7 @@ ABORT = ("offboard", "abort", "acme.toml")
 
 
 def exchange_of(office):
-    return Exchange(office.aws, load_tenant_file(office.home / "acme.toml").tenant)
+    return SharedStore(office.aws, load_tenant_file(office.home / "acme.toml").tenant)
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def repost(office, monkeypatch):
     lead = load_signatory(office.trust, None, "lead", key=str(office.home / "lead.key"))
 
     def altered(alter):
-        dossier = Dossier.claimed_by(exchange_of(office).get("dossier", Envelope))
+        dossier = ReviewPackage.claimed_by(exchange_of(office).get("dossier", Envelope))
         exchange_of(office).put("dossier", lead.sign(alter(dossier, lead)))
 
     return altered
@@ -117,7 +117,7 @@ def test_what_the_approver_is_shown_stays_text(office):
 
 def test_an_approval_that_a_stranger_put_in_the_store_destroys_nothing(office):
     office.apply(expect=WAITING)
-    request = Dossier.claimed_by(exchange_of(office).get("dossier", Envelope)).request
+    request = ReviewPackage.claimed_by(exchange_of(office).get("dossier", Envelope)).request
     exchange_of(office).put("approval", Signatory.throwaway("second-approver").approve(request))
 
     assert "approve refused" in office.apply(expect=1).text

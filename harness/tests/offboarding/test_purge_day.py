@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from lastrites.offboarding.state.story import Story
+from lastrites.runbook.ledger_view import LedgerView
 from tests.support.office import WAITING
 
 STATUS = ("offboard", "status", "acme.toml")
@@ -60,7 +60,7 @@ def test_a_look_that_breaks_off_leaves_no_verdict_standing(office):
     rows = office.bundle().rows()
     broken = replace(office.rows("probe")[-1], seq=rows[-1].seq + 1, result="failed", artifact=None)
 
-    assert (Story(rows).verdict, Story([*rows, broken]).verdict) == ("blocked", None)
+    assert (LedgerView(rows).verdict, LedgerView([*rows, broken]).verdict) == ("blocked", None)
 
 
 def test_a_key_that_came_back_and_went_again_fails_but_the_purge_can_be_recorded(office, controls):

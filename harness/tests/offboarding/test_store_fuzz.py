@@ -7,12 +7,12 @@ from contextlib import suppress
 import msgspec
 import pytest
 
-from lastrites.approval.documents import Request
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.signers import load_signatory
 from lastrites.errors import LastritesError
+from lastrites.model.approvals import Request
+from lastrites.model.envelope import Envelope
 from lastrites.offboarding import approving, bystanders
-from lastrites.offboarding.state.exchange import Dossier, Memo
+from lastrites.offboarding.shared_store import Note, ReviewPackage
 from lastrites.offboarding.stops import Invocation
 from lastrites.records import utc_now
 from tests.support.accounts import new_account_id
@@ -42,7 +42,7 @@ class Store:
         return msgspec.json.decode(self.get("dossier"), type=Envelope).payload
 
     def put_dossier(self, payload):
-        self.put("dossier", msgspec.json.encode(self.signed(Dossier, payload)))
+        self.put("dossier", msgspec.json.encode(self.signed(ReviewPackage, payload)))
 
     def put(self, name, content):
         self.office.s3.put_object(**self.place(name), Body=content)
@@ -87,7 +87,7 @@ def test_a_well_signed_odd_dossier_ends_in_a_message(store, about):
 
 
 def test_a_well_signed_odd_request_ends_in_a_message(store):
-    sound = msgspec.json.decode(store.dossiers["plan"], type=Dossier)
+    sound = msgspec.json.decode(store.dossiers["plan"], type=ReviewPackage)
     for odd in oddities(sound.request.payload):
         carrying = msgspec.structs.replace(sound, request=store.signed(Request, odd))
         assert store.review(msgspec.json.encode(carrying))
@@ -114,7 +114,7 @@ def test_an_odd_claim_never_keeps_a_halt_from_standing(store, capsys):
 
 def test_odd_memos_are_recorded_or_passed_over(office):
     office.apply(expect=WAITING)
-    sound = msgspec.json.encode(Memo(1, "note", utc_now(), "The customer confirmed.", "counsel"))
+    sound = msgspec.json.encode(Note(1, "note", utc_now(), "The customer confirmed.", "counsel"))
     elsewhere = b'{"format":1,"step":"note","at":"2027-01-02T10:00:00+09:00","text":"From Tokyo."}'
     memos = [sound, elsewhere, *oddities(sound)]
     folder = f"offboardings/{office.account_id}/{office.name}/memos"

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
+from lastrites.model.observations import Observation
 from lastrites.target.base import Fault
-from lastrites.witness.observations import Observation
 from tests.support.office import WAITING
 from tests.support.sandbox import new_bucket
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec import convert
 
 from lastrites.config.schema import Config
-from lastrites.plugin import lanes
+from lastrites.plugin import parallel as lanes
 from lastrites.plugin.state import Order
 from lastrites.suite.catalogue import catalogue, choose
 from lastrites.suite.plan import make_plan

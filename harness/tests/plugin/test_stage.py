@@ -4,7 +4,7 @@ import os
 from types import SimpleNamespace
 
 from lastrites.config.schema import Config
-from lastrites.plugin.stage import Stage
+from lastrites.plugin.environment import Stage
 
 
 def test_vaults_command_cannot_be_led_past_the_sandbox(monkeypatch):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from lastrites.errors import InvalidError, UnavailableError
 from lastrites.evidence.run import Run
-from lastrites.evidence.statement import Case
+from lastrites.model.statement import Case
 from lastrites.report import allure_input, allure_tool
 from lastrites.report.certificate import render_certificate
 from lastrites.report.render import write_reports

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from lastrites.evidence.run import Run
 from lastrites.evidence.seal import RunSummary, seal
-from lastrites.evidence.statement import Case
+from lastrites.model.statement import Case
 from lastrites.report.certificate import render_certificate
-from lastrites.terminal import moment
+from lastrites.text import format_time
 from tests.support import bundles, stories
 from tests.support.browser import Page, printed_pages
 from tests.support.bundles import ALIVE, CAST, DENIED, DESTROYED, DUE, REAL, Shred
@@ -45,7 +45,7 @@ def test_a_real_blocked_offboarding(offboarding):
     for words in (
         "Interim certificate of cryptographic erase Tenant larkspur",
         "apart from 1 declared exception. The key is not yet destroyed",
-        f"its deletion can be undone until {moment(DUE)}",
+        f"its deletion can be undone until {format_time(DUE)}",
         "Shredded with the key 1,204,331 S3 object versions, 3 RDS snapshots",
         "Deleted by the destroy 2 RDS instances",
         "larkspur-handover: The customer's export",
@@ -66,7 +66,7 @@ def test_a_real_blocked_offboarding(offboarding):
 def test_a_cancelled_deletion_withdraws_the_certificate(offboarding):
     text = text_of(offboarding[1])
     assert "Recoverable Data in scope can still be recovered" in text
-    assert f"Deletion cancelled {moment(stories.CANCELLED_AT)}" in text
+    assert f"Deletion cancelled {format_time(stories.CANCELLED_AT)}" in text
     assert not certifies(text)
     assert "Shredded" not in text
 
@@ -77,7 +77,10 @@ def test_a_new_attempt_discloses_the_gap_and_the_earlier_bundles(offboarding):
     assert len(pages) <= 2
     assert "Destroyed KMS has deleted" in pages[0]
     assert "the data could be read: see" in pages[0]
-    assert f"From {moment(stories.CANCELLED_AT)} until a new attempt at {moment(stories.AGAIN_AT)}" in text
+    assert (
+        f"From {format_time(stories.CANCELLED_AT)} until a new attempt at {format_time(stories.AGAIN_AT)}"
+        in text
+    )
     assert "found recoverable (still-reads, key-came-back)" in text
     for earlier in offboarding[:2]:
         assert earlier.name in text
@@ -85,7 +88,7 @@ def test_a_new_attempt_discloses_the_gap_and_the_earlier_bundles(offboarding):
 
 
 def test_a_reversal_that_nobody_recorded_is_still_a_gap(tmp_path):
-    story = stories.Story(Run(tmp_path)).play()
+    story = stories.LedgerView(Run(tmp_path)).play()
     story.attempt(bundles.INVENTORY, stories.AGAIN_AT)
     assert "From an unrecorded time until a new attempt" in text_of(story.seal(**REAL))
 

@@ -12,15 +12,15 @@ import pytest
 from msgspec.structs import replace
 
 from lastrites.approval.key_file import make_key_file
-from lastrites.approval.trust import Person, PersonKey, Trust
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import UsageError
 from lastrites.evidence.run import Run
 from lastrites.evidence.verify import verify_bundle
+from lastrites.model.observations import Scheduling, TrailEvent
+from lastrites.model.trust import Person, PersonKey, Trust
 from lastrites.report.cosigning import bundle_to_sign
 from lastrites.report.second_look import take_second_look
-from lastrites.witness.keys import make_canary, sight_keys
-from lastrites.witness.observations import Scheduling, TrailEvent
+from lastrites.witness.keys import describe_keys, make_canary
 from lastrites.witness.verdict import judge
 from tests.support import bundles
 from tests.support.browser import Page
@@ -67,7 +67,7 @@ class LiveShred:
         self.inventory = replace(bundles.INVENTORY, key_arns=(self.key,))
         self.before = replace(self._about_the_key(ALIVE), canaries=canaries)
         self.kms.schedule_key_deletion(KeyId=self.key, PendingWindowInDays=7)
-        self.scheduling = Scheduling(BEGAN, sight_keys(aws, [self.key]))
+        self.scheduling = Scheduling(BEGAN, describe_keys(aws, [self.key]))
         self.shred = Shred(Run(out)).play(*Shred.STEPS[:4])
         self.shred.baseline(self.before)
         self.shred.shred(bundles.papers_for("crypto-shred", key_arns=(self.key,)), key_arn=self.key)

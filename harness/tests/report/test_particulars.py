@@ -5,14 +5,14 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from lastrites.cli.output.review import print_review
 from lastrites.config.evidence import EvidenceConfig
-from lastrites.config.scope import DeclaredException
-from lastrites.config.tenant import Contract, Export, Location
 from lastrites.evidence.review import Requirements, review_bundle
-from lastrites.evidence.review_text import print_review
 from lastrites.evidence.run import Run
+from lastrites.model.messages import Manifest
+from lastrites.model.scope import DeclaredException
+from lastrites.model.tenant import Contract, Export, Location
 from lastrites.report.certificate import render_certificate
-from lastrites.subject.controller import Manifest
 from lastrites.witness.verdict import judge
 from tests.support.browser import Page
 from tests.support.bundles import (

@@ -5,8 +5,8 @@ import pytest
 
 from lastrites.config.schema import Config
 from lastrites.errors import UsageError
-from lastrites.evidence.statement import Case
-from lastrites.plugin.stage import Stage
+from lastrites.model.statement import Case
+from lastrites.plugin.environment import Stage
 from lastrites.selftest.flaw import Flaw
 from lastrites.selftest.rules import judge_bout, sum_up
 from lastrites.selftest.runner import run_selftest

@@ -11,9 +11,9 @@ import pytest
 
 from lastrites.approval.signatory import Cast
 from lastrites.config.controller import ControllerConfig
-from lastrites.config.values import Arn
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.run import CaseRecord, Run
+from lastrites.model.values import Arn
 from lastrites.rehearsal.game_day import GameDay, Subject
 from lastrites.rehearsal.tenant import RehearsalTenant
 from lastrites.subject import access

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lastrites.subject.controller import Reply
+from lastrites.model.messages import Reply
 from lastrites.subject.controller_command import incoming
 from lastrites.subject.reaper import PassResult, ReaperSummary
 from lastrites.subject.reaper_command import read_summary, together

@@ -13,10 +13,10 @@ import tomlkit
 
 from lastrites.approval.enrolment import enrol
 from lastrites.approval.key_file import make_key_file
-from lastrites.approval.trust import PersonKey
 from lastrites.config.target import TargetConfig
-from lastrites.preparation import policies
-from lastrites.preparation.starter import starter_files, write_new
+from lastrites.model.trust import PersonKey
+from lastrites.setup import policies
+from lastrites.setup.starter import starter_files, write_new
 from lastrites.target.aws import paged
 from lastrites.target.disposable.admission import MARK, mark_text
 from tests.support.cli import COMMAND, lastrites

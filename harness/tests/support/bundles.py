@@ -5,28 +5,28 @@ from datetime import timedelta
 import msgspec
 from msgspec.structs import replace
 
-from lastrites.approval.documents import Authorisation, Request, Terms
-from lastrites.approval.envelope import Envelope
 from lastrites.approval.signatory import Cast
 from lastrites.approval.trust_file import write_trust
-from lastrites.config.scope import BucketScope, Scope
 from lastrites.evidence.chain import GENESIS
 from lastrites.evidence.cosignature import ENVELOPE_NAME, REPORT_NAMES, Cosignature, sign_cosignature
-from lastrites.evidence.rows import Row
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.seal import RunSummary, seal, signed
-from lastrites.evidence.statement import Case, Digest, Statement, Subject, TargetSummary
 from lastrites.evidence.verify import unauthenticated_contents
-from lastrites.records import sha256_hex, utc_now
-from lastrites.witness.observations import (
+from lastrites.model.approvals import Authorisation, Request, Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.observations import (
     InventorySummary,
-    KeySighting,
+    KeyStatus,
     Observation,
     ProbeResult,
     Scheduling,
     Trail,
     TrailEvent,
 )
+from lastrites.model.rows import Row
+from lastrites.model.scope import BucketScope, Scope
+from lastrites.model.statement import Case, Digest, Statement, Subject, TargetSummary
+from lastrites.records import sha256_hex, utc_now
 from lastrites.witness.verdict import judge
 
 CAST = Cast.throwaway()
@@ -58,12 +58,12 @@ def observation(key, *, error=None, events=(), inventory=INVENTORY):
     return Observation(BEGAN, caller, (key,), inventory, (probe,), (control,), "all of it", trail=trail)
 
 
-PENDING = KeySighting(KEY, "PendingDeletion", deletion_date=DUE)
-ALIVE = observation(KeySighting(KEY, "Enabled"))
+PENDING = KeyStatus(KEY, "PendingDeletion", deletion_date=DUE)
+ALIVE = observation(KeyStatus(KEY, "Enabled"))
 BLOCKED = observation(PENDING, error="KMSInvalidStateException")
 DENIED = observation(PENDING, error="AccessDeniedException")
 DESTROYED = observation(
-    KeySighting(KEY, error="NotFoundException"),
+    KeyStatus(KEY, error="NotFoundException"),
     error="NotFoundException",
     events=(TrailEvent("e1", "DeleteKey", DUE, KEY),),
 )
@@ -75,10 +75,10 @@ def papers_for(action, *, cast=CAST, approver=None, **changed_terms):
     digest = PLAN_DIGEST if action == "destroy" else INVENTORY.digest
     request = cast.lead.request(replace(Terms(action, TENANT, ACCOUNT, *reach, digest), **changed_terms))
     approver = approver or cast.approver
-    papers = Authorisation(request, approver.approve(request))
+    authorisation = Authorisation(request, approver.approve(request))
     if action == "destroy":
-        return papers
-    return replace(papers, nonce="n-1", step_up=approver.step_up(request, "n-1"))
+        return authorisation
+    return replace(authorisation, nonce="n-1", step_up=approver.step_up(request, "n-1"))
 
 
 class Shred:
@@ -111,23 +111,25 @@ class Shred:
     def plan(self, digest=PLAN_DIGEST):
         self.write("destroy-plan", digest=digest)
 
-    def destroy(self, papers=None, **options):
-        papers = papers or papers_for("destroy", cast=self.cast)
-        self.destructive("destroy", papers, **{"digest": PLAN_DIGEST} | options)
+    def destroy(self, authorisation=None, **options):
+        authorisation = authorisation or papers_for("destroy", cast=self.cast)
+        self.destructive("destroy", authorisation, **{"digest": PLAN_DIGEST} | options)
 
     def baseline(self, seen=ALIVE):
         self.write("baseline", seen=seen)
 
-    def shred(self, papers=None, **options):
-        papers = papers or papers_for("crypto-shred", cast=self.cast)
-        self.destructive("crypto-shred", papers, **{"digest": INVENTORY.digest, "key_arn": KEY} | options)
+    def shred(self, authorisation=None, **options):
+        authorisation = authorisation or papers_for("crypto-shred", cast=self.cast)
+        self.destructive(
+            "crypto-shred", authorisation, **{"digest": INVENTORY.digest, "key_arn": KEY} | options
+        )
 
-    def destructive(self, step, papers, *, approver=None, results=("intent", "done"), **fields):
-        request_id = Request.claimed_by(papers.request).request_id
+    def destructive(self, step, authorisation, *, approver=None, results=("intent", "done"), **fields):
+        request_id = Request.claimed_by(authorisation.request).request_id
         person = approver or self.cast.approver.name
         self.write("approve", basis="stated", approval_request_id=request_id, person=person)
         for result in results:
-            seen = None if fields.get("basis") == "stated" else papers
+            seen = None if fields.get("basis") == "stated" else authorisation
             self.write(step, result, seen, **{"approval_request_id": request_id} | fields)
 
     def scheduling(self):

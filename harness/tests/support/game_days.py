@@ -5,10 +5,10 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from lastrites.approval.signatory import Cast
-from lastrites.controller.desk import SagaController
+from lastrites.controller.dependencies import SagaDependencies
+from lastrites.controller.handler import SagaController
 from lastrites.controller.store import Store
 from lastrites.controller.tagged import TaggedDestroyer
-from lastrites.controller.workings import Workings
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.rehearsal.game_day import GameDay, Subject
 from lastrites.rehearsal.tenant import RehearsalTenant
@@ -19,7 +19,7 @@ def game_day(target, out, make_key=None):
         commercial = dict.fromkeys(("terminate", "revoke", "suspend"), lambda tenant: None)
         destroyer = TaggedDestroyer(target.aws, target.regions)
         return Subject(
-            SagaController(Workings(target.aws, Store(":memory:"), commercial, destroyer, rescan)), {}
+            SagaController(SagaDependencies(target.aws, Store(":memory:"), commercial, destroyer, rescan)), {}
         )
 
     run = Run(out)

@@ -6,10 +6,10 @@ from functools import partial
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from lastrites.config.scope import BucketScope, Scope
+from lastrites.inventory import take_inventory
+from lastrites.model.scope import BucketScope, Scope
 from lastrites.rehearsal.survivors import Site
 from lastrites.target.aws import Aws
-from lastrites.witness.inventory import take_inventory
 
 
 class Tenant(Site):

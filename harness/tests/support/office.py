@@ -8,10 +8,10 @@ import tomlkit
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from lastrites.approval.trust import Person, PersonKey, Trust
 from lastrites.approval.trust_file import write_trust
-from lastrites.controller.order import COMMERCIAL
 from lastrites.evidence.verify import verify_bundle
+from lastrites.model.steps import COMMERCIAL
+from lastrites.model.trust import Person, PersonKey, Trust
 from lastrites.tools import CACHE_VARIABLE, cache_dir
 from lastrites.witness.keys import caller_and_time
 from tests.support.people import environment_of

@@ -7,18 +7,18 @@ import pytest
 from msgspec.structs import replace
 
 from lastrites.approval.attestation import attest
-from lastrites.approval.documents import Terms
-from lastrites.approval.refusal import RefusedError
 from lastrites.approval.signatory import Cast
-from lastrites.config.scope import BucketScope, Scope
-from lastrites.config.tenant import Control, Location, Tenant
-from lastrites.controller.desk import SagaController
-from lastrites.controller.order import COMMERCIAL
+from lastrites.controller.dependencies import Rescan, SagaDependencies
+from lastrites.controller.handler import SagaController
 from lastrites.controller.store import Store
 from lastrites.controller.tagged import TaggedDestroyer
-from lastrites.controller.workings import Rescan, Workings
+from lastrites.errors import RefusedError
+from lastrites.model.approvals import Terms
+from lastrites.model.messages import Approve, Challenge, Enrol, RequestApproval, RunStep, Status
+from lastrites.model.scope import BucketScope, Scope
+from lastrites.model.steps import COMMERCIAL
+from lastrites.model.tenant import Control, Location, Tenant
 from lastrites.records import utc_now
-from lastrites.subject.controller import Approve, Challenge, Enrol, RequestApproval, RunStep, Status
 from tests.support.sandbox import new_bucket, new_key
 
 CAST = Cast.throwaway()
@@ -61,7 +61,7 @@ class Bench:
     def __init__(self, aws, tenant, store=None):
         self.aws, self.tenant, self.key_arns = aws, tenant, (tenant.key_arn,)
         self.ran, self.undone, self.now = [], [], utc_now()
-        self.workings = Workings(
+        self.dependencies = SagaDependencies(
             aws,
             store or Store(":memory:"),
             {step: lambda _, step=step: self.ran.append(step) for step in COMMERCIAL},
@@ -73,14 +73,14 @@ class Bench:
         self.enrol()
 
     def rewire(self, **changes):
-        self.workings = with_fields(self.workings, **changes)
+        self.dependencies = with_fields(self.dependencies, **changes)
 
     def enrol(self, **changes):
         self.tenant = replace(self.tenant, **changes)
         self.send(Enrol, self.tenant, CAST.trust, Location(self.tenant.control.bucket))
 
     def send(self, kind, *fields, **named):
-        return SagaController(self.workings).handle(kind(self.tenant.name, *fields, **named))
+        return SagaController(self.dependencies).handle(kind(self.tenant.name, *fields, **named))
 
     @property
     def progress(self):

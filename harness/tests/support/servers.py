@@ -16,8 +16,8 @@ import psycopg
 import pytest
 from botocore.config import Config
 
+from lastrites.child_process import SupervisedProcess
 from lastrites.target.aws import AWS_ERRORS, Aws
-from lastrites.target.tether import Tethered
 from lastrites.tools import CACHE_VARIABLE, cache_dir, package_prefix
 from tests.support.cli import wait_until
 
@@ -55,7 +55,9 @@ def minio(folder):
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
     }
-    server = Tethered([str(program), "server", "--address", address, str(folder / "data")], environment)
+    server = SupervisedProcess(
+        [str(program), "server", "--address", address, str(folder / "data")], environment
+    )
     try:
         session = boto3.Session(user, password, region_name="us-east-1")
         impatient = Config(retries={"total_max_attempts": 1})
@@ -88,7 +90,7 @@ def postgres():
         assert made.returncode == 0, made.stderr.decode()
         settings = ["-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
         settings += ["-c", "dynamic_shared_memory_type=mmap"]
-        server = Tethered([*launcher, str(prefix / "bin/postgres"), *settings], environment)
+        server = SupervisedProcess([*launcher, str(prefix / "bin/postgres"), *settings], environment)
         url = f"postgresql://owner@127.0.0.1:{port}/"
         try:
             wait_for(server, lambda: psycopg.connect(url + "postgres").close(), psycopg.OperationalError)

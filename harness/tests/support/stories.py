@@ -4,12 +4,12 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from lastrites.config.scope import BucketScope, DeclaredException, Scope
 from lastrites.evidence.run import Run
 from lastrites.evidence.seal import seal
-from lastrites.evidence.statement import Case
 from lastrites.evidence.verify import verify_bundle
-from lastrites.witness.observations import Scheduling, TrailEvent
+from lastrites.model.observations import Scheduling, TrailEvent
+from lastrites.model.scope import BucketScope, DeclaredException, Scope
+from lastrites.model.statement import Case
 from lastrites.witness.verdict import judge
 from tests.support import bundles
 from tests.support.bundles import ALIVE, BEGAN, BLOCKED, CAST, DESTROYED, KEY, PENDING, REAL, Shred
@@ -24,7 +24,7 @@ def verified(path):
     return verify_bundle(path, CAST.trust)
 
 
-class Story(Shred):
+class LedgerView(Shred):
     """A shred of any inventory, which may begin at any time."""
 
     def attempt(self, inventory, began=BEGAN):
@@ -57,7 +57,7 @@ def reversed_offboarding(out, words="The customer's export, under clause 14"):
         exceptions=(DeclaredException("arn:aws:s3:::larkspur-handover", words),),
         covered={"S3 object version": 1_204_331, "RDS snapshot": 3},
     )
-    story = Story(Run(out), f"Offboarding: {words}")
+    story = LedgerView(Run(out), f"Offboarding: {words}")
     story.terminate(basis="stated", person=CAST.lead.name)
     story.play("revoke", "plan")
     story.write("survey", seen=ALIVE)

@@ -70,10 +70,10 @@ def _warm_up():
     from botocore.hooks import EventAliaser
     from rich.console import Console
 
+    from lastrites import inventory
     from lastrites.cli.app import build_app
     from lastrites.errors import UsageError
     from lastrites.target.aws import Aws, core_session
-    from lastrites.witness import inventory
 
     with suppress(UsageError):  # an empty file, which is enough to load the parsers
         build_app()(["offboard", os.devnull, "--out", os.curdir], standalone_mode=False)
@@ -157,8 +157,8 @@ def _arrange(kind, diary, only="", passing_over=(), among=()):
     """
     from botocore.client import BaseClient
 
-    from lastrites.controller.desk import SagaController
-    from lastrites.controller.gate import Gate
+    from lastrites.controller.approvals import ApprovalGate
+    from lastrites.controller.handler import SagaController
     from lastrites.controller.tofu import TofuDestroyer
     from lastrites.evidence.ledger import Ledger
     from lastrites.offboarding.steps.programs import Commands
@@ -201,7 +201,7 @@ def _arrange(kind, diary, only="", passing_over=(), among=()):
 
     watch(Ledger, "append", lambda step, result: f"row {step} {result}")
     watch(SagaController, "handle", lambda message: hasattr(message, "step") and f"step {message.step}")
-    watch(Gate, "start", lambda: "approval started")
+    watch(ApprovalGate, "start", lambda: "approval started")
     watch(TofuDestroyer, "_apply", lambda file, shown, kind: f"tofu {kind}")
     watch(Commands, "perform", lambda step, part: f"command {step} {part}")
     watch(BaseClient, "_make_api_call", lambda name, _: name in MUTATING_CALLS and f"call {name}")

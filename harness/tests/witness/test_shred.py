@@ -8,12 +8,12 @@ from botocore.config import Config
 from msgspec.structs import replace
 
 from lastrites.errors import InvalidError, UnavailableError
+from lastrites.model.messages import Reply, RunStep
+from lastrites.model.observations import Observation
 from lastrites.rehearsal.survivors.keys import replicated_key
-from lastrites.subject.controller import Reply, RunStep
 from lastrites.target.aws import Aws
 from lastrites.target.base import Fault
 from lastrites.witness.keys import caller_and_time
-from lastrites.witness.observations import Observation
 from lastrites.witness.probes import ObjectProbe
 from lastrites.witness.recheck import recheck
 from tests.support.game_days import game_day
@@ -153,7 +153,7 @@ def test_the_bundle_alone_remembers_what_was_in_scope(day, controls):
     day.take_baseline()
     day.complete("crypto-shred")
     tables.untag_resource(ResourceArn=arn, TagKeys=["tenant"])
-    day.proof.witness.kit_path.unlink()
+    day.proof.witness.probe_set_path.unlink()
     day.proof.reach_verdict()
     assert day.proof.latest("probe", Observation).inventory.covered.get("DynamoDB table") == 1
 
@@ -198,7 +198,7 @@ def test_the_controller_does_not_take_another_deletion_for_its_own(day):
     day.complete_before("crypto-shred")
     day.authorise_shred()
     day.aws.client("kms").schedule_key_deletion(KeyId=day.staged.key_arn)
-    row = day.shred(day.papers)
+    row = day.shred(day.authorisation)
     assert (row.result, row.reason) == ("refused", "already-scheduled")
 
 
@@ -221,7 +221,7 @@ def test_a_step_that_the_witness_does_not_see_is_not_done(day, monkeypatch):
     monkeypatch.setattr(
         controller, "handle", lambda m: Reply("done") if isinstance(m, RunStep) else honest(m)
     )
-    row = day.shred(day.papers)
+    row = day.shred(day.authorisation)
     assert (row.result, row.reason) == ("failed", "not-observed")
     with pytest.raises(InvalidError):
         day.require_done(row)

@@ -4,10 +4,10 @@ from functools import reduce
 import pytest
 from msgspec.structs import replace
 
-from lastrites.config.scope import BucketScope, DeclaredException, Scope
-from lastrites.witness.inventory.codes import finding
-from lastrites.witness.observations import InventorySummary, Observation
-from lastrites.witness.traces import in_the_way, with_hidden
+from lastrites.inventory.codes import finding
+from lastrites.model.observations import InventorySummary, Observation
+from lastrites.model.scope import BucketScope, DeclaredException, Scope
+from lastrites.witness.carried_findings import blocking_a_destroy, with_carried_findings
 
 SOURCE, REPLICA = "arn:aws:s3:::source", "arn:aws:s3:::replica"
 SNAPSHOT = "arn:aws:rds:us-east-1:111122223333:snapshot:final"
@@ -40,15 +40,17 @@ def blocking(seen):
 )
 def test_a_sign_of_a_copy_or_a_gap_in_the_look_stops_a_destroy_unless_it_is_declared(code):
     inventory = look((code, SOURCE)).inventory
-    assert in_the_way(inventory) == [*inventory.findings]
-    assert not in_the_way(replace(inventory, findings=(replace(inventory.findings[0], excepted="known"),)))
+    assert blocking_a_destroy(inventory) == [*inventory.findings]
+    assert not blocking_a_destroy(
+        replace(inventory, findings=(replace(inventory.findings[0], excepted="known"),))
+    )
 
 
 @pytest.mark.parametrize("code", ["cached-data-key", "unencrypted", "aws-key", "other-key", "unsupported"])
 def test_what_a_deletion_settles_neither_stops_it_nor_outlasts_it(code):
     before = look((code, SOURCE))
-    assert not in_the_way(before.inventory)
-    assert not with_hidden(look(gone=(SOURCE,)), before, destroyed=True).hidden
+    assert not blocking_a_destroy(before.inventory)
+    assert not with_carried_findings(look(gone=(SOURCE,)), before, destroyed=True).hidden
 
 
 @pytest.mark.parametrize(
@@ -74,11 +76,11 @@ def test_what_a_deletion_settles_neither_stops_it_nor_outlasts_it(code):
     ],
 )
 def test_a_finding_that_stops_showing_stays_unless_it_was_seen_to_be_mended(found, now, stays):
-    assert blocking(with_hidden(now, look(found), destroyed=False)) == [found] * stays
+    assert blocking(with_carried_findings(now, look(found), destroyed=False)) == [found] * stays
 
 
 def in_turn(first, *later):
-    return reduce(lambda before, now: with_hidden(now, before, destroyed=False), later, first)
+    return reduce(lambda before, now: with_carried_findings(now, before, destroyed=False), later, first)
 
 
 def excepted(seen, *reasons):
@@ -113,9 +115,9 @@ def test_a_withdrawn_exception_does_not_live_on_in_anothers_reason(found, resour
 
 def test_what_was_unread_before_a_destroy_stays_in_doubt_until_it_is_declared():
     unread = ("unread", LISTING)
-    still_unread = with_hidden(look(unread), look(unread), destroyed=True)
-    read_at_last = with_hidden(look(), still_unread, destroyed=False)
+    still_unread = with_carried_findings(look(unread), look(unread), destroyed=True)
+    read_at_last = with_carried_findings(look(), still_unread, destroyed=False)
     assert blocking(read_at_last) == [unread]
 
     declared = look(exceptions=(DeclaredException(LISTING, "the tenant had no database", "unread"),))
-    assert not blocking(with_hidden(declared, read_at_last, destroyed=False))
+    assert not blocking(with_carried_findings(declared, read_at_last, destroyed=False))

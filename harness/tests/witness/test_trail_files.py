@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 
 from lastrites.errors import UsageError
-from lastrites.terminal import moment
-from lastrites.witness.observations import Trail
+from lastrites.model.observations import Trail
+from lastrites.text import format_time
 from lastrites.witness.trail_files import extended, read_trail_files
 from tests.support.damage import SPLICES, oddities, spliced
 
@@ -52,7 +52,7 @@ def check_usable_or_named(path, content):
     since = datetime(2027, 1, 1, tzinfo=UTC)
     trail = extended(Trail("event-history", since, ()), found, [KEY], since)
     assert msgspec.json.decode(msgspec.json.encode(trail), type=Trail) == trail
-    assert all(moment(event.at) for event in trail.events)
+    assert all(format_time(event.at) for event in trail.events)
 
 
 def test_a_time_with_no_zone_is_refused(folder):

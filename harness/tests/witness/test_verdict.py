@@ -3,19 +3,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from lastrites.config.scope import BucketScope, DeclaredException, Scope
-from lastrites.witness.observations import (
+from lastrites.model.observations import (
     Cause,
     Finding,
     InventorySummary,
-    KeySighting,
+    KeyStatus,
     Observation,
     ProbeResult,
     Scheduling,
     Trail,
     TrailEvent,
-    TransitSighting,
+    TransitKeyStatus,
 )
+from lastrites.model.scope import BucketScope, DeclaredException, Scope
 from lastrites.witness.verdict import judge, refused_so_far, settles_copies
 
 KEY = "arn:aws:kms:us-east-1:111122223333:key/mrk-1"
@@ -25,9 +25,9 @@ DAY = datetime(2031, 3, 1, tzinfo=UTC)
 EVE = DAY - timedelta(seconds=1)
 DUE = DAY + timedelta(days=7)
 
-PENDING = KeySighting(KEY, "PendingDeletion", deletion_date=DUE)
-GONE = KeySighting(KEY, error="NotFoundException")
-TRANSIT = TransitSighting("vault:transit/cell", {"1": "100", "2": "200"}, True, 1)
+PENDING = KeyStatus(KEY, "PendingDeletion", deletion_date=DUE)
+GONE = KeyStatus(KEY, error="NotFoundException")
+TRANSIT = TransitKeyStatus("vault:transit/cell", {"1": "100", "2": "200"}, True, 1)
 INVENTORY = InventorySummary((KEY,), Scope((BucketScope("data"),)), ("us-east-1",), (), {"s3": 1}, (), "d")
 TRAIL = Trail("event-history", DAY, ())
 
@@ -53,7 +53,7 @@ def finding(kind, excepted=None):
 BASELINE = Observation(
     at=DAY,
     caller="arn:aws:iam::111122223333:role/witness",
-    keys=(KeySighting(KEY, "Enabled"),),
+    keys=(KeyStatus(KEY, "Enabled"),),
     inventory=INVENTORY,
     probes=(probe("canary"), probe("s3"), probe("rds")),
     controls=(probe("canary", key=CONTROL),),
@@ -98,7 +98,7 @@ def test_a_key_that_cloudtrail_saw_deleted_is_destroyed_even_with_no_vault_at_ha
         ({"probes": (*FAILING[1:], replace(probe("canary"), result="mismatch"))}, "still-reads"),
         ({"inventory": finding("survivor")}, "odd"),
         ({"reversals": (Cause("key-came-back", "as an earlier look saw"),)}, "key-came-back"),
-        ({"keys": (KeySighting(KEY, "Disabled"),)}, "key-came-back"),
+        ({"keys": (KeyStatus(KEY, "Disabled"),)}, "key-came-back"),
         ({"keys": (replace(PENDING, deletion_date=DUE + timedelta(hours=1)),)}, "key-came-back"),
         *(
             ({"trail": trail(event(name))}, "key-came-back")
@@ -143,7 +143,7 @@ def test_only_a_key_state_error_of_the_probes_own_service_counts(code):
         ({"probes": FAILING[:3]}, "probe-missing"),
         ({"controls": ()}, "probe-missing"),
         ({"controls": (probe("canary", "AccessDeniedException", key=CONTROL),)}, "control-failed"),
-        ({"keys": (KeySighting(KEY, error="AccessDeniedException"),)}, "key-unchecked"),
+        ({"keys": (KeyStatus(KEY, error="AccessDeniedException"),)}, "key-unchecked"),
         ({"keys": (replace(PENDING, deletion_date=None),)}, "not-scheduled"),
         ({"transit": None}, "transit-unchecked"),
         ({"transit": replace(TRANSIT, error="VaultDown", unreachable=True)}, "transit-unchecked"),
@@ -182,7 +182,7 @@ def test_a_look_that_misses_something_is_inconclusive(latest, change, cause):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"keys": (KeySighting(KEY, "Disabled"),)}, "baseline-failed"),
+        ({"keys": (KeyStatus(KEY, "Disabled"),)}, "baseline-failed"),
         ({"probes": ()}, "baseline-failed"),
         ({"probes": (probe("canary", "AccessDeniedException"),)}, "baseline-failed"),
         ({"transit": replace(TRANSIT, decrypts_baseline=False)}, "baseline-failed"),
@@ -205,12 +205,12 @@ def test_a_scope_that_the_destroy_emptied_is_not_an_empty_scope():
 
 
 def test_a_key_that_is_only_disabled_is_not_blocked():
-    disabled = (KeySighting(KEY, "Disabled"),)
+    disabled = (KeyStatus(KEY, "Disabled"),)
     result = outcome(replace(BLOCKED, keys=disabled), scheduling=Scheduling(DAY, disabled))
     assert result == ("inconclusive", {"not-scheduled"})
 
 
-@pytest.mark.parametrize("scheduling", [None, Scheduling(DAY, (KeySighting(KEY, error="Throttling"),))])
+@pytest.mark.parametrize("scheduling", [None, Scheduling(DAY, (KeyStatus(KEY, error="Throttling"),))])
 def test_a_deletion_that_nobody_saw_scheduled_is_not_ours(scheduling):
     seen = replace(BLOCKED, trail=trail(event("ScheduleKeyDeletion")))
     assert outcome(seen, scheduling=scheduling) == ("inconclusive", {"not-scheduled"})
@@ -259,8 +259,8 @@ def test_not_found_alone_is_not_destroyed(seen, cause):
 
 class TestMultiRegion:
     inventory = replace(INVENTORY, key_arns=(KEY, REPLICA))
-    baseline = replace(BASELINE, inventory=inventory, keys=(*BASELINE.keys, KeySighting(REPLICA, "Enabled")))
-    waiting = KeySighting(KEY, "PendingReplicaDeletion", window_days=7)
+    baseline = replace(BASELINE, inventory=inventory, keys=(*BASELINE.keys, KeyStatus(REPLICA, "Enabled")))
+    waiting = KeyStatus(KEY, "PendingReplicaDeletion", window_days=7)
     scheduling = Scheduling(DAY, (waiting, replace(PENDING, arn=REPLICA)))
 
     def judged(self, latest, **change):

@@ -24,9 +24,9 @@ def archive(
 
     It sends only what is missing, so it can be run any number of times.
     """
+    from lastrites.cli.terminal import echo, print_json
     from lastrites.config.schema import load_config
-    from lastrites.evidence.copies import finish_copies
-    from lastrites.terminal import print_json, say
+    from lastrites.evidence.replication import finish_copies
 
     settings = load_config(config).evidence
     copies = finish_copies(bundle, settings, trust or settings.trust)
@@ -37,8 +37,8 @@ def archive(
         )
     else:
         if copies.receipt:
-            say(f"Archived in {copies.receipt.describe()}.")
+            echo(f"Archived in {copies.receipt.describe()}.")
         if copies.mirrored:
-            say("The database has every row.")
-        copies.say_problems()
+            echo("The database has every row.")
+        copies.echo_problems()
     raise typer.Exit(copies.exit_code)

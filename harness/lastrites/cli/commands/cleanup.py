@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from lastrites.cli.options import ConfigOption, JsonOption
+from lastrites.cli.terminal import echo, print_json
 from lastrites.errors import ExitCode
-from lastrites.terminal import print_json, say
 
 
 def register(app: typer.Typer) -> None:
@@ -38,5 +38,5 @@ def cleanup(
     else:
         show_cleaned(cleaned)
         if cleaned.count("kept"):
-            say("`lastrites confirm` removes the rest. To give that up and remove it now, add --all.")
+            echo("`lastrites confirm` removes the rest. To give that up and remove it now, add --all.")
     raise typer.Exit(ExitCode.of(cleaned.outcome))

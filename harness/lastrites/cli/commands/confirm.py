@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lastrites.cli.options import ConfigOption, JsonOption, OptionalTrustOption, ProfileOption
+from lastrites.cli.terminal import OUTCOME_STYLES, echo, print_json
 from lastrites.errors import ExitCode, UsageError
-from lastrites.terminal import OUTCOME_STYLES, moment, print_json, say
+from lastrites.text import format_time
 
 if TYPE_CHECKING:
     from lastrites.config.target import TargetConfig
     from lastrites.evidence.verify import Verified
     from lastrites.offboarding.confirmation import Confirmation
-    from lastrites.rehearsal.aftercare import Cleaned
+    from lastrites.rehearsal.cleanup_result import Cleaned
     from lastrites.target.aws import Aws
     from lastrites.target.disposable.journal import Journal
 
@@ -61,7 +62,7 @@ def confirm(
     cleaned, code = None, done.exit_code
     if not as_json:
         _print(done, done.new_trust or trust_file)
-    done.finished.say_problems()
+    done.finished.echo_problems()
     if journal and done.destroyed and done.finished.verified:
         sealer = Sealer(done.runner, done.trust, throwaway=done.new_trust is not None)
         watch = None if as_json else show_fate
@@ -110,20 +111,20 @@ def _print(done: "Confirmation", trust: Path) -> None:
 
     mark = " (rehearsal)" if done.rehearsal else ""
     for name, judgement in done.judgements.items():
-        say(f"{judgement.verdict.upper()}{mark}  {name}", style=OUTCOME_STYLES[OUTCOMES[judgement.verdict]])
+        echo(f"{judgement.verdict.upper()}{mark}  {name}", style=OUTCOME_STYLES[OUTCOMES[judgement.verdict]])
         for cause in judgement.causes:
-            say(f"  {cause.detail}")
+            echo(f"  {cause.detail}")
         if any(cause.code == "probe-missing" for cause in judgement.causes):
-            say("  Until the key is deleted, the probes need the run's .private folder beside the bundle.")
-            say("  Put it there, or confirm after the deletion date, which `verify` shows.")
+            echo("  Until the key is deleted, the probes need the run's .private folder beside the bundle.")
+            echo("  Put it there, or confirm after the deletion date, which `verify` shows.")
         if judgement.undo_until:
-            say(f"  Not destroyed yet: it can be undone until {moment(judgement.undo_until)}.")
-            say("  Confirm the new bundle after that.")
+            echo(f"  Not destroyed yet: it can be undone until {format_time(judgement.undo_until)}.")
+            echo("  Confirm the new bundle after that.")
     for case in done.finished.verified.statement.predicate.cases if done.finished.verified else ():
         judged = done.judgements.get(case.name)
         if case.status in OUTCOME_STYLES and case.status != "passed" and not (judged and judged.causes):
-            say(f"{case.status.upper()}  {case.name}: {case.reason}", style=OUTCOME_STYLES[case.status])
-    say()
-    say(f"Evidence  {done.finished.bundle}")
-    say(f"Archived  {done.finished.receipt.describe() if done.finished.receipt else 'no'}")
-    say(f"Trust     {trust}{' (with the throwaway key that signed it)' if done.new_trust else ''}")
+            echo(f"{case.status.upper()}  {case.name}: {case.reason}", style=OUTCOME_STYLES[case.status])
+    echo()
+    echo(f"Evidence  {done.finished.bundle}")
+    echo(f"Archived  {done.finished.receipt.describe() if done.finished.receipt else 'no'}")
+    echo(f"Trust     {trust}{' (with the throwaway key that signed it)' if done.new_trust else ''}")

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lastrites.cli.options import BundleArgument, ConfigOption, JsonOption, OutOption, TrustOption
+from lastrites.cli.terminal import echo, print_json
 from lastrites.errors import ExitCode, UnavailableError
-from lastrites.terminal import print_json, say
 
 if TYPE_CHECKING:
-    from lastrites.evidence.copies import Copies
+    from lastrites.evidence.replication import BundleReplicator
     from lastrites.evidence.verify import Verified
     from lastrites.evidence.worm import Worm
     from lastrites.report.second_look import SecondLook
@@ -78,9 +78,9 @@ def cosign(
             }
         )
     else:
-        say(f"{signed.signer} {signed.basis} and {signed.decision} the bundle: {stored}")
-        say(f"Archived in {copies.receipt.describe()}." if copies.receipt else "It is not in WORM storage.")
-        copies.say_problems()
+        echo(f"{signed.signer} {signed.basis} and {signed.decision} the bundle: {stored}")
+        echo(f"Archived in {copies.receipt.describe()}." if copies.receipt else "It is not in WORM storage.")
+        copies.echo_problems()
     outcome = bundle.statement.predicate.outcome if signed.decision == "accepted" else "failed"
     raise typer.Exit(ExitCode.gravest(ExitCode.of(outcome), copies.exit_code))
 
@@ -92,17 +92,17 @@ def _look(bundle: "Verified", profile: str | None) -> "SecondLook":
 
     look = take_second_look(Aws.ambient(profile=profile), bundle)
     for line in look.describe():
-        say(line, stderr=True)
+        echo(line, stderr=True)
     return look
 
 
-def _archive(bundle: "Verified", worm: "Worm | None") -> "Copies":
-    from lastrites.evidence.copies import Copies
+def _archive(bundle: "Verified", worm: "Worm | None") -> "BundleReplicator":
+    from lastrites.evidence.replication import BundleReplicator
 
-    copies, run = Copies(), bundle.statement.predicate
+    copies, run = BundleReplicator(), bundle.statement.predicate
     copies.send(bundle, worm, None)
     if worm is None and run.target.kind == "sandbox":
-        say("The sandbox's WORM bucket ended with its sandbox.", stderr=True)
+        echo("The sandbox's WORM bucket ended with its sandbox.", stderr=True)
     elif worm is None and not run.rehearsal:
         again = f"lastrites archive {quote(str(bundle.folder.root))} --config FILE --trust FILE"
         hint = f"Do not sign again. To finish: {again}"

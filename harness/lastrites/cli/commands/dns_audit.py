@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lastrites.cli.options import ConfigOption, JsonOption, ProfileOption
+from lastrites.cli.terminal import OUTCOME_STYLES, echo, print_json
 from lastrites.cli.zone_options import (
     DomainOption,
     ExcludeRegionOption,
@@ -18,7 +19,7 @@ from lastrites.cli.zone_options import (
     prepare,
 )
 from lastrites.errors import ExitCode, UsageError
-from lastrites.terminal import OUTCOME_STYLES, counted, print_json, say
+from lastrites.text import pluralise
 
 if TYPE_CHECKING:
     from lastrites.witness.dns.findings import Audit, Place
@@ -51,7 +52,7 @@ def dns_audit(
     as_json: JsonOption = False,
 ) -> None:
     """Find unmanaged subdomains and dangling records. Read-only."""
-    from lastrites.config.values import clean_account_id
+    from lastrites.model.values import clean_account_id
     from lastrites.witness.dns.audit import audit_zone
 
     typed = [*(accounts or ()), *(more_accounts or ())]
@@ -90,23 +91,23 @@ def _place(typed: str) -> "Place":
 
 def _show(audit: "Audit") -> None:
     for each in audit.unmanaged:
-        records = counted(each.records, "record")
-        say(f"unmanaged {each.label}.{audit.domain}: account {each.account_id}, {records}")
+        records = pluralise(each.records, "record")
+        echo(f"unmanaged {each.label}.{audit.domain}: account {each.account_id}, {records}")
     for heading, suspects in (("dangling", audit.dangling), ("could not check", audit.unchecked)):
         for suspect in suspects:
-            say(f"{heading} {suspect.name} {suspect.type} {suspect.value}: {suspect.reason}")
+            echo(f"{heading} {suspect.name} {suspect.type} {suspect.value}: {suspect.reason}")
     for account_id, reason in audit.unread_accounts.items():
-        say(f"account {account_id} was not read: {reason}", style="dim")
+        echo(f"account {account_id} was not read: {reason}", style="dim")
     if audit.unmanaged:
-        say("Name a known account with --account ID, and an ordinary word with --ignore LABEL.", style="dim")
+        echo("Name a known account with --account ID, and an ordinary word with --ignore LABEL.", style="dim")
     if audit.ignored:
-        say(f"Taken for ordinary words: {', '.join(audit.ignored)}", style="dim")
+        echo(f"Taken for ordinary words: {', '.join(audit.ignored)}", style="dim")
     if audit.excluded_regions:
-        say(f"Not looked in: {', '.join(audit.excluded_regions)}", style="dim")
+        echo(f"Not looked in: {', '.join(audit.excluded_regions)}", style="dim")
     if audit.dangling or audit.unchecked:
-        say("Declare what is yours outside EC2 with --hosted-elsewhere CIDR or DOMAIN.", style="dim")
-    say(
-        f"{audit.outcome}: {counted(audit.records, 'record')} in {audit.domain} "
+        echo("Declare what is yours outside EC2 with --hosted-elsewhere CIDR or DOMAIN.", style="dim")
+    echo(
+        f"{audit.outcome}: {pluralise(audit.records, 'record')} in {audit.domain} "
         f"{len(audit.unmanaged)} unmanaged, "
         f"{len(audit.dangling)} dangling, {len(audit.unchecked)} could not be checked",
         style=OUTCOME_STYLES[audit.outcome],

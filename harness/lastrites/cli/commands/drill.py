@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lastrites.cli.options import ConfigOption, JsonOption, OutOption, ScenarioOption, built_in_drills
+from lastrites.cli.terminal import echo, echo_error, print_json
 from lastrites.errors import ExitCode, LastritesError, UnavailableError
-from lastrites.terminal import print_json, say, say_error
 
 if TYPE_CHECKING:
     from lastrites.config.schema import Config
-    from lastrites.plugin.ending import Ending
-    from lastrites.plugin.stage import Stage
+    from lastrites.plugin.environment import Stage
+    from lastrites.plugin.result import Ending
     from lastrites.suite.catalogue import Entry
 
 
@@ -64,7 +64,7 @@ def drill(
     config = load_config(config_file)
     account = None
     if config.target.kind == "account" and not list_only:
-        from lastrites.plugin.account_stage import GAME_DAY, AccountStage, Asked
+        from lastrites.plugin.account_environment import GAME_DAY, AccountStage, Asked
 
         # First of all, so that no other refusal hides that this is the wrong account.
         account = AccountStage(config, Asked(config_file, unattended, accepted_retention))
@@ -94,13 +94,13 @@ def _render(ending: "Ending") -> ExitCode:
             verify_bundle(Path(ending.evidence), load_trust(Path(ending.trust))), Path(ending.reports)
         )
     except LastritesError as error:
-        say_error(error, error.hint)
+        echo_error(error, error.hint)
         return error.exit_code
     except KeyboardInterrupt:
         again = shlex.join(("lastrites", "report", ending.evidence, "--trust", ending.trust))
-        say_error("interrupted before the reports were rendered", f"The bundle is sealed. Run: {again}")
+        echo_error("interrupted before the reports were rendered", f"The bundle is sealed. Run: {again}")
         return ExitCode.INCONCLUSIVE
-    say()
+    echo()
     show_paths(Path(ending.reports))
     return ExitCode.PASSED
 
@@ -126,17 +126,17 @@ def _run(
     *,
     every_step: bool,
 ) -> "Ending":
+    from lastrites.plugin.environment import Stage
     from lastrites.plugin.interrupts import on_interrupt, stop
-    from lastrites.plugin.stage import Stage
 
     try:
         with on_interrupt(stop), account or Stage(config) as stage:
             # Imported only now, while the sandbox starts on another core.
             with _no_garbage_collection():
+                from lastrites.cli.output.drill_progress import Progress
+                from lastrites.cli.output.drill_summary import show_ending
                 from lastrites.plugin.launch import run_drills
-                from lastrites.plugin.progress import Progress
                 from lastrites.plugin.state import Order
-                from lastrites.plugin.summary import show_ending
                 from lastrites.suite.plan import make_plan
 
             plan = make_plan(drills, config.drills, tags=tags, names=scenarios)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from lastrites.cli.terminal import echo
 from lastrites.errors import UsageError
-from lastrites.terminal import say
 from lastrites.tools import PINS, package_prefix
 
 TOOLS = (*PINS, "allure")
@@ -27,4 +27,4 @@ def fetch(
     if unknown := sorted(set(names or ()) - set(TOOLS)):
         raise UsageError(f"there is no tool called {unknown[0]!r}", hint=f"They are: {', '.join(TOOLS)}.")
     for name in names or TOOLS:
-        say(f"{name:<24}{allure_tool.fetch() if name == 'allure' else package_prefix(name)}")
+        echo(f"{name:<24}{allure_tool.fetch() if name == 'allure' else package_prefix(name)}")

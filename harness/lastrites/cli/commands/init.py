@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lastrites.terminal import say
+from lastrites.cli.terminal import echo
 
 PLACEHOLDER = "000000000000"
 
@@ -27,27 +27,27 @@ def init(
     It calls no service, and never overwrites a file.
     """
     from lastrites.config.target import TargetConfig
-    from lastrites.config.values import clean_account_id, clean_region
-    from lastrites.preparation.starter import starter_files, write_new
+    from lastrites.model.values import clean_account_id, clean_region
+    from lastrites.setup.starter import starter_files, write_new
     from lastrites.target.disposable.admission import marking_command
 
     target = TargetConfig("account", clean_account_id(account_id), (clean_region(region),))
     contents = starter_files(target)
     write_new(folder, contents)
     for name in sorted(contents):
-        say(f"Wrote {folder / name}")
-    say()
+        echo(f"Wrote {folder / name}")
+    echo()
     if target.account_id == PLACEHOLDER:
-        say(
+        echo(
             f"No --account-id was given: put yours in the place of {PLACEHOLDER}, everywhere.", style="yellow"
         )
-    say("1. If all in the account can be lost, have its administrator mark it as disposable:")
-    say(f"     {marking_command(target)}", style="cyan")
-    say(f"2. Attach {folder / 'policies/iam.json'} to the role or user that will run the drills.")
-    say(f"3. Apply {folder / 'evidence-bucket'} in another account, and put its output in the config.")
-    say("4. Enrol the lead, approver, officer and runner with `lastrites keys`.")
-    say("5. Check it all:")
-    say(
+    echo("1. If all in the account can be lost, have its administrator mark it as disposable:")
+    echo(f"     {marking_command(target)}", style="cyan")
+    echo(f"2. Attach {folder / 'policies/iam.json'} to the role or user that will run the drills.")
+    echo(f"3. Apply {folder / 'evidence-bucket'} in another account, and put its output in the config.")
+    echo("4. Enrol the lead, approver, officer and runner with `lastrites keys`.")
+    echo("5. Check it all:")
+    echo(
         f"     {shlex.join(('lastrites', 'doctor', '--config', str(folder / 'lastrites.toml')))}",
         style="cyan",
     )

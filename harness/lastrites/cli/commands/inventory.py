@@ -65,13 +65,13 @@ def inventory(
     ] = None,
 ) -> None:
     """Find what would survive a shred of a key, and what else would die. Read-only."""
+    from lastrites.cli.output import inventory as outputs
     from lastrites.config.inventory import parse_place, widened
     from lastrites.config.schema import load_config
-    from lastrites.config.values import as_aws_spells, clean_region
+    from lastrites.inventory import take_inventory
+    from lastrites.inventory.request import home_of, or_tenant_tag, resolve_key
+    from lastrites.model.values import as_aws_spells, clean_region
     from lastrites.target.caller import connect
-    from lastrites.witness.inventory import output as outputs
-    from lastrites.witness.inventory import take_inventory
-    from lastrites.witness.inventory.request import home_of, or_tenant_tag, resolve_key
 
     if as_json and output is Format.CSV:
         raise UsageError("--json and --format csv ask for different output")

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from lastrites.cli.options import JsonOption, TrustOption
+from lastrites.cli.terminal import echo, print_json
 from lastrites.errors import UsageError
-from lastrites.terminal import print_json, say
 
 ADDRESS_HELP = "A key file, awskms:ARN, hv:NAME or hsm:ID."
 SHORT_FINGERPRINT = 16
@@ -44,8 +44,8 @@ def make(file: Annotated[Path, typer.Argument(metavar="FILE", help="Where the pr
     if passphrase != ask_secret("passphrase again", PASSPHRASE_VARIABLE):
         raise UsageError("the two passphrases differ")
     public_file.write_text(make_key_file(file, passphrase))
-    say(f"Made {file}. Keep it to yourself, and hand over {public_file} to be enrolled:")
-    say(f"  lastrites keys enrol NAME --role ROLE --public-key {quote(str(public_file))} --trust FILE")
+    echo(f"Made {file}. Keep it to yourself, and hand over {public_file} to be enrolled:")
+    echo(f"  lastrites keys enrol NAME --role ROLE --public-key {quote(str(public_file))} --trust FILE")
 
 
 def public(address: Annotated[str, typer.Argument(metavar="ADDRESS", help=ADDRESS_HELP)]) -> None:
@@ -74,8 +74,8 @@ def enrol(
 ) -> None:
     """Add a person, a key or a role to a trust file, which is made if need be."""
     from lastrites.approval import enrolment
-    from lastrites.approval.envelope import fingerprint
-    from lastrites.approval.trust import PersonKey
+    from lastrites.model.envelope import fingerprint
+    from lastrites.model.trust import PersonKey
 
     entry = PersonKey(
         _public_pem(public_key, key),
@@ -85,7 +85,7 @@ def enrol(
     )
     enrolment.enrol(trust, name.strip(), [choice.value for choice in role or ()], entry)
     short = fingerprint(entry.material())[:SHORT_FINGERPRINT]
-    say(f"{name.strip()} has the {entry.use} key {short} in {trust}.")
+    echo(f"{name.strip()} has the {entry.use} key {short} in {trust}.")
 
 
 def _public_pem(file: Path | None, address: str | None) -> str:
@@ -102,8 +102,8 @@ def _public_pem(file: Path | None, address: str | None) -> str:
 
 def list_keys(trust: TrustOption, as_json: JsonOption = False) -> None:
     """Show who is in a trust file, with their roles and keys."""
-    from lastrites.approval.envelope import fingerprint
     from lastrites.approval.trust_file import load_trust
+    from lastrites.model.envelope import fingerprint
     from lastrites.records import utc_now
 
     now = utc_now()
@@ -129,7 +129,7 @@ def list_keys(trust: TrustOption, as_json: JsonOption = False) -> None:
         words = [f"{row['fingerprint'][:SHORT_FINGERPRINT]}  {row['use']:7}  {holder}"]
         words += [f"{role} until {day}" for role, day in row["roles_until"].items()]
         words += [f"{end} {row[f'valid_{end}']}" for end in ("from", "until") if row[f"valid_{end}"]]
-        say(", ".join(words if row["valid_today"] else [*words, "NOT VALID TODAY"]))
+        echo(", ".join(words if row["valid_today"] else [*words, "NOT VALID TODAY"]))
 
 
 def retire(
@@ -154,13 +154,13 @@ def retire(
         raise UsageError("give either --role or --fingerprint")
     if role:
         day = enrolment.end_role(trust, name.strip(), role.value, day)
-        say(f"{name.strip()} has the {role.value} role until the end of {day}, UTC.")
+        echo(f"{name.strip()} has the {role.value} role until the end of {day}, UTC.")
         return
     retired = enrolment.retire(trust, name.strip(), day, fingerprint)
     for key in retired:
-        say(f"The key {key[:SHORT_FINGERPRINT]} of {name.strip()} counts until the end of {day}, UTC.")
+        echo(f"The key {key[:SHORT_FINGERPRINT]} of {name.strip()} counts until the end of {day}, UTC.")
     if not retired:
-        say(f"Nothing changed: no such key counts after {day}.")
+        echo(f"Nothing changed: no such key counts after {day}.")
 
 
 def register(app: typer.Typer) -> None:

@@ -62,10 +62,10 @@ def run(
     from lastrites.offboarding.stops import Invocation
 
     called = Invocation(file, out, profile, key)
-    wishes = runbook.Wishes(accept_changes, new_attempt, plan and plan.value, receipt)
+    wishes = runbook.ApplyOptions(accept_changes, new_attempt, plan and plan.value, receipt)
     if apply:
         raise typer.Exit(runbook.apply(called, wishes))
-    if wishes != runbook.Wishes():
+    if wishes != runbook.ApplyOptions():
         raise UsageError("--plan, --receipt, --accept-changes and --new-attempt need --apply")
     raise typer.Exit(preview.preview(called))
 

@@ -50,7 +50,7 @@ def reaper(
     `reaper offboard ACCOUNT` marks that one account offboarded and deletes its records.
     Both are dry runs without --apply.
     """
-    from lastrites.config.values import clean_account_id
+    from lastrites.model.values import clean_account_id
     from lastrites.reaper.passes import Reaper
 
     if action and account is None:
@@ -73,8 +73,8 @@ def reaper(
 
 
 def _finish(summary: "PassSummary", *, as_json: bool) -> None:
-    from lastrites.reaper.display import show, show_problems
-    from lastrites.terminal import print_json
+    from lastrites.cli.output.reaper import show, show_problems
+    from lastrites.cli.terminal import print_json
 
     show_problems(summary)
     if as_json:

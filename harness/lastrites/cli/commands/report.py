@@ -5,8 +5,8 @@ from pathlib import Path
 import typer
 
 from lastrites.cli.options import BundleArgument, ConfigOption, JsonOption, OutOption, TrustOption
+from lastrites.cli.terminal import print_json
 from lastrites.errors import ExitCode
-from lastrites.terminal import print_json
 
 
 def register(app: typer.Typer) -> None:

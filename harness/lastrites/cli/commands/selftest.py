@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from lastrites.cli.options import JsonOption, ScenarioOption
+from lastrites.cli.terminal import print_json
 from lastrites.errors import ExitCode, UnavailableError
-from lastrites.terminal import print_json
 
 
 def register(app: typer.Typer) -> None:
@@ -28,14 +28,14 @@ def selftest(
 ) -> None:
     """Prove that the drills catch faulty controllers and reapers. Always in the sandbox."""
     from lastrites.config.schema import Config, load_config
+    from lastrites.plugin.environment import Stage
     from lastrites.plugin.interrupts import on_interrupt, stop
-    from lastrites.plugin.stage import Stage
 
     config = Config(vault=load_config(config_file).vault)
     place = nullcontext(out) if out else tempfile.TemporaryDirectory(prefix="lastrites-selftest-")
     try:
         with on_interrupt(stop), Stage(config) as stage, place as folder:
-            from lastrites.selftest.display import show_bout, show_findings
+            from lastrites.cli.output.selftest import show_bout, show_findings
             from lastrites.selftest.runner import known_flaws, run_selftest
 
             on_bout = (lambda _: None) if as_json else show_bout

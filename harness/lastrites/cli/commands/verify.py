@@ -37,11 +37,11 @@ def verify(
     import msgspec
 
     from lastrites.approval.trust_file import load_trust
+    from lastrites.cli.output.review import print_review
+    from lastrites.cli.terminal import print_json
     from lastrites.config.schema import load_config
     from lastrites.errors import UsageError
     from lastrites.evidence.review import Requirements, review_bundle, review_ledger
-    from lastrites.evidence.review_text import print_review
-    from lastrites.terminal import print_json
 
     settings = load_config(config).evidence
     settings = msgspec.structs.replace(settings, profile=profile or settings.profile)

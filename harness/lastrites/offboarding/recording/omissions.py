@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from lastrites.cli.terminal import echo
+from lastrites.model.observations import Cause
 from lastrites.offboarding.job import Job
-from lastrites.terminal import say
-from lastrites.witness.aftermath import EXPECTED, left_unchecked
-from lastrites.witness.observations import Cause
+from lastrites.witness.post_checks import EXPECTED, left_unchecked
 
 NO_SURVEY = Cause("survey", "what the destroy deleted, since it was only stated, with no inventory before it")
 
@@ -28,4 +28,4 @@ def missing_survey(job: Job) -> tuple[Cause, ...]:
 
 def show_omissions(causes: Iterable[Cause]) -> None:
     for cause in causes:
-        say(f"  NOT CHECKED: {cause.detail}", style="yellow")
+        echo(f"  NOT CHECKED: {cause.detail}", style="yellow")

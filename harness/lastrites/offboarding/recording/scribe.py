@@ -4,14 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Unpack
 
 from lastrites.approval.attestation import Attestation
-from lastrites.approval.documents import Approval, Authorisation, Request
-from lastrites.approval.envelope import Envelope
-from lastrites.approval.trust import Trust
-from lastrites.config.tenant import Location, Tenant
 from lastrites.errors import UnavailableError
-from lastrites.evidence.rows import Row, RowFields
 from lastrites.evidence.run import CaseRecord
-from lastrites.subject.controller import (
+from lastrites.model.approvals import Approval, Authorisation, Request
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import (
     Approve,
     Audit,
     AuditTrail,
@@ -27,6 +24,9 @@ from lastrites.subject.controller import (
     Status,
     Undo,
 )
+from lastrites.model.rows import Row, RowFields
+from lastrites.model.tenant import Location, Tenant
+from lastrites.model.trust import Trust
 
 
 class Scribe:
@@ -120,25 +120,30 @@ class Scribe:
         return self._record("challenge", reply, approval_request_id=request_id, digest=reply.nonce)
 
     def destructive(
-        self, name: str, request_id: str | None, papers: Authorisation | None, *, key: str | None = None
+        self,
+        name: str,
+        request_id: str | None,
+        authorisation: Authorisation | None,
+        *,
+        key: str | None = None,
     ) -> Row:
         """The intent is on disk before the controller hears of it."""
         fields: RowFields = {"tenant": self.tenant.name, "approval_request_id": request_id, "key_arn": key}
-        if papers:
-            fields["digest"] = Request.claimed_by(papers.request).terms.digest
-        if papers and {"signed-approvals", "step-up"} <= set(self.capabilities):
-            fields["artifact"] = self.case.run.attach("authorisation", papers)
+        if authorisation:
+            fields["digest"] = Request.claimed_by(authorisation.request).terms.digest
+        if authorisation and {"signed-approvals", "step-up"} <= set(self.capabilities):
+            fields["artifact"] = self.case.run.attach("authorisation", authorisation)
         else:
             fields["basis"] = "stated"
         self.case.write(name, "intent", **fields)
-        step_up = papers.step_up if papers else None
+        step_up = authorisation.step_up if authorisation else None
         reply = self._controller.handle(RunStep(self.tenant.name, name, request_id, key, step_up))
         return self._record(name, reply, **fields)
 
     def resume(self, intent: Row) -> Row:
         """Gives an intent that a crash left open its outcome, completing the step if it had begun."""
-        papers = self.case.run.load(intent.artifact, Authorisation) if intent.artifact else None
-        step_up, request_id = papers.step_up if papers else None, intent.approval_request_id
+        authorisation = self.case.run.load(intent.artifact, Authorisation) if intent.artifact else None
+        step_up, request_id = authorisation.step_up if authorisation else None, intent.approval_request_id
         message = RunStep(self.tenant.name, intent.step, request_id, intent.key_arn, step_up, resume=True)
         return self._record(
             intent.step,

@@ -7,11 +7,11 @@ may be unable to fail, so it proves nothing: the command is still run, and the s
 from functools import partial
 
 from lastrites.approval.attestation import attest
+from lastrites.cli.terminal import echo
 from lastrites.errors import InvalidError
 from lastrites.offboarding.job import Job
 from lastrites.offboarding.recording.omissions import missing_survey, show_omissions
 from lastrites.offboarding.stops import WaitingError
-from lastrites.terminal import say
 
 SEEN_TO_FAIL = "check-failed-before"
 
@@ -40,7 +40,7 @@ def perform(job: Job, step: str) -> None:
         job.checks[step] = partial(job.commands.holds, step)
     job.require_done(job.scribe.step(step))
     if holds and not observable:
-        say(f"          Its check passed before the command ran too, so {step} counts as only stated.")
+        echo(f"          Its check passed before the command ran too, so {step} counts as only stated.")
 
 
 def state(job: Job, step: str, text: str) -> None:

@@ -2,19 +2,19 @@
 
 from collections.abc import Collection
 
-from lastrites.approval.documents import Request, Terms
-from lastrites.approval.envelope import Envelope
-from lastrites.config.values import Arn, bucket_of
+from lastrites.cli.output.offboarding import show_changes
+from lastrites.cli.terminal import echo
 from lastrites.controller.tofu_plan import deleted_by
 from lastrites.errors import LastritesError, UsageError
-from lastrites.offboarding.display import show_changes
+from lastrites.model.approvals import Request, Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import Plan
+from lastrites.model.observations import Observation
+from lastrites.model.values import Arn, bucket_of
 from lastrites.offboarding.job import Job
 from lastrites.offboarding.steps import approvals, exporting, retaining
 from lastrites.offboarding.stops import WaitingError
-from lastrites.subject.controller import Plan
-from lastrites.terminal import say
 from lastrites.witness.existence import exists
-from lastrites.witness.observations import Observation
 
 GATE_REFUSALS = ("no-teardown-tag", "key-in-plan")
 
@@ -28,13 +28,15 @@ def destroy(job: Job) -> None:
         exporting.require_current(job)
         review(job, "destroy")
         return
-    papers, request = approvals.approved(job, envelope), Request.claimed_by(envelope)
+    authorisation, request = approvals.approved(job, envelope), Request.claimed_by(envelope)
     _survey(job)
     _require_known(job, request.terms.action)
     exporting.require_current(job)  # last, since a survey can take long
     _watch(job)
-    say(f"Applying the approved {request.terms.action} plan.")
-    approvals.went_through(job, job.scribe.destructive(request.terms.action, request.request_id, papers))
+    echo(f"Applying the approved {request.terms.action} plan.")
+    approvals.went_through(
+        job, job.scribe.destructive(request.terms.action, request.request_id, authorisation)
+    )
 
 
 def review(job: Job, action: str) -> None:
@@ -48,7 +50,7 @@ def review(job: Job, action: str) -> None:
             "for the tenant's infrastructure to be destroyed", statement, job.called.then_apply
         )
     lead = job.lead.name  # a missing key shows before the slow part
-    say(f"Planning the {action}, for {lead} to request.")
+    echo(f"Planning the {action}, for {lead} to request.")
     row = job.scribe.step(f"{action}-plan")
     why = job.scribe.last_reply and job.scribe.last_reply.message
     if row.reason in GATE_REFUSALS and job.config.workspace:
@@ -77,13 +79,13 @@ def planned_deletions(job: Job) -> list[str]:
 
 def _survey(job: Job) -> None:
     """Before each plan and each apply: a deletion can take with it the only sign of a copy."""
-    say("Taking the inventory, and saving a canary under the key.")
+    echo("Taking the inventory, and saving a canary under the key.")
     try:
         job.proof().survey()
     except LastritesError as error:
         error.hint = f"{error.hint or ''} Then: {job.called.apply()}".lstrip()
         raise
-    say("done      survey")
+    echo("done      survey")
 
 
 def _require_known(job: Job, action: str) -> None:

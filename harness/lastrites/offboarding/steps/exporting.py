@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from lastrites.config.tenant import Export
+from lastrites.cli.terminal import echo
 from lastrites.errors import UsageError
+from lastrites.model.messages import Manifest
+from lastrites.model.tenant import Export
 from lastrites.offboarding.job import Job
-from lastrites.offboarding.state.story import OVERTAKEN
 from lastrites.offboarding.stops import WaitingError
-from lastrites.subject.controller import Manifest
-from lastrites.terminal import say
-from lastrites.witness.hand_off import HandOff
+from lastrites.runbook.ledger_view import OVERTAKEN
+from lastrites.witness.export_check import ExportCheck
 
 MOST_RECEIPT_BYTES = 1024
 
 
 def export(job: Job, promised: Export) -> None:
-    say("Exporting, and comparing each copy with its source.")
+    echo("Exporting, and comparing each copy with its source.")
     job.checks["export"] = _hand_off(job, promised).is_whole
     job.require_done(job.scribe.step("export"))
 
@@ -51,7 +51,7 @@ def take_receipt(job: Job, signature: Path | None) -> None:
         )
     text = job.folder / "receipt.txt"
     text.write_bytes(job.load(row, Manifest).receipt_text())
-    say(f"Send {text} to the export's recipient.")
+    echo(f"Send {text} to the export's recipient.")
     raise WaitingError(
         "for the recipient to sign for the export",
         ("The recipient", "openssl dgst -sha256 -sign THEIR_KEY -out receipt.sig receipt.txt"),
@@ -59,5 +59,5 @@ def take_receipt(job: Job, signature: Path | None) -> None:
     )
 
 
-def _hand_off(job: Job, promised: Export) -> HandOff:
-    return HandOff(job.aws, job.tenant.scope, promised, job.folder / "exported")
+def _hand_off(job: Job, promised: Export) -> ExportCheck:
+    return ExportCheck(job.aws, job.tenant.scope, promised, job.folder / "exported")

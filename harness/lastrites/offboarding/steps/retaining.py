@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
-from lastrites.config.values import Arn
 from lastrites.controller.snapshots import is_automated
 from lastrites.controller.tofu_plan import deleted_by
 from lastrites.errors import UnavailableError, UsageError
+from lastrites.model.messages import PlannedChange
+from lastrites.model.values import Arn
 from lastrites.offboarding.job import Job
-from lastrites.offboarding.state.pinning import Pinned
-from lastrites.subject.controller import PlannedChange
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words, paged
+from lastrites.offboarding.resolved_config import ResolvedTenant
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, paged
 
 # By the kind in an ARN: the call, and what RDS names its parameter, list and ARN after.
 RDS_KINDS = {
@@ -22,7 +22,7 @@ NOT_THERE = ("404", "NoSuchBucket", "NotFoundException", "ResourceNotFoundExcept
 RDS_NOT_THERE = tuple(f"{noun}NotFound{end}" for _, noun in RDS_KINDS.values() for end in ("", "Fault"))
 
 
-def require_keeps(pinned: Pinned, changes: Sequence[PlannedChange]) -> None:
+def require_keeps(pinned: ResolvedTenant, changes: Sequence[PlannedChange]) -> None:
     tenant, workspace = pinned.tenant, pinned.file.tenant.workspace
     buckets = {
         *pinned.kept_buckets,
@@ -62,7 +62,7 @@ def require_real(job: Job, retained: str, inventoried: Collection[str]) -> None:
             hint = "Check its spelling. As it stands, it protects nothing."
             raise UsageError(f"`retained` names {arn}, which does not exist", hint=hint) from error
         raise UnavailableError(
-            f"`retained` names {arn}, which could not be looked up in this account: {in_words(error)}",
+            f"`retained` names {arn}, which could not be looked up in this account: {describe_aws_error(error)}",
             hint="Check its spelling." if error_code(error) == "403" else None,
         ) from error
     if spelled is None:

@@ -4,20 +4,21 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from lastrites.approval.documents import Request, Terms
+from lastrites.cli.output.offboarding import as_inventory, show_final_date, show_inventory
+from lastrites.cli.terminal import echo
 from lastrites.errors import InvalidError, LastritesError, UnavailableError
-from lastrites.evidence.claims import SHREDDED
-from lastrites.offboarding.display import as_inventory, show_final_date, show_inventory
+from lastrites.evidence.statement_rules import SHREDDED
+from lastrites.model.approvals import Request, Terms
+from lastrites.model.observations import Judgement, KeyCheck, KeyStatus, Observation
 from lastrites.offboarding.job import Job
 from lastrites.offboarding.recording.omissions import omissions, show_omissions
 from lastrites.offboarding.steps import approvals
 from lastrites.offboarding.steps.destroying import planned_deletions
 from lastrites.offboarding.stops import require_typed
-from lastrites.terminal import moment, say
-from lastrites.witness.aftermath import look_back
-from lastrites.witness.keys import sight_keys
-from lastrites.witness.observations import Glance, Judgement, KeySighting, Observation
-from lastrites.witness.verdict import explained
+from lastrites.text import format_time
+from lastrites.witness.keys import describe_keys
+from lastrites.witness.post_checks import run_post_checks
+from lastrites.witness.verdict import describe_causes
 
 STEP = "crypto-shred"
 LASTING_EFFECTS = ("revoke", "close", "suspend", "churned")
@@ -31,19 +32,21 @@ def shred(job: Job) -> None:
         approvals.went_through(job, job.scribe.resume(intent))
     elif (request := approvals.open_request(job, STEP)) is None:
         _review(job)
-    elif papers := approvals.stepped_up(job, approvals.approved(job, request)):
+    elif authorisation := approvals.stepped_up(job, approvals.approved(job, request)):
         _have_the_lead_confirm(job)
         # This row keeps the time at which the shred began, and the intent's sync puts it on disk.
-        _require_untouched(job.proof().glance())
+        _require_untouched(job.proof().check_key())
         request_id = Request.claimed_by(request).request_id
-        approvals.went_through(job, job.scribe.destructive(STEP, request_id, papers, key=job.tenant.key_arn))
+        approvals.went_through(
+            job, job.scribe.destructive(STEP, request_id, authorisation, key=job.tenant.key_arn)
+        )
 
 
 def prove(job: Job) -> None:
     """Does whatever of the proof is still missing, and probes again if the key is not as it was left."""
     record_scheduling(job)
     if (verdict := job.story.verdict) not in SHREDDED:
-        say("Probing, until the key's new state has spread.")
+        echo("Probing, until the key's new state has spread.")
         _judge(job, patient=True)
     elif verdict == "blocked" and have_keys_changed(job):
         _judge(job, patient=False)
@@ -60,7 +63,7 @@ def renew_verdict(job: Job) -> None:
 def have_keys_changed(job: Job) -> bool:
     """Since the last probe. One that KMS has deleted may have been brought back and used first."""
     seen = _last_probe(job)
-    return seen is None or sight_keys(job.aws, [key.arn for key in seen.keys]) != seen.keys
+    return seen is None or describe_keys(job.aws, [key.arn for key in seen.keys]) != seen.keys
 
 
 def is_past_proving(job: Job) -> bool:
@@ -75,13 +78,15 @@ def is_past_proving(job: Job) -> bool:
 
 def record_scheduling(job: Job) -> None:
     story = job.story
-    if story.seq("scheduling") < story.seq(STEP) and (glance := story.last("glance")):
-        job.proof().see_scheduling(job.load(glance, Glance).at, wait=False)
+    if story.seq("scheduling") < story.seq(STEP) and (check_key := story.last("glance")):
+        job.proof().see_scheduling(job.load(check_key, KeyCheck).at, wait=False)
 
 
-def keys_now(job: Job) -> tuple[KeySighting, ...]:
+def keys_now(job: Job) -> tuple[KeyStatus, ...]:
     row = job.story.last("baseline")
-    return sight_keys(job.aws, job.load(row, Observation).inventory.key_arns if row else [job.tenant.key_arn])
+    return describe_keys(
+        job.aws, job.load(row, Observation).inventory.key_arns if row else [job.tenant.key_arn]
+    )
 
 
 def is_any_key_scheduled(job: Job) -> bool:
@@ -89,9 +94,9 @@ def is_any_key_scheduled(job: Job) -> bool:
 
 
 def _review(job: Job) -> None:
-    say(f"Taking the baseline, for {job.lead.name} to request the shred.")
+    echo(f"Taking the baseline, for {job.lead.name} to request the shred.")
     proof = job.proof()
-    _require_untouched(proof.witness.glance())
+    _require_untouched(proof.witness.check_key())
     doubts = proof.take_baseline()
     summary = proof.baseline.inventory
     show_inventory(summary)
@@ -101,7 +106,7 @@ def _review(job: Job) -> None:
         raise kind("the shred is refused: the inventory has findings that are not declared", hint=hint)
     if doubts:
         raise UnavailableError(
-            f"the baseline failed: {explained(doubts)}", hint=f"Then: {job.called.apply()}"
+            f"the baseline failed: {describe_causes(doubts)}", hint=f"Then: {job.called.apply()}"
         )
     _try_without_approval(job)
     _show_final_date(job)
@@ -110,16 +115,16 @@ def _review(job: Job) -> None:
 
 def _try_without_approval(job: Job) -> None:
     """The runbook's negative case. The job's controller is always our own, so it may be aimed at this key."""
-    before = job.proof().glance()
+    before = job.proof().check_key()
     row = job.scribe.destructive(STEP, None, None, key=job.tenant.key_arn)
-    _require_untouched(job.proof().glance(before.at))
+    _require_untouched(job.proof().check_key(before.at))
     if row.reason != "no-approval":
         job.require_done(row)
-    say("done      a shred with no approval was refused, and the key is untouched")
+    echo("done      a shred with no approval was refused, and the key is untouched")
 
 
-def _require_untouched(glance: Glance) -> None:
-    for key in glance.keys:
+def _require_untouched(check_key: KeyCheck) -> None:
+    for key in check_key.keys:
         if key.error:
             raise UnavailableError(f"{key.arn} could not be described: {key.error}")
         if key.state != "Enabled":
@@ -135,10 +140,10 @@ def _show_final_date(job: Job) -> None:
 
 
 def _have_the_lead_confirm(job: Job) -> None:
-    say()
-    say(f"About to schedule the deletion of the key of {job.tenant.name}:", style="bold red")
+    echo()
+    echo(f"About to schedule the deletion of the key of {job.tenant.name}:", style="bold red")
     for arn in job.proof().baseline.inventory.key_arns:
-        say(f"  {arn}")
+        echo(f"  {arn}")
     _show_final_date(job)
     otherwise = f"Nothing was shredded. To try again: {job.called.apply()}"
     require_typed("the account id", job.tenant.account_id, otherwise, ignoring=" -")
@@ -161,10 +166,10 @@ def _judge(job: Job, *, patient: bool) -> None:
     if judgement.verdict not in SHREDDED:
         what = "the data is recoverable" if judgement.verdict == "recoverable" else "the shred is not proved"
         raise (InvalidError if judgement.verdict == "recoverable" else UnavailableError)(
-            f"{what}: {explained(judgement.causes)}", hint=_way_forward(job, judgement)
+            f"{what}: {describe_causes(judgement.causes)}", hint=_way_forward(job, judgement)
         )
-    until = f", and can be undone until {moment(judgement.undo_until)}" if judgement.undo_until else ""
-    say(f"done      the shred is {judgement.verdict}{until}")
+    until = f", and can be undone until {format_time(judgement.undo_until)}" if judgement.undo_until else ""
+    echo(f"done      the shred is {judgement.verdict}{until}")
 
 
 def _way_forward(job: Job, judgement: Judgement) -> str:
@@ -213,18 +218,18 @@ def _look_back(job: Job) -> None:
         effects.pop("suspend", None)
     job.scribe.audit_trail()
     state = workspace.state if workspace else None
-    found = look_back(job.aws, job.tenant, state, effects, _last_probe(job), planned_deletions(job))
+    found = run_post_checks(job.aws, job.tenant, state, effects, _last_probe(job), planned_deletions(job))
     found = replace(found, unchecked=omissions(job))
     reason = "problems" if found.problems else "unread" if found.unread else None
     artifact = job.case.run.attach("post-checks", found)
     job.write(
         "post-checks", "failed" if reason else "done", basis="observed", reason=reason, artifact=artifact
     )
-    say(f"{'failed' if reason else 'done':10}post-checks")
+    echo(f"{'failed' if reason else 'done':10}post-checks")
     show_omissions(found.unchecked)
     if reason:
         raise (InvalidError if found.problems else UnavailableError)(
-            f"the post-action checks do not pass: {explained((*found.problems, *found.unread))}",
+            f"the post-action checks do not pass: {describe_causes((*found.problems, *found.unread))}",
             hint="Remove what remains or, if it is under the key or outside the scope, list it under "
             f"`retained`. Then: {job.called.apply()}",
         )

@@ -11,9 +11,9 @@ import shlex
 from botocore.config import Config
 
 from lastrites.config.target import TargetConfig
+from lastrites.error_hints import hint_for
 from lastrites.errors import UsageError
-from lastrites.mends import mend_for
-from lastrites.target.aws import AWS_ERRORS, CLIENT_CONFIG, Aws, error_code, in_words
+from lastrites.target.aws import AWS_ERRORS, CLIENT_CONFIG, Aws, describe_aws_error, error_code
 
 MARK = "/lastrites/disposable"  # an SSM parameter, in the first Region
 NOTHING_WRITTEN = "Nothing was written."
@@ -84,7 +84,7 @@ def _require_mark(aws: Aws, config: TargetConfig) -> None:
         if error_code(error) == "ParameterNotFound":
             raise UsageError(f"account {account_id} is not marked as disposable", hint=how) from error
         raise UsageError(
-            f"could not read whether account {account_id} is marked as disposable: {in_words(error)}",
+            f"could not read whether account {account_id} is marked as disposable: {describe_aws_error(error)}",
             hint=f"{NOTHING_WRITTEN} It takes ssm:GetParameter on {MARK}, in {aws.region}.",
         ) from error
     if value.strip() != mark_text(account_id):
@@ -95,8 +95,8 @@ def _require_mark(aws: Aws, config: TargetConfig) -> None:
 
 
 def _unknown(config: TargetConfig, error: Exception) -> UsageError:
-    mend = mend_for(error) or "Check the credentials."
+    mend = hint_for(error) or "Check the credentials."
     return UsageError(
-        f"could not sign in to account {config.account_id}: {in_words(error)}",
+        f"could not sign in to account {config.account_id}: {describe_aws_error(error)}",
         hint=f"{NOTHING_WRITTEN} {mend} `profile` and `role_arn` under `[target]` choose the credentials.",
     )

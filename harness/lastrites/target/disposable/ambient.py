@@ -7,7 +7,7 @@ from typing import Any
 
 from lastrites.target.ambient import credentials_withheld, refuse_at_import
 from lastrites.target.aws import Aws
-from lastrites.target.disposable.fence import HANDLERS, HARMLESS, Fence, call_name
+from lastrites.target.disposable.call_guard import HANDLERS, HARMLESS, CallGuard, call_name
 
 
 class AmbientClients:
@@ -15,7 +15,7 @@ class AmbientClients:
 
     def __init__(self, aws: Aws) -> None:
         self._session = aws.session
-        self.fence: Fence | None = None
+        self.fence: CallGuard | None = None
 
     @contextmanager
     def importing(self) -> Iterator[None]:

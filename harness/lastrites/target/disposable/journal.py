@@ -11,8 +11,8 @@ from typing import Literal, Self
 
 import msgspec
 
+from lastrites.atomic_write import sync
 from lastrites.errors import InvalidError
-from lastrites.evidence.durable import sync
 from lastrites.records import Record
 
 RUN_TAG = "lastrites:run"
@@ -31,7 +31,7 @@ class Opening(Record, tag="opening", tag_field="line"):
     attended: bool  # so its evidence is signed by the enrolled runner
 
 
-class Thing(Record, tag="thing", tag_field="line"):
+class CreatedResource(Record, tag="thing", tag_field="line"):
     kind: Kind
     place: str  # its Region; for a mount, the Vault's address and namespace
     name: str  # for a key, its serial
@@ -48,14 +48,14 @@ class Released(Record, tag="released", tag_field="line"):
     """Nothing needs keeping for `confirm` any longer."""
 
 
-class Fate(Record):
+class CleanupResult(Record):
     kind: Kind
     name: str
     state: State  # a key is `removed` by scheduling its deletion, and `gone` from then on
     why: str | None = None  # it was `left`
 
 
-Line = Opening | Thing | KeyMade | Released
+Line = Opening | CreatedResource | KeyMade | Released
 
 
 def journal_path(evidence: Path, run_id: str) -> Path:
@@ -95,8 +95,8 @@ class Journal:
             self._lines.append(line)
 
     @property
-    def things(self) -> list[Thing]:
-        return [line for line in self._lines if isinstance(line, Thing)]
+    def things(self) -> list[CreatedResource]:
+        return [line for line in self._lines if isinstance(line, CreatedResource)]
 
     @property
     def keys(self) -> dict[str, KeyMade]:

@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 from lastrites.errors import UnavailableError
 from lastrites.target.aws import Aws, error_code, paged, tags_of
 from lastrites.target.base import VaultAccess
-from lastrites.target.disposable.journal import CLEANED_TAG, RUN_TAG, Thing
+from lastrites.target.disposable.journal import CLEANED_TAG, RUN_TAG, CreatedResource
 
 SHORTEST_WINDOW_DAYS = 7
 PENDING = ("PendingDeletion", "PendingReplicaDeletion")
@@ -172,7 +172,7 @@ def vault_place(vault: VaultAccess) -> str:
     return "/".join(filter(None, (vault.address, vault.client().adapter.namespace)))
 
 
-def named_resource(aws: Aws, account_id: str, thing: Thing) -> Resource:
+def named_resource(aws: Aws, account_id: str, thing: CreatedResource) -> Resource:
     """A bucket, a database or a snapshot."""
     if thing.kind == "bucket":
         return Bucket(aws.client("s3", thing.place), thing.name, account_id)

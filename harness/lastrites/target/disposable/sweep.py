@@ -11,17 +11,17 @@ from botocore.exceptions import ClientError
 from hvac.exceptions import VaultError
 
 from lastrites.errors import LastritesError, UnavailableError
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words, service_time, tags_of
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, service_time, tags_of
 from lastrites.target.base import VaultAccess
 from lastrites.target.disposable.journal import (
     RUN_TAG,
     SERIAL_TAG,
-    Fate,
+    CleanupResult,
+    CreatedResource,
     Journal,
     KeyMade,
     Kind,
     State,
-    Thing,
 )
 from lastrites.target.disposable.resources import (
     KEY_NOT_FOUND,
@@ -42,9 +42,9 @@ class Sweep:
     aws: Aws
     vault: VaultAccess | None
     journal: Journal
-    keeps: Callable[[Thing], bool]
+    keeps: Callable[[CreatedResource], bool]
 
-    def fates(self) -> Iterator[Fate]:
+    def fates(self) -> Iterator[CleanupResult]:
         """Trouble with one thing does not stop the others."""
         things = self.journal.things
         for kind in get_args(Kind):
@@ -56,12 +56,12 @@ class Sweep:
                 for name in self._names(thing):
                     yield _fate(kind, name, partial(settle, thing, name))
 
-    def _names(self, thing: Thing) -> list[str]:
+    def _names(self, thing: CreatedResource) -> list[str]:
         if thing.kind == "key":
             return [arn for arn, made in self.journal.keys.items() if made.serial == thing.name]
         return [thing.name]
 
-    def _find_keys(self, region: str) -> Iterator[Fate]:
+    def _find_keys(self, region: str) -> Iterator[CleanupResult]:
         """KMS may have made a key whose answer was lost, or two keys for a call that was sent again."""
         serials = {thing.name for thing in self.journal.things if thing.kind == "key"}
         ours = [{"Key": RUN_TAG, "Values": [self.journal.opening.run_id]}]
@@ -73,9 +73,11 @@ class Sweep:
                     if serial in serials and arn not in self.journal.keys:
                         self.journal.add(KeyMade(serial, arn, service_time(page)))
         except TROUBLE as error:
-            yield Fate("key", f"any other in {region}", "left", f"not searched by tag: {in_words(error)}")
+            yield CleanupResult(
+                "key", f"any other in {region}", "left", f"not searched by tag: {describe_aws_error(error)}"
+            )
 
-    def _settle_key(self, thing: Thing, arn: str) -> State:
+    def _settle_key(self, thing: CreatedResource, arn: str) -> State:
         try:
             return self._settle(thing, arn)
         except ClientError as error:
@@ -87,7 +89,7 @@ class Sweep:
                     return "gone"
             raise UnavailableError("KMS does not show it yet, and it is too new to be deleted") from error
 
-    def _settle(self, thing: Thing, name: str) -> State:
+    def _settle(self, thing: CreatedResource, name: str) -> State:
         resource = self._resource(thing, name)
         if isinstance(resource, Key) and not resource.is_alive():
             return "gone"
@@ -101,7 +103,7 @@ class Sweep:
             resource.remove()
         return "removed"
 
-    def _resource(self, thing: Thing, name: str) -> Resource:
+    def _resource(self, thing: CreatedResource, name: str) -> Resource:
         if thing.kind == "key":
             return Key(self.aws.client("kms", thing.place), name)
         if thing.kind != "mount":
@@ -111,8 +113,10 @@ class Sweep:
         return Mount(self.vault.client(), name)
 
 
-def _fate(kind: Kind, name: str, settle: Callable[[], State]) -> Fate:
+def _fate(kind: Kind, name: str, settle: Callable[[], State]) -> CleanupResult:
     try:
-        return Fate(kind, name, settle())
+        return CleanupResult(kind, name, settle())
     except TROUBLE as error:
-        return Fate(kind, name, "left", str(error) if isinstance(error, LastritesError) else in_words(error))
+        return CleanupResult(
+            kind, name, "left", str(error) if isinstance(error, LastritesError) else describe_aws_error(error)
+        )

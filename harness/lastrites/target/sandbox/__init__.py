@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
+from lastrites.child_process import SupervisedProcess
 from lastrites.errors import UnavailableError
 from lastrites.target.base import Target
 from lastrites.target.sandbox.settings import (
@@ -20,7 +21,6 @@ from lastrites.target.sandbox.settings import (
     Settings,
     root_keys,
 )
-from lastrites.target.tether import Tethered
 from lastrites.target.vault import vault_for
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Sandbox:
             account_id=config.target.account_id or DEFAULT_ACCOUNT_ID,
             regions=tuple(dict.fromkeys((*config.target.regions, *DEFAULT_REGIONS))),
         )
-        self._server: Tethered | None = None
+        self._server: SupervisedProcess | None = None
         self._target: Target | None = None
 
     def start(self) -> Self:
@@ -50,7 +50,7 @@ class Sandbox:
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
             self.endpoint_url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             command = [sys.executable, "-P", "-m", f"{__name__}.server"]
-            self._server = Tethered(command, environment, listener.fileno())
+            self._server = SupervisedProcess(command, environment, listener.fileno())
         try:
             self.vault.start()
         except BaseException:

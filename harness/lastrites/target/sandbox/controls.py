@@ -15,8 +15,8 @@ import msgspec
 from botocore.config import Config
 from botocore.configprovider import BOTOCORE_DEFAUT_SESSION_VARIABLES, ConstantProvider
 
-from lastrites.config.values import clean_account_id
 from lastrites.errors import UnavailableError, UsageError
+from lastrites.model.values import clean_account_id
 from lastrites.target.aws import CLIENT_CONFIG, Aws, core_session
 from lastrites.target.base import Call, Fault
 from lastrites.target.sandbox.settings import CONTROL_PATH, TOKEN_HEADER, TOKEN_VARIABLE, root_keys

@@ -6,13 +6,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from lastrites.atomic_write import write_atomically
+from lastrites.cli.terminal import echo
 from lastrites.config.schema import Config
 from lastrites.errors import UsageError
-from lastrites.evidence.durable import write_durably
 from lastrites.target.base import Fault
 from lastrites.target.sandbox import Sandbox
 from lastrites.target.sandbox.settings import TOKEN_VARIABLE
-from lastrites.terminal import say
 
 MOST_ENV_FILE_BYTES = 10_000
 
@@ -33,8 +33,8 @@ def serve(config: Config, env_file: Path, propagation_delay: float, throttle_eve
         values = sandbox.environment() | {TOKEN_VARIABLE: sandbox.settings.token}
         try:
             _publish(env_file, values)
-            say(f"AWS is at {values['AWS_ENDPOINT_URL']} and Vault at {values['VAULT_ADDR']}.")
-            say(f"Their settings are in {env_file}. Stop with Ctrl-C; all data is then gone.")
+            echo(f"AWS is at {values['AWS_ENDPOINT_URL']} and Vault at {values['VAULT_ADDR']}.")
+            echo(f"Their settings are in {env_file}. Stop with Ctrl-C; all data is then gone.")
             while True:
                 sandbox.check()
                 time.sleep(0.1)
@@ -59,4 +59,4 @@ def _clear(env_file: Path) -> None:
 
 def _publish(env_file: Path, values: dict[str, str]) -> None:
     text = "".join(f"{name}={value}\n" for name, value in values.items())
-    write_durably(env_file, text.encode(), scratch=env_file.parent, mode=0o600)
+    write_atomically(env_file, text.encode(), scratch=env_file.parent, mode=0o600)

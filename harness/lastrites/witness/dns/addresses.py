@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
 from typing import Any
 
-from lastrites.target.aws import AWS_ERRORS, Aws, in_words
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
 from lastrites.target.fleet import WORKERS, Fleet, borrow, own_credentials
 
 # Who assumes the role, its ARN and its ExternalId. None stands for the caller's own credentials.
@@ -61,7 +61,7 @@ class AddressSearch:
             try:
                 reason = yield from self._listings(way)
             except AWS_ERRORS as error:
-                reason = f"{getattr(error, 'operation_name', 'a call')} failed: {in_words(error)}"
+                reason = f"{getattr(error, 'operation_name', 'a call')} failed: {describe_aws_error(error)}"
             if reason is None:
                 return
         self.unread[account_id] = str(reason)
@@ -76,7 +76,7 @@ class AddressSearch:
                     listed = self._fleet.describe(credentials, region, operation, items, **parameters)
                     yield {address for item in listed for address in _addresses_in(item)}
                 except AWS_ERRORS as error:
-                    reason = f"{region} could not be read: {in_words(error)}"
+                    reason = f"{region} could not be read: {describe_aws_error(error)}"
         return reason
 
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from lastrites.config.reaper import ReaperConfig
-from lastrites.config.values import clean_account_id
 from lastrites.errors import UnavailableError, UsageError
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, in_words
+from lastrites.model.values import clean_account_id
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 from lastrites.witness.dns.addresses import AddressSearch, Way
 from lastrites.witness.dns.findings import Audit, Place, Survey
 from lastrites.witness.dns.registry import read_rows
@@ -73,4 +73,4 @@ def _reading(what: str) -> Iterator[None]:
     except AWS_ERRORS as error:
         if error_code(error) in ("NoSuchHostedZone", "ResourceNotFoundException"):
             raise UsageError(f"there is no {what} for these credentials") from error
-        raise UnavailableError(f"{what} could not be read: {in_words(error)}") from error
+        raise UnavailableError(f"{what} could not be read: {describe_aws_error(error)}") from error

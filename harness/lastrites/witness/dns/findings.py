@@ -16,7 +16,7 @@ from typing import Literal
 
 from lastrites.errors import Outcome
 from lastrites.records import Record
-from lastrites.terminal import counted
+from lastrites.text import pluralise
 from lastrites.witness.dns.zone import DnsRecord, decode, labels_of
 
 Place = IPv4Network | IPv6Network | str  # addresses, or a domain with its final dot
@@ -119,7 +119,7 @@ class Survey:
 
     def _doubt(self, owner: str | None, unread: Mapping[str, str]) -> str | None:
         if owner is None:
-            return f"{counted(len(unread), 'known account')} could not be read" if unread else None
+            return f"{pluralise(len(unread), 'known account')} could not be read" if unread else None
         if owner not in self.known:
             return "no reachable account holds it, and its own account is not a known one"
         return unread.get(owner)

@@ -20,7 +20,7 @@ class RegistryRow(Record):
     status_changed_at: str | None = None
 
 
-class Estate(Record):
+class ZoneSnapshot(Record):
     rows: dict[str, RegistryRow]
     records: tuple[DnsRecord, ...]
 
@@ -35,6 +35,6 @@ def read_rows(aws: Aws, table: str, names: RegistryAttributes) -> Iterator[tuple
         yield RegistryRow(**fields), texts.get(names.external_id)  # type: ignore[arg-type]
 
 
-def read_estate(aws: Aws, table: str, names: RegistryAttributes, zone_id: str) -> Estate:
+def read_zone_snapshot(aws: Aws, table: str, names: RegistryAttributes, zone_id: str) -> ZoneSnapshot:
     rows = {row.account_id: row for row, _ in read_rows(aws, table, names)}
-    return Estate(rows, tuple(read_zone(aws, zone_id)))
+    return ZoneSnapshot(rows, tuple(read_zone(aws, zone_id)))

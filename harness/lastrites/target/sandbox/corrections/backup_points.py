@@ -4,7 +4,7 @@ import uuid
 from collections import defaultdict
 from typing import Any
 
-from lastrites.config.values import Arn
+from lastrites.model.values import Arn
 from lastrites.target.sandbox.server import keys
 from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
 from lastrites.target.sandbox.server.in_use import empty_until_used

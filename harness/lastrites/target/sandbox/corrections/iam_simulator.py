@@ -7,7 +7,7 @@ from typing import Any
 
 from moto.iam.models import iam_backends
 
-from lastrites.config.values import Arn
+from lastrites.model.values import Arn
 from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
 from lastrites.target.sandbox.server.key_policy import as_list, statements
 from lastrites.target.sandbox.server.registry import Proceed, corrects

@@ -18,14 +18,14 @@ HASHES = {"RSAES_OAEP_SHA_1": hashes.SHA1(), "RSAES_OAEP_SHA_256": hashes.SHA256
 MATERIAL_BYTES = 32
 
 
-class Ticket(NamedTuple):
+class ApprovalRecord(NamedTuple):
     key_arn: str
     wrapping_key: rsa.RSAPrivateKey
     digest: hashes.HashAlgorithm
     valid_to: datetime
 
 
-_tickets: dict[bytes, Ticket] = {}
+_tickets: dict[bytes, ApprovalRecord] = {}
 _expiring: dict[str, Key] = {}
 # By key id, so that related multi-Region keys must all be given the same.
 _first_material: dict[str, bytes] = {}
@@ -38,7 +38,7 @@ def issue_ticket(call: ApiCall, _: Proceed) -> Reply:
         raise NotImplementedError("that wrapping algorithm")
     wrapping_key = _wrapping_key(int(call.params["WrappingKeySpec"].removeprefix("RSA_")))
     token, valid_to = os.urandom(32), clock.now() + timedelta(hours=24)
-    _tickets[token] = Ticket(key.arn, wrapping_key, digest, valid_to)
+    _tickets[token] = ApprovalRecord(key.arn, wrapping_key, digest, valid_to)
     public_key = wrapping_key.public_key().public_bytes(
         serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
     )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from lastrites.config.values import Arn
+from lastrites.model.values import Arn
 from lastrites.target.sandbox.server import keys
 from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
 from lastrites.target.sandbox.server.in_use import backend_in_use, empty_until_used

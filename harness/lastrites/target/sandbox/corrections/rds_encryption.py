@@ -4,7 +4,7 @@ from typing import Any
 
 from moto.rds.models import rds_backends
 
-from lastrites.config.values import Arn
+from lastrites.model.values import Arn
 from lastrites.target.sandbox.server import keys
 from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects

@@ -9,7 +9,7 @@ from typing import Any
 import boto3
 from werkzeug.local import LocalProxy
 
-from lastrites.target.models import QuickLoader
+from lastrites.target.botocore_loader import QuickLoader
 
 INSTANCE_TYPES = "moto.ec2.models.instance_types"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from moto.kms.models import kms_backends
 
-from lastrites.config.values import Arn
+from lastrites.model.values import Arn
 from lastrites.target.sandbox.server import key_policy, trail
 from lastrites.target.sandbox.server.calls import ApiCall, ServiceError
 from lastrites.target.sandbox.server.registry import load_corrections

@@ -26,7 +26,7 @@ def prepare_moto() -> None:
     import moto.core.responses
     from moto.core import base_backend, loaders, utils
 
-    from lastrites.target.models import QuickLoader
+    from lastrites.target.botocore_loader import QuickLoader
 
     loaders.Loader.__bases__ = (QuickLoader,)
     _find_accounts_directly(base_backend.BackendDict)

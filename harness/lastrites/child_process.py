@@ -1,0 +1,47 @@
+"""A child process that cannot outlive this one, even if this one is killed."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+# Only we hold the other end of the shell's input, so `read` returns when we end, however we end.
+WATCHER = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+
+
+class SupervisedProcess:
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str], socket: int = -1) -> None:
+        """`socket`, a listening descriptor, reaches the child as its standard output."""
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by stop()
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", WATCHER, "lastrites", *command],
+            stdin=subprocess.PIPE,
+            stdout=self._log if socket < 0 else socket,
+            stderr=self._log,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is ours to handle: the run still needs its servers
+        )
+        self.pid = self._process.pid
+
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def output(self) -> str:
+        if self._log.closed:
+            return ""
+        log = self._log.fileno()
+        return os.pread(log, os.fstat(log).st_size, 0).decode(errors="replace")
+
+    def last_words(self) -> str:
+        return self.output().strip().rpartition("\n")[2]
+
+    def stop(self) -> None:
+        """All state is in memory, so there is nothing to shut down gracefully."""
+        if self._log.closed:
+            return
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+        with self._process, self._log:
+            self._process.wait()

@@ -1,0 +1,58 @@
+"""Printing for people and for programs. Text from users, subjects and services stays text."""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from lastrites.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+OUTCOME_STYLES = {"passed": "bold green", "failed": "bold red", "inconclusive": "bold yellow"}
+
+
+@cache
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    class Unheeding(Console):
+        def on_broken_pipe(self) -> None:
+            _discard(self.file)
+
+    return Unheeding(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def echo(text: object = "", *, style: str | None = None, stderr: bool = False) -> None:
+    console(stderr=stderr).print(printable(text), style=style)
+
+
+def echo_error(message: object, hint: str | None = None) -> None:
+    echo(f"error: {message}", style="red", stderr=True)
+    if hint:
+        echo(hint, stderr=True)
+
+
+def ask(question: str) -> str:
+    """On stderr, so that `--json` stays one document. With no input, the answer is empty."""
+    # A program that reads by lines must get a whole one.
+    console(stderr=True).print(printable(question), style="bold", end=" " if sys.stderr.isatty() else "\n")
+    return sys.stdin.readline().strip()
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    try:
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard(sys.stdout)
+
+
+def _discard(stream: IO[str]) -> None:
+    """A reader who has left, as `| head` does, must neither stop the work nor change its exit code."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())

@@ -1,0 +1,74 @@
+"""The controller's approval system. It keeps the papers, and lets each be spent once."""
+
+import secrets
+
+from msgspec.structs import replace
+
+from lastrites.approval.rules import STEP_UP_LIFETIME, check_approval, check_step_up, check_terms, opened
+from lastrites.controller.store import Store
+from lastrites.errors import RefusedError
+from lastrites.model.approvals import Authorisation, Request, Terms
+from lastrites.model.envelope import Envelope
+from lastrites.model.trust import Trust
+from lastrites.records import utc_now
+
+
+class ApprovalGate:
+    """One request's way through: filed, approved, challenged, started, used."""
+
+    def __init__(self, store: Store, trust: Trust, request_id: str | None) -> None:
+        self._store = store
+        self._trust = trust
+        self._record = store.approval_record(request_id)
+        self.request = Request.claimed_by(self._record.authorisation.request)
+        if self._record.state == "used":
+            raise RefusedError("already-used", f"approval {request_id} has been used")
+
+    @staticmethod
+    def file(store: Store, trust: Trust, envelope: Envelope) -> str:
+        request = opened(envelope, Request, trust, utc_now())
+        store.add_approval(request.request_id, Authorisation(envelope))
+        return request.request_id
+
+    @property
+    def was_started(self) -> bool:
+        return self._record.state == "started"
+
+    def approve(self, approval: Envelope) -> None:
+        authorisation = Authorisation(self._record.authorisation.request, approval)
+        check_approval(authorisation, self._trust, utc_now())
+        self._update(authorisation=authorisation)
+
+    def require_approval_of(self, actual: Terms) -> None:
+        check_terms(check_approval(self._record.authorisation, self._trust, utc_now()).request.terms, actual)
+
+    def challenge(self) -> str:
+        nonce = secrets.token_hex(16)
+        self._update(authorisation=replace(self._record.authorisation, nonce=nonce), challenged_at=utc_now())
+        return nonce
+
+    def withdraw_challenge(self) -> None:
+        self._update(authorisation=replace(self._record.authorisation, nonce=None), challenged_at=None)
+
+    def require_step_up(self, step_up: Envelope | None) -> None:
+        """Right or wrong, an answer spends the challenge."""
+        authorisation, challenged_at = (
+            replace(self._record.authorisation, step_up=step_up),
+            self._record.challenged_at,
+        )
+        self.withdraw_challenge()
+        now = utc_now()
+        check_step_up(authorisation, check_approval(authorisation, self._trust, now), self._trust, now)
+        if challenged_at is None or now - challenged_at > STEP_UP_LIFETIME:
+            raise RefusedError("stale-step-up", "the rescan before the step-up is more than 15 minutes old")
+
+    def start(self) -> None:
+        self._update(state="started")
+
+    def finish(self) -> None:
+        self._update(state="used")
+
+    def _update(self, **changes: object) -> None:
+        approval_record = replace(self._record, **changes)
+        self._store.update_approval(self.request.request_id, self._record, approval_record)
+        self._record = approval_record

@@ -1,0 +1,101 @@
+"""Answers the controller protocol for our saga, and keeps its audit rows."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import get_args
+
+from msgspec.structs import replace
+
+from lastrites.controller.approvals import ApprovalGate
+from lastrites.controller.dependencies import SagaDependencies
+from lastrites.controller.saga import Saga
+from lastrites.errors import LastritesError, RefusedError
+from lastrites.model.messages import (
+    AnyMessage,
+    Approve,
+    Audit,
+    AuditRow,
+    Capability,
+    Challenge,
+    Enrol,
+    Halt,
+    Reply,
+    RequestApproval,
+    RunStep,
+    Status,
+    Undo,
+)
+from lastrites.target.aws import AWS_ERRORS, describe_aws_error
+
+
+class SagaController:
+    def __init__(
+        self, dependencies: SagaDependencies, saga: Callable[[SagaDependencies, Enrol], Saga] = Saga
+    ) -> None:
+        self._dependencies = dependencies
+        self._store = dependencies.store
+        self._saga = saga
+
+    def handle(self, message: AnyMessage) -> Reply:
+        if isinstance(message, Enrol):
+            self._store.put(message.tenant, message)
+            return Reply("done", capabilities=get_args(Capability))
+        if isinstance(message, Audit):
+            return Reply("done", audit=self._store.audit_trail(message.tenant))
+        enrolment = self._store.get(message.tenant, Enrol)
+        if enrolment is None:
+            return Reply("refused", "unknown-tenant", f"{message.tenant} has not been enrolled")
+        saga = self._saga(self._dependencies, enrolment)
+        if isinstance(message, Status):
+            return Reply("done", progress=saga.progress())
+        step = message.step if isinstance(message, RunStep) else str(message.__struct_config__.tag)
+        reply = self._audited(step, message, lambda: _answer(saga, message))
+        if isinstance(message, RunStep) and (undo := message.compensation) and reply.status == "failed":
+            undone = self._audited(undo, message, lambda: saga.compensate(undo))
+            return replace(reply, compensation=undone)
+        return reply
+
+    def _audited(self, step: str, message: AnyMessage, act: Callable[[], Reply]) -> Reply:
+        try:
+            # A halt is most wanted while another runner is at work.
+            with nullcontext() if isinstance(message, Halt) else self._store.exclusively():
+                reply = act()
+        except RefusedError as error:
+            reply = Reply("refused", error.reason, _explained(error))
+        except LastritesError as error:
+            reply = Reply("failed", "step-failed", _explained(error))
+        except AWS_ERRORS as error:
+            reply = Reply("failed", "aws-error", f"a call to AWS failed: {describe_aws_error(error)}")
+        request_id = reply.approval_request_id or getattr(message, "approval_request_id", None)
+        row = AuditRow(step, reply.status, reply.reason, request_id, getattr(message, "key", None))
+        resumed = isinstance(message, RunStep) and message.resume
+        if not (resumed and row in self._store.audit_trail(message.tenant).rows):
+            self._store.audit(message.tenant, row)
+        return reply
+
+
+def _answer(saga: Saga, message: RunStep | Undo | RequestApproval | Approve | Challenge | Halt) -> Reply:
+    match message:
+        case RunStep():
+            return saga.run(message)
+        case Undo():
+            saga.undo(message.step)
+        case RequestApproval():
+            return Reply(
+                "done",
+                approval_request_id=ApprovalGate.file(saga.dependencies.store, saga.trust, message.request),
+            )
+        case Approve():
+            saga.halts.require_clear()
+            saga.gate(message.approval_request_id).approve(message.approval)
+        case Challenge():
+            return Reply("done", nonce=saga.challenge(saga.gate(message.approval_request_id)))
+        case Halt(lift=True):
+            saga.halts.lift()
+        case Halt():
+            saga.halts.halt()
+    return Reply("done")
+
+
+def _explained(error: LastritesError) -> str:
+    return f"{error}. {error.hint}" if error.hint else str(error)

@@ -1,0 +1,82 @@
+"""Plain words, and a mend, for the errors that any command can meet: those of files, and of reaching AWS."""
+
+import errno
+from typing import NamedTuple
+
+
+class ErrorHint(NamedTuple):
+    words: str
+    mend: str
+
+
+SIGN_IN = "Sign in to AWS, or name a profile."
+SIGN_IN_AGAIN = "AWS does not take these credentials. Sign in again."
+CHECK_THE_NETWORK = "Check the network, and AWS_ENDPOINT_URL if it is set."
+WAIT = "AWS is busy. Run it again in a few minutes."
+SSO_ENDED = ErrorHint("the SSO session has ended", "Run `aws sso login`.")
+
+# By the name of the class or of a base, so that explaining an error imports no library.
+UNANSWERED = {
+    "NoCredentialsError": ErrorHint("no AWS credentials were found", SIGN_IN),
+    "PartialCredentialsError": ErrorHint("the AWS credentials are incomplete", SIGN_IN),
+    "CredentialRetrievalError": ErrorHint("the AWS credentials could not be fetched", SIGN_IN),
+    "TokenRetrievalError": SSO_ENDED,
+    "SSOError": SSO_ENDED,
+    "NoRegionError": ErrorHint("no AWS Region is set", "Set AWS_DEFAULT_REGION."),
+    "EndpointConnectionError": ErrorHint("AWS could not be reached", CHECK_THE_NETWORK),
+    "ConnectTimeoutError": ErrorHint("the connection timed out", CHECK_THE_NETWORK),
+    "ReadTimeoutError": ErrorHint("no answer came in time", CHECK_THE_NETWORK),
+    "HTTPClientError": ErrorHint("the connection broke", CHECK_THE_NETWORK),
+    "ProxyConnectionError": ErrorHint("the proxy could not be used", "Check HTTPS_PROXY."),
+    "SSLError": ErrorHint("TLS failed", "Check the address, and which certificate authorities are trusted."),
+    "ConnectionError": ErrorHint("the server could not be reached", "Check its address, and that it is up."),
+}
+
+BY_AWS_CODE = {
+    **dict.fromkeys(("ExpiredToken", "ExpiredTokenException", "RequestExpired"), SIGN_IN_AGAIN),
+    **dict.fromkeys(("InvalidClientTokenId", "InvalidAccessKeyId", "InvalidToken"), SIGN_IN_AGAIN),
+    **dict.fromkeys(("UnrecognizedClientException", "SignatureDoesNotMatch", "AuthFailure"), SIGN_IN_AGAIN),
+    **dict.fromkeys(("Throttling", "ThrottlingException", "SlowDown", "RequestLimitExceeded"), WAIT),
+    **dict.fromkeys(
+        ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation"),
+        "These credentials may not call {operation}. Use others, or have it allowed.",
+    ),
+    "NoSuchBucket": "Check the bucket's name.",
+}
+
+BY_ERRNO = {
+    errno.ENOENT: "Check the spelling, and which folder the path starts from.",
+    errno.ENOTDIR: "A part of that path is a file, not a folder. Give another path.",
+    errno.EISDIR: "Give the path of a file, not of a folder.",
+    errno.EEXIST: "Give another path, or move what is there.",
+    errno.EACCES: "Change its permissions or its folder's, or give another path.",
+    errno.EROFS: "Give a path that can be written to.",
+    errno.ENOEXEC: "Start the script with a `#!` line, or name its interpreter first.",
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space, and run it again."),
+}
+
+
+def unanswered(error: BaseException) -> ErrorHint | None:
+    """The trouble behind a call that no service answered, and which so has no error code."""
+    names = (kind.__name__ for kind in type(error).__mro__)
+    return next((UNANSWERED[name] for name in names if name in UNANSWERED), None)
+
+
+def describe_error(error: BaseException) -> str:
+    """For the terminal alone: a library's own words can quote names and secrets."""
+    if trouble := unanswered(error):
+        return trouble.words
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) or type(error).__name__
+
+
+def hint_for(error: BaseException) -> str | None:
+    if trouble := unanswered(error):
+        return trouble.mend
+    if isinstance(error, OSError):
+        return BY_ERRNO.get(error.errno or 0)
+    if operation := getattr(error, "operation_name", None):
+        mend = BY_AWS_CODE.get(getattr(error, "response", {}).get("Error", {}).get("Code"))
+        return mend and mend.format(operation=operation)
+    return None

@@ -1,0 +1,62 @@
+"""Matches findings against the declared exceptions."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from lastrites.errors import UsageError
+from lastrites.inventory.codes import CODES, finding
+from lastrites.model.observations import Finding
+from lastrites.model.scope import DeclaredException
+
+NEVER_EXCUSED = {"empty-scope", "key-unread", "wrong-account"}
+# An exception that lets the customer's export survive must not also let it be destroyed.
+EXCUSED_ONLY_BY_CODE = {"protected"}
+
+
+class ExemptionMatcher:
+    def __init__(self, declared: Sequence[DeclaredException]) -> None:
+        for exception in declared:
+            _refuse_blanket(exception.resource)
+        self.declared = tuple(declared)
+        self._used: set[DeclaredException] = set()
+
+    def reason_for(self, code: str, *resources: str) -> str | None:
+        if CODES[code].kind == "note" or code in NEVER_EXCUSED:
+            return None
+        matching = [each for each in self.declared if _covers(each, code, resources)]
+        self._used.update(matching)
+        return matching[0].reason if matching else None
+
+    def applied_to(self, found: Finding) -> Finding:
+        return replace(found, excepted=self.reason_for(found.code, found.resource))
+
+    def unused(self) -> list[Finding]:
+        return [
+            finding("unused-exception", each.resource, "This exception matches no finding.")
+            for each in self.declared
+            if each not in self._used
+        ]
+
+
+def may_cover(exception: DeclaredException, found: Finding) -> bool:
+    """Also if it is for only some of the objects in the finding's bucket."""
+    inside = [exception.resource] if exception.resource.startswith(f"{found.resource}/") else []
+    return _covers(exception, found.code, [found.resource, *inside])
+
+
+def _covers(exception: DeclaredException, code: str, resources: Sequence[str]) -> bool:
+    if exception.code != code and (exception.code is not None or code in EXCUSED_ONLY_BY_CODE):
+        return False
+    if exception.resource.endswith("*"):
+        return any(resource.startswith(exception.resource[:-1]) for resource in resources)
+    return exception.resource in resources
+
+
+def _refuse_blanket(resource: str) -> None:
+    fields = resource.rstrip("*").split(":", 5)
+    if resource.endswith("*") and not (len(fields) == 6 and fields[5]):
+        raise UsageError(
+            f"the exception for {resource!r} would excuse everything in a service or more",
+            hint='Name a resource, or the start of one: "arn:aws:s3:::BUCKET/PREFIX*".',
+        )

@@ -1,0 +1,139 @@
+"""The key itself: its siblings, where its material lives, and who else uses it."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from lastrites.inventory.calls import Call, Reader, UnreadError
+from lastrites.inventory.resources import Keys
+from lastrites.inventory.scan import Scan, region_of
+from lastrites.model.values import Arn
+
+DESCRIBE = Call("kms", "DescribeKey", absent=("NotFoundException",))
+TAGS = Call("kms", "ListResourceTags", "Tags")
+ALIASES = Call("kms", "ListAliases", "Aliases")
+GRANTS = Call("kms", "ListGrants", "Grants")
+POLICY = Call("kms", "GetKeyPolicy")
+EVENTS = Call("cloudtrail", "LookupEvents", "Events", per_second=2)
+
+MAX_EVENT_PAGES = 4  # a busy key has millions of events, and they come at 100 a second
+MAX_NAMES_SHOWN = 20
+USES = re.compile("Decrypt|Encrypt|ReEncrypt|GenerateDataKey.*|CreateGrant")
+SHREDDED_STATES = {"PendingDeletion", "PendingReplicaDeletion", "Deleted"}
+
+
+@dataclass(frozen=True)
+class KeyFacts:
+    keys: Keys
+    shredded: bool
+
+
+def read_key(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyFacts:
+    arn = scan.key_arn
+    described = {arn: _describe(scan, arn, must_exist=must_exist)}
+    family = described[arn].get("MultiRegionConfiguration", {})
+    members = [each["Arn"] for each in (family.get("PrimaryKey"), *family.get("ReplicaKeys", ())) if each]
+    for sibling in sorted({*siblings, *members} - {arn}):
+        scan.report("sibling", sibling, "This is the same multi-Region key, in another Region.")
+        described[sibling] = _describe(scan, sibling, must_exist=False)
+    alive = [each for each, metadata in described.items() if "Arn" in metadata]
+    names = {(region_of(each), each.rpartition("/")[2]): each for each in described}
+    jobs = [partial(job, scan, each) for each in alive for job in (_grants, _policy, _recent_users)]
+    jobs += [partial(_aliases, scan, each, names) for each in alive]
+    scan.at_once(lambda job: job(), jobs)
+    if scan.scope.is_empty and arn in alive:
+        with scan.reading(arn):  # the scope may be empty only because these could not be read
+            read_tags(scan.read, arn)
+    scan.report("incomplete", arn, "The list of what else would die with this key cannot be complete.")
+    shredded = described[arn].get("KeyState") in SHREDDED_STATES
+    return KeyFacts(Keys(tuple(described), names), shredded)
+
+
+def _describe(scan: Scan, arn: str, *, must_exist: bool) -> dict[str, Any]:
+    try:
+        answer = scan.read.get(DESCRIBE, region_of(arn), KeyId=arn)
+    except UnreadError as error:
+        scan.report("key-unread", arn, f"{error}.")
+        return {}
+    if not answer:
+        scan.report("key-unread" if must_exist else "key-state", arn, "KMS does not know this key.")
+        return {"KeyState": "Deleted"}
+    metadata: dict[str, Any] = answer.get("KeyMetadata", {})
+    if metadata.get("Arn") != arn:
+        scan.report("key-unread", arn, "KMS did not describe a key with this ARN.")
+        return {}
+    if metadata["KeyState"] != "Enabled":
+        scan.report("key-state", arn, f"The key's state is {metadata['KeyState']}.")
+    if metadata.get("KeyManager") == "AWS":
+        scan.report("undeletable-key", arn, "AWS manages this key.")
+    if metadata.get("Origin") == "EXTERNAL":
+        scan.report("imported-material", arn, "The key's material was imported.")
+    if metadata.get("Origin") in ("AWS_CLOUDHSM", "EXTERNAL_KEY_STORE"):
+        scan.report("custom-key-store", arn, f"The key's material is kept in {metadata['Origin']}.")
+    return metadata
+
+
+def read_tags(read: Reader, arn: str) -> dict[str, str]:
+    return {pair["TagKey"]: pair["TagValue"] for pair in read.each(TAGS, region_of(arn), KeyId=arn)}
+
+
+def _aliases(scan: Scan, arn: str, into: dict[tuple[str, str], str]) -> None:
+    region = region_of(arn)
+    with scan.reading(arn):
+        for alias in scan.read.each(ALIASES, region, KeyId=arn):
+            if alias.get("TargetKeyId") == Arn.parse(arn).resource.removeprefix("key/"):
+                into[region, alias["AliasName"]] = into[region, alias["AliasArn"]] = arn
+
+
+def _grants(scan: Scan, arn: str) -> None:
+    with scan.reading(arn):
+        grants = scan.read.each(GRANTS, region_of(arn), KeyId=arn)
+        holders = (grant.get("GranteePrincipal") or grant.get("GranteeServicePrincipal") for grant in grants)
+        _report_names(scan, "grants", arn, "Grants are held by", holders)
+
+
+def _policy(scan: Scan, arn: str) -> None:
+    with scan.reading(arn):
+        text = scan.read.get(POLICY, region_of(arn), KeyId=arn, PolicyName="default").get("Policy")
+        try:
+            statements = _as_list(json.loads(text or "")["Statement"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise UnreadError(POLICY, "MalformedPolicy") from error
+        allowed = [each.get("Principal", "*") for each in statements if each.get("Effect") == "Allow"]
+        groups = [group for each in allowed for group in (each.values() if type(each) is dict else [each])]
+        names = (name for group in groups for name in _as_list(group))
+        _report_names(scan, "key-policy", arn, "The key policy allows", names)
+
+
+def _recent_users(scan: Scan, arn: str) -> None:
+    about_key = [{"AttributeKey": "ResourceName", "AttributeValue": arn}]
+    with scan.reading(arn):
+        pages = islice(scan.read.pages(EVENTS, region_of(arn), LookupAttributes=about_key), MAX_EVENT_PAGES)
+        events = [event for page in pages for event in page.get("Events", ())]
+        users = (_user(event) for event in events if USES.fullmatch(event.get("EventName", "")))
+        _report_names(
+            scan, "recent-users", arn, f"Its last {len(events)} CloudTrail events show use by", users
+        )
+
+
+def _user(event: dict[str, Any]) -> str | None:
+    """A role in place of its session, whose name is often a person's address."""
+    who = json.loads(event.get("CloudTrailEvent", "{}")).get("userIdentity", {})
+    role = who.get("sessionContext", {}).get("sessionIssuer", {}).get("arn")
+    return role or who.get("arn") or who.get("invokedBy") or who.get("accountId") or None
+
+
+def _report_names(scan: Scan, code: str, arn: str, lead: str, names: Iterable[str | None]) -> None:
+    distinct = sorted(set(filter(None, names)))
+    hidden = len(distinct) - MAX_NAMES_SHOWN
+    if distinct:
+        shown = ", ".join(distinct[:MAX_NAMES_SHOWN]) + (f" and {hidden} more" if hidden > 0 else "")
+        scan.report(code, arn, f"{lead} {shown}.", len(distinct))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

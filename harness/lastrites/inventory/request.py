@@ -1,0 +1,50 @@
+"""From what was typed to a key's ARN and a scope."""
+
+import re
+
+from msgspec.structs import replace
+
+from lastrites.errors import UnavailableError, UsageError
+from lastrites.inventory.calls import Reader, UnreadError
+from lastrites.inventory.key import DESCRIBE, read_tags
+from lastrites.inventory.scan import region_of
+from lastrites.model.scope import Scope
+from lastrites.target.aws import Aws
+
+# The sandbox puts `mrk-` before a whole UUID.
+KEY_ID = r"((mrk-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|mrk-[0-9a-f]{32})"
+IN_ACCOUNT = r"arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:"
+KEY_ARN = re.compile(rf"{IN_ACCOUNT}key/{KEY_ID}|arn:aws:kms:[^:\s]+")  # the second is MinIO's
+OTHER_NAME = re.compile(rf"{KEY_ID}|({IN_ACCOUNT})?alias/[\w/-]+")
+TENANT_TAG = "tenant"
+
+
+def home_of(key: str) -> str | None:
+    """The Region that the key's name gives, if it gives one."""
+    if not (KEY_ARN.fullmatch(key) or OTHER_NAME.fullmatch(key)):
+        raise UsageError(f"{key!r} does not name a KMS key", hint="Give its ARN, its id, or alias/NAME.")
+    return region_of(key) or None if key.startswith("arn:") else None
+
+
+def resolve_key(aws: Aws, key: str) -> str:
+    """Once only: an alias can be moved to another key at any time."""
+    if KEY_ARN.fullmatch(key):
+        return key
+    try:
+        described = Reader(aws).get(DESCRIBE, aws.region, KeyId=key)
+    except UnreadError as error:
+        raise UnavailableError(f"could not resolve {key}: {error}") from error.__cause__
+    if not described:
+        raise UnavailableError(f"KMS knows no {key} in {aws.region}", hint="Give --region, or the key's ARN.")
+    return str(described["KeyMetadata"]["Arn"])
+
+
+def or_tenant_tag(aws: Aws, key_arn: str, scope: Scope) -> Scope:
+    """With no scope given, the key's own `tenant` tag says whose things to look for."""
+    if not scope.is_empty:
+        return scope
+    try:
+        tags = read_tags(Reader(aws), key_arn)
+    except UnreadError:
+        return scope  # the inventory meets the same error, and reports it
+    return replace(scope, tags={TENANT_TAG: tags[TENANT_TAG]}) if TENANT_TAG in tags else scope

@@ -1,0 +1,38 @@
+"""The readable list of every object version in scope: JSON lines in gzip, after one line of header."""
+
+import gzip
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from lastrites.errors import UsageError
+from lastrites.inventory.s3.versions import Version
+
+HEADER = {"format": "lastrites-listing", "version": 1}
+BUFFER_BYTES = 1 << 16
+
+
+@contextmanager
+def open_listing(path: Path | None) -> Iterator[Callable[[Version], object]]:
+    if path is None:
+        yield lambda version: None
+        return
+    # Under its own name only once it is whole, so that an interrupted one is not taken for the full list.
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)
+        # Object names can be personal data, so only the owner may read it.
+        partial.touch(0o600, exist_ok=False)
+        with io.BufferedWriter(gzip.open(partial, "wb", compresslevel=1), BUFFER_BYTES) as file:
+            file.write(msgspec.json.encode(HEADER) + b"\n")
+            yield lambda version: file.write(msgspec.json.encode(version) + b"\n")
+        partial.replace(path)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be written: {error.strerror}") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()

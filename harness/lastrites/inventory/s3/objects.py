@@ -1,0 +1,112 @@
+"""The rules for object versions, and their running totals. Memory does not grow with the number seen."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from lastrites.inventory.codes import finding
+from lastrites.inventory.exemptions import ExemptionMatcher
+from lastrites.inventory.s3.versions import SSE_C, Version
+from lastrites.model.observations import Finding
+from lastrites.records import Record
+
+SAMPLE_SIZE = 25
+MAX_EXAMPLES = 5
+KMS_ENCRYPTION = ("aws:kms", "aws:kms:dsse")
+
+
+class ObjectVersion(Record):
+    bucket: str
+    region: str
+    name: str
+    version_id: str
+    size: int
+    key_arn: str
+    bucket_key: bool
+
+
+def escape_of(version: Version) -> tuple[str, str]:
+    """The code and the words for a version that is not under the key."""
+    if version.error:
+        return "unread", f"not read: {version.error}"
+    if version.encryption is None:
+        return "unencrypted", "not encrypted"
+    if version.encryption == SSE_C:
+        return "sse-c", "under a customer-provided key (SSE-C)"
+    if version.encryption == "AES256":
+        return "aws-key", "under S3's own key (SSE-S3)"
+    return "other-key", f"under {version.key or version.encryption}"
+
+
+@dataclass
+class _Group:
+    count: int = 0
+    noncurrent: int = 0
+    details: set[str] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)
+
+
+class Groups:
+    """One finding for each bucket, code and exception."""
+
+    def __init__(self, excuses: ExemptionMatcher) -> None:
+        self._excuses = excuses
+        self._groups: dict[tuple[str, str, str | None], _Group] = defaultdict(_Group)
+
+    def add(self, bucket_arn: str, name: str, code: str, detail: str, *, latest: bool = True) -> None:
+        reason = self._excuses.reason_for(code, bucket_arn, f"{bucket_arn}/{name}")
+        group = self._groups[bucket_arn, code, reason]
+        group.count += 1
+        group.noncurrent += not latest
+        if len(group.details) <= MAX_EXAMPLES:
+            group.details.add(detail)
+        if len(group.names) < MAX_EXAMPLES and name not in group.names:
+            group.names.append(name)
+
+    def findings(self) -> Iterator[Finding]:
+        for (bucket_arn, code, reason), group in self._groups.items():
+            noun = "multipart upload" if code == "unfinished-upload" else "object version"
+            hidden = f" ({group.noncurrent:,} noncurrent)" if group.noncurrent else ""
+            subject = f"1 {noun}{hidden} is" if group.count == 1 else f"{group.count:,} {noun}s{hidden} are"
+            details = sorted(group.details)
+            details[MAX_EXAMPLES:] = ["the like"] if details[MAX_EXAMPLES:] else []
+            what = f"{subject} {' or '.join(details)}."
+            found = finding(code, bucket_arn, what, count=group.count, objects=tuple(group.names))
+            yield replace(found, excepted=reason)
+
+
+class Sample:
+    """A reservoir for each bucket and sort of version, so that a rare sort is probed too."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[tuple[str, bool, bool]] = Counter()
+        self._kept: dict[tuple[str, bool, bool], list[ObjectVersion]] = defaultdict(list)
+        self._random = random.Random()
+
+    def offer(self, version: Version, region: str, key_arn: str) -> None:
+        sort = (version.bucket, version.bucket_key, version.latest)
+        self._seen[sort] += 1
+        kept = self._kept[sort]
+        place = len(kept) if len(kept) < SAMPLE_SIZE else self._random.randrange(self._seen[sort])
+        if place < SAMPLE_SIZE:
+            where = (version.bucket, region, version.name, version.version_id)
+            kept[place : place + 1] = [ObjectVersion(*where, version.size, key_arn, version.bucket_key)]
+
+    def chosen(self) -> tuple[ObjectVersion, ...]:
+        sorts = [self._random.sample(kept, len(kept)) for kept in self._kept.values()]
+        self._random.shuffle(sorts)
+        return tuple(each for turn in zip_longest(*sorts) for each in turn if each)[:SAMPLE_SIZE]
+
+    def describe_aws_error(self, covered: int) -> str:
+        readable = self._seen.total()
+        how = (
+            "every one that is neither archived nor empty"
+            if readable <= SAMPLE_SIZE
+            else f"picked at random from the {readable:,} that are neither archived nor empty, "
+            "taking turns among buckets, Bucket Key objects and noncurrent versions"
+        )
+        return f"{min(readable, SAMPLE_SIZE)} of {covered:,} object versions under the key: {how}"

@@ -1,0 +1,97 @@
+"""DynamoDB: tables with their replicas, backups and exports."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from lastrites.inventory.calls import Call
+from lastrites.inventory.codes import finding
+from lastrites.inventory.resources import AWS_KEY, Holding, has_name
+from lastrites.inventory.scan import Scan, Service
+from lastrites.inventory.services.exports import by_its_files
+from lastrites.target.aws import tags_of
+
+TABLES = Call("dynamodb", "ListTables", "TableNames")
+TABLE = Call("dynamodb", "DescribeTable", absent=("ResourceNotFoundException",))
+TAGS = Call("dynamodb", "ListTagsOfResource", "Tags", per_second=10)
+BACKUPS = Call("dynamodb", "ListBackups", "BackupSummaries", per_second=5)
+BACKUP = Call("dynamodb", "DescribeBackup", absent=("BackupNotFoundException",), per_second=10)
+EXPORTS = Call("dynamodb", "ListExports", "ExportSummaries")
+EXPORT = Call("dynamodb", "DescribeExport", absent=("ExportNotFoundException",))
+
+
+def tables(scan: Scan, region: str) -> Iterator[Holding]:
+    for name in scan.read.each(TABLES, region):
+        with scan.reading(scan.arn("dynamodb", region, f"table/{name}")):
+            if answer := scan.read.get(TABLE, region, TableName=name):
+                yield _table(scan, region, answer["Table"])
+
+
+def _table(scan: Scan, region: str, table: dict[str, Any]) -> Holding:
+    arn, name, restored = table["TableArn"], table["TableName"], table.get("RestoreSummary", {})
+    claimed = arn in scan.tagged or (scan.scope.tags and has_name(scan.scope, name))
+    replicas = {
+        each.get("ReplicaArn") or scan.arn("dynamodb", each["RegionName"], f"table/{name}")
+        for each in table.get("Replicas", ())
+    }
+    return Holding(
+        arn,
+        "DynamoDB table",
+        region,
+        _keys(table),
+        names=(name,),
+        tags=tags_of(scan.read.each(TAGS, region, ResourceArn=arn)) if claimed else {},
+        made_from=(restored.get("SourceTableArn"), restored.get("SourceBackupArn")),
+        copies=tuple(sorted(replicas - {arn})),
+        while_under_key=(finding("table-key-cache", arn, "This DynamoDB table is under the key."),),
+    )
+
+
+def backups(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(BACKUPS, region, BackupType="ALL"):
+        arn = each["BackupArn"]
+        if each.get("BackupStatus") == "DELETED" or each.get("BackupType") == "AWS_BACKUP":
+            continue  # the latter are read as recovery points
+        with scan.reading(arn):
+            if answer := scan.read.get(BACKUP, region, BackupArn=arn):
+                yield Holding(
+                    arn,
+                    "DynamoDB backup",
+                    region,
+                    _keys(answer["BackupDescription"].get("SourceTableFeatureDetails", {})),
+                    names=(each.get("BackupName"), each.get("TableName")),
+                    made_from=(arn.partition("/backup/")[0],),
+                )
+
+
+def exports(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(EXPORTS, region):
+        arn = each["ExportArn"]
+        with scan.reading(arn):
+            if answer := scan.read.get(EXPORT, region, ExportArn=arn):
+                yield _export(scan, region, answer["ExportDescription"])
+
+
+def _export(scan: Scan, region: str, export: dict[str, Any]) -> Holding:
+    table, _, export_id = export["ExportArn"].partition("/export/")
+    shared = f"{export.get('S3Prefix', '').rstrip('/')}/AWSDynamoDB/".lstrip("/")
+    # An incremental export has only its manifests to itself. Its data lies among that of the others.
+    incremental = export.get("ExportType") == "INCREMENTAL_EXPORT"
+    folders = (f"{shared}{export_id}/", *([shared] if incremental else []))
+    ended = export["ExportStatus"] != "IN_PROGRESS"
+    return Holding(
+        export["ExportArn"],
+        "DynamoDB export",
+        region,
+        (export.get("S3SseKmsKeyId") or AWS_KEY,),
+        names=(table.partition("/")[2],),
+        made_from=(table,),
+        look_closer=partial(by_its_files, scan, export["S3Bucket"], folders, ended=ended),
+    )
+
+
+def _keys(described: dict[str, Any]) -> tuple[str, ...]:
+    return (described.get("SSEDescription", {}).get("KMSMasterKeyArn") or AWS_KEY,)
+
+
+SERVICE = Service(types=("dynamodb:table",), listings=(tables, backups, exports))

@@ -1,0 +1,155 @@
+"""EBS: volumes, snapshots with their copies and shares, and the Recycle Bin."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lastrites.inventory.calls import Call
+from lastrites.inventory.codes import finding
+from lastrites.inventory.resources import AWS_KEY, Holding, identity
+from lastrites.inventory.scan import Scan, Service, region_of
+from lastrites.target.aws import tags_of
+
+VOLUMES = Call("ec2", "DescribeVolumes", "Volumes")
+SNAPSHOTS = Call("ec2", "DescribeSnapshots", "Snapshots")
+SHARES = Call("ec2", "DescribeSnapshotAttribute", absent=("InvalidSnapshot.NotFound",))
+BINNED_SNAPSHOTS = Call("ec2", "ListSnapshotsInRecycleBin", "Snapshots")
+BINNED_VOLUMES = Call("ec2", "ListVolumesInRecycleBin", "Volumes")
+INSTANCES = Call("ec2", "DescribeInstances", "Reservations")
+TAGS = Call("ec2", "DescribeTags", "Tags")
+
+# A copy's volume id is arbitrary. It is usually vol-ffffffff, and nothing like it is taken for a real one.
+REAL_VOLUME = re.compile(r"vol-(?!(.)\1*$)([0-9a-f]{8}|[0-9a-f]{17})")
+SNAPSHOT_ID = re.compile(r"\bsnap-[0-9a-f]{8,17}\b")
+MAX_FILTER_VALUES = 200
+
+
+def volumes(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(VOLUMES, region, MaxResults=500, IncludeManagedResources=True):
+        arn, tags = scan.arn("ec2", region, f"volume/{each['VolumeId']}"), tags_of(each.get("Tags"))
+        attachments = [one for one in each.get("Attachments", ()) if one.get("State") != "detached"]
+        hosts = [one.get("InstanceId") or "a managed resource" for one in attachments]
+        attached = f"This EBS volume is under the key, but attached to {', '.join(hosts)}."
+        yield Holding(
+            arn,
+            "EBS volume",
+            region,
+            _keys(each),
+            names=(tags.get("Name"),),
+            tags=tags,
+            made_from=(each.get("SnapshotId"), each.get("SourceVolumeId"), *hosts),
+            size=each.get("Size"),
+            while_under_key=(finding("cached-data-key", arn, attached),) if hosts else (),
+        )
+
+
+def snapshots(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(SNAPSHOTS, region, OwnerIds=["self"], MaxResults=1000):
+        tags = tags_of(each.get("Tags"))
+        yield Holding(
+            _snapshot_arn(scan, region, each),
+            "EBS snapshot",
+            region,
+            (*_keys(each), *(other["KmsKeyId"] for other in each.get("AssociatedKmsKeys", ()))),
+            names=(tags.get("Name"),),
+            tags=tags,
+            same_data=_sources(each),
+            size=each.get("VolumeSize"),
+            is_copy=_is_copy(each),
+            look_closer=partial(_with_shares, scan),
+        )
+
+
+def binned_snapshots(scan: Scan, region: str) -> Iterator[Holding]:
+    binned = [
+        Holding(_snapshot_arn(scan, region, each), "EBS snapshot", region, None, same_data=_sources(each))
+        for each in scan.read.each(BINNED_SNAPSHOTS, region)
+    ]
+    return _in_the_bin(scan, region, binned)
+
+
+def binned_volumes(scan: Scan, region: str) -> Iterator[Holding]:
+    binned = [
+        Holding(
+            scan.arn("ec2", region, f"volume/{each['VolumeId']}"),
+            "EBS volume",
+            region,
+            keys=None,
+            made_from=(each.get("SnapshotId"), each.get("SourceVolumeId")),
+            size=each.get("Size"),
+        )
+        for each in scan.read.each(BINNED_VOLUMES, region)
+    ]
+    return _in_the_bin(scan, region, binned)
+
+
+def tagged_instances(scan: Scan, region: str) -> Iterator[Holding]:
+    """An instance's data is in its volumes, which it brings into the scope."""
+    if not any(":instance/" in arn and region_of(arn) == region for arn in scan.tagged):
+        return
+    filters = [{"Name": "tag-key", "Values": list(scan.scope.tags)}]
+    asked = {"Filters": filters, "MaxResults": 1000, "IncludeManagedResources": True}
+    for reservation in scan.read.each(INSTANCES, region, **asked):
+        for each in reservation["Instances"]:
+            if each["State"]["Name"] != "terminated":
+                arn = scan.arn("ec2", region, f"instance/{each['InstanceId']}")
+                yield Holding(arn, "EC2 instance", region, keys=None, tags=tags_of(each.get("Tags")))
+
+
+def _in_the_bin(scan: Scan, region: str, binned: list[Holding]) -> Iterator[Holding]:
+    """The bin's listings carry no tags. Where EC2 gives none either, the Tagging API's hit is believed."""
+    described = _tags_by_id(scan, region, [identity(each.arn) for each in binned])
+    hits = set(map(identity, scan.tagged)) if binned else set()
+    for each in binned:
+        name = identity(each.arn)
+        tags = described.get(name, scan.scope.tags if name in hits else {})
+        remark = finding("recycle-bin", each.arn, f"This {each.kind} was deleted, but is in the Recycle Bin.")
+        yield replace(each, names=(tags.get("Name"),), tags=tags, remarks=(remark,))
+
+
+def _tags_by_id(scan: Scan, region: str, ids: list[str]) -> Mapping[str, dict[str, str]]:
+    tags: dict[str, dict[str, str]] = {}
+    with scan.reading(region=region):
+        for start in range(0, len(ids), MAX_FILTER_VALUES):
+            filters = [{"Name": "resource-id", "Values": ids[start : start + MAX_FILTER_VALUES]}]
+            for each in scan.read.each(TAGS, region, Filters=filters, MaxResults=1000):
+                tags.setdefault(each["ResourceId"], {}).update(tags_of([each]))
+    return tags
+
+
+def _with_shares(scan: Scan, snapshot: Holding) -> Holding | None:
+    answer = scan.read.get(
+        SHARES, snapshot.region, SnapshotId=identity(snapshot.arn), Attribute="createVolumePermission"
+    )
+    if not answer:
+        return None
+    accounts = [each.get("UserId", "everyone") for each in answer.get("CreateVolumePermissions", ())]
+    shared = finding("shared", snapshot.arn, f"This EBS snapshot is shared with {', '.join(accounts)}.")
+    return replace(snapshot, remarks=(shared,)) if accounts else snapshot
+
+
+def _sources(snapshot: dict[str, Any]) -> tuple[str, ...]:
+    """Only a copy's description names its source, and only if whoever made it left that in."""
+    volume, named = snapshot.get("VolumeId", ""), SNAPSHOT_ID.findall(snapshot.get("Description", ""))
+    return (*named, *([volume] if REAL_VOLUME.fullmatch(volume) else []))
+
+
+def _is_copy(snapshot: dict[str, Any]) -> bool:
+    """An original names its volume, and nothing else."""
+    return _sources(snapshot) != (snapshot.get("VolumeId"),)
+
+
+def _snapshot_arn(scan: Scan, region: str, snapshot: dict[str, Any]) -> str:
+    return f"arn:{scan.key.partition}:ec2:{region}::snapshot/{snapshot['SnapshotId']}"
+
+
+def _keys(each: dict[str, Any]) -> tuple[str, ...]:
+    return (each.get("KmsKeyId") or AWS_KEY,) if each.get("Encrypted") else ()
+
+
+SERVICE = Service(
+    types=("ec2:volume", "ec2:snapshot", "ec2:instance"),
+    listings=(volumes, snapshots, binned_snapshots, binned_volumes, tagged_instances),
+)

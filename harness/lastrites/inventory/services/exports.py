@@ -1,0 +1,50 @@
+"""RDS and DynamoDB keep the record of an export long after its files are deleted, or its alias has moved."""
+
+from dataclasses import replace
+
+from lastrites.inventory.calls import UnreadError
+from lastrites.inventory.resources import AWS_KEY, Holding
+from lastrites.inventory.s3.buckets import locate
+from lastrites.inventory.s3.request_template import HEAD
+from lastrites.inventory.s3.shards import Shard, list_all, list_page
+from lastrites.inventory.s3.versions import Inspector, Version
+from lastrites.inventory.scan import Scan
+
+
+def by_its_files(
+    scan: Scan, bucket: str, folders: tuple[str, ...], export: Holding, *, ended: bool
+) -> Holding | None:
+    """The first of the `folders` that holds anything stands for the export."""
+    by_alias = any("alias/" in key for key in export.keys or ())
+    if not (ended or by_alias):
+        return export
+    with scan.reading(export.arn):
+        region = locate(scan, bucket)
+        for shard in [Shard(bucket, region, folder) for folder in folders] if region else ():
+            if by_alias and (keys := _keys_in(scan, shard)):
+                return replace(export, keys=keys)
+            if not by_alias and any(list_all(scan.read, shard)):
+                return export
+        if not ended:
+            return export
+        scan.report("gone", export.arn, f"This {export.kind} has no files left in {bucket}.")
+        return None
+    return replace(export, keys=None) if by_alias else export
+
+
+def _keys_in(scan: Scan, folder: Shard) -> tuple[str, ...]:
+    """S3 gives the ARN of the key that the alias meant when each file was written."""
+    inspector = Inspector(scan.read)
+    keys: set[str] = set()
+    rest: tuple[Shard, ...] = (folder,)
+    while rest:
+        stretch = inspector.inspect(list_page(scan.read, *rest))
+        keys.update(map(_key_of, stretch.versions))
+        rest = stretch.rest
+    return tuple(sorted(keys))
+
+
+def _key_of(file: Version) -> str:
+    if file.error:
+        raise UnreadError(HEAD, "Unread", file.error)
+    return file.key or (AWS_KEY if file.encryption == "AES256" else file.encryption or "no key")

@@ -1,0 +1,210 @@
+"""RDS and Aurora: databases, snapshots with their copies and shares, automated backups and exports."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lastrites.inventory.calls import Call
+from lastrites.inventory.codes import finding
+from lastrites.inventory.resources import AWS_KEY, Holding
+from lastrites.inventory.scan import Scan, Service
+from lastrites.inventory.services.exports import by_its_files
+from lastrites.model.observations import Finding
+from lastrites.target.aws import tags_of
+
+INSTANCES = Call("rds", "DescribeDBInstances", "DBInstances")
+CLUSTERS = Call("rds", "DescribeDBClusters", "DBClusters")
+SNAPSHOTS = Call("rds", "DescribeDBSnapshots", "DBSnapshots")
+CLUSTER_SNAPSHOTS = Call("rds", "DescribeDBClusterSnapshots", "DBClusterSnapshots")
+SHARES = Call("rds", "DescribeDBSnapshotAttributes", absent=("DBSnapshotNotFound",))
+CLUSTER_SHARES = Call(
+    "rds", "DescribeDBClusterSnapshotAttributes", absent=("DBClusterSnapshotNotFoundFault",)
+)
+BACKUPS = Call("rds", "DescribeDBInstanceAutomatedBackups", "DBInstanceAutomatedBackups")
+CLUSTER_BACKUPS = Call("rds", "DescribeDBClusterAutomatedBackups", "DBClusterAutomatedBackups")
+EXPORTS = Call("rds", "DescribeExportTasks", "ExportTasks")
+
+NOT_SERVING = ("stopped", "inaccessible-encryption-credentials")
+MULTI_AZ_ENGINES = ("mysql", "postgres")  # RDS cannot copy the snapshot of such a cluster
+
+
+def instances(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(INSTANCES, region):
+        arn, cluster = each["DBInstanceArn"], _arn(scan, region, "cluster", each.get("DBClusterIdentifier"))
+        source = _arn(scan, region, "db", each.get("ReadReplicaSourceDBInstanceIdentifier"))
+        replicas = (
+            _arn(scan, region, "db", name) for name in each.get("ReadReplicaDBInstanceIdentifiers", ())
+        )
+        yield Holding(
+            arn,
+            "RDS instance",
+            region,
+            keys=None if cluster else _keys(each),  # a cluster's storage is the cluster's
+            names=(each["DBInstanceIdentifier"],),
+            tags=tags_of(each.get("TagList")),
+            same_data=(each.get("DbiResourceId"), cluster, source),
+            copies=(*filter(None, replicas), *_replicated_backups(each)),
+            while_under_key=_if_serving(arn, "instance", each["DBInstanceStatus"]),
+        )
+
+
+def clusters(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(CLUSTERS, region):
+        arn = each["DBClusterArn"]
+        family = _arn(scan, "", "global-cluster", each.get("GlobalClusterIdentifier"))
+        source = each.get("ReplicationSourceIdentifier")
+        yield Holding(
+            arn,
+            "RDS cluster",
+            region,
+            _keys(each),
+            names=(each["DBClusterIdentifier"],),
+            tags=tags_of(each.get("TagList")),
+            same_data=(each.get("DbClusterResourceId"), source, family, each.get("CloneGroupId")),
+            copies=tuple(name for name in each.get("ReadReplicaIdentifiers", ()) if name.startswith("arn:")),
+            while_under_key=_if_serving(arn, "cluster", each["Status"]),
+        )
+
+
+def snapshots(scan: Scan, region: str, **only: str) -> Iterator[Holding]:
+    for each in scan.read.each(SNAPSHOTS, region, **only):
+        name, database = each["DBSnapshotIdentifier"], each.get("DBInstanceIdentifier")
+        source = _arn(scan, region, "snapshot", each.get("SourceDBSnapshotIdentifier"))
+        shares = partial(_with_shares, scan, SHARES, "DBSnapshot", name)
+        yield Holding(
+            each["DBSnapshotArn"],
+            "RDS snapshot",
+            region,
+            _keys(each),
+            names=(name, database),
+            tags=tags_of(each.get("TagList")),
+            same_data=(each.get("DbiResourceId"), source),
+            made_from=(_arn(scan, each.get("SourceRegion") or region, "db", database),),
+            probe_id=name if _can_be_copied(each) else None,
+            look_closer=shares if each["SnapshotType"] == "manual" else None,
+        )
+
+
+def cluster_snapshots(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(CLUSTER_SNAPSHOTS, region):
+        name, database = each["DBClusterSnapshotIdentifier"], each.get("DBClusterIdentifier")
+        shares = partial(_with_shares, scan, CLUSTER_SHARES, "DBClusterSnapshot", name)
+        multi_az = each.get("Engine") in MULTI_AZ_ENGINES
+        yield Holding(
+            each["DBClusterSnapshotArn"],
+            "RDS cluster snapshot",
+            region,
+            _keys(each),
+            names=(name, database),
+            tags=tags_of(each.get("TagList")),
+            same_data=(each.get("DbClusterResourceId"), each.get("SourceDBClusterSnapshotArn")),
+            made_from=(_arn(scan, region, "cluster", database),),
+            probe_id=name if _can_be_copied(each) and not multi_az else None,
+            look_closer=shares if each["SnapshotType"] == "manual" else None,
+        )
+
+
+def backups(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(BACKUPS, region):
+        yield from _backup(region, each, "DBInstance", each.get("DbiResourceId"))
+
+
+def cluster_backups(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(CLUSTER_BACKUPS, region):
+        yield from _backup(region, each, "DBCluster", each.get("DbClusterResourceId"))
+
+
+def exports(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in scan.read.each(EXPORTS, region):
+        name, source = each["ExportTaskIdentifier"], each["SourceArn"]
+        folder = "/".join(filter(None, (each.get("S3Prefix", "").rstrip("/"), f"{name}/")))
+        ended = each["Status"].upper() in ("COMPLETE", "FAILED", "CANCELED")
+        yield Holding(
+            scan.arn("rds", region, f"export-task:{name}"),
+            "RDS export",
+            region,
+            _keys(each),
+            names=(name, source.rpartition(":")[2]),
+            made_from=(source,),
+            look_closer=partial(by_its_files, scan, each["S3Bucket"], (folder,), ended=ended),
+        )
+
+
+def _backup(region: str, each: dict[str, Any], of: str, resource_id: str | None) -> Iterator[Holding]:
+    # Until its first snapshot is taken it has no ARN, and holds nothing.
+    if arn := each.get(f"{of}AutomatedBackupsArn"):
+        yield Holding(
+            arn,
+            "RDS automated backup",
+            region,
+            _keys(each),
+            names=(each.get(f"{of}Identifier"),),
+            tags=tags_of(each.get("TagList")),
+            same_data=(resource_id,),
+            made_from=(each.get(f"{of}Arn"),),
+            copies=_replicated_backups(each),
+        )
+
+
+def _with_shares(scan: Scan, call: Call, shape: str, name: str, snapshot: Holding) -> Holding | None:
+    if not (answer := scan.read.get(call, snapshot.region, **{f"{shape}Identifier": name})):
+        return None
+    attributes = answer[f"{shape}AttributesResult"].get(f"{shape}Attributes", ())
+    accounts = [
+        "everyone" if value == "all" else value
+        for each in attributes
+        if each["AttributeName"] == "restore"
+        for value in each.get("AttributeValues", ())
+    ]
+    shared = finding("shared", snapshot.arn, f"This {snapshot.kind} is shared with {', '.join(accounts)}.")
+    return replace(snapshot, remarks=(shared,)) if accounts else snapshot
+
+
+def _can_be_copied(snapshot: dict[str, Any]) -> bool:
+    """AWS Backup's snapshots are copied only through AWS Backup."""
+    return bool(snapshot["Status"] == "available" and snapshot["SnapshotType"] != "awsbackup")
+
+
+def _keys(each: dict[str, Any]) -> tuple[str, ...]:
+    if each.get("StorageEncryptionType") == "sse-rds":
+        return (AWS_KEY,)
+    encrypted = each.get("StorageEncrypted", each.get("Encrypted", True))
+    return (each.get("KmsKeyId") or AWS_KEY,) if encrypted else ()
+
+
+def _if_serving(arn: str, kind: str, status: str) -> tuple[Finding, ...]:
+    running = finding("cached-data-key", arn, f"This RDS {kind} is under the key, but {status}.")
+    return () if status.startswith(NOT_SERVING) else (running,)
+
+
+def _replicated_backups(each: dict[str, Any]) -> tuple[str, ...]:
+    replications = each.get("DBInstanceAutomatedBackupsReplications", ())
+    return tuple(replication["DBInstanceAutomatedBackupsArn"] for replication in replications)
+
+
+def _arn(scan: Scan, region: str, kind: str, name: str | None) -> str | None:
+    """RDS gives a bare name for what is in the same Region, and an ARN for the rest."""
+    return name if not name or name.startswith("arn:") else scan.arn("rds", region, f"{kind}:{name}")
+
+
+SERVICE = Service(
+    types=(
+        "rds:db",
+        "rds:cluster",
+        "rds:snapshot",
+        "rds:cluster-snapshot",
+        "rds:auto-backup",
+        "rds:cluster-auto-backup",
+    ),
+    listings=(
+        instances,
+        clusters,
+        snapshots,
+        partial(snapshots, SnapshotType="awsbackup"),  # left out unless asked for
+        cluster_snapshots,
+        backups,
+        cluster_backups,
+        exports,
+    ),
+)

@@ -1,0 +1,72 @@
+"""Secrets Manager: secrets, their older versions and their replicas."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lastrites.inventory.calls import Call
+from lastrites.inventory.resources import AWS_KEY, Holding
+from lastrites.inventory.scan import Scan, Service, region_of
+from lastrites.model.values import Arn
+from lastrites.target.aws import tags_of
+
+SECRETS = Call("secretsmanager", "ListSecrets", "SecretList")
+SECRET = Call("secretsmanager", "DescribeSecret", absent=("ResourceNotFoundException",))
+VERSIONS = Call("secretsmanager", "ListSecretVersionIds", "Versions")
+
+DEFAULT_KEYS = (None, "", "DefaultEncryptionKey", "alias/aws/secretsmanager")
+
+
+def secrets(scan: Scan, region: str) -> Iterator[Holding]:
+    for each in _listed_or_tagged(scan, region):
+        yield Holding(
+            each["ARN"],
+            "secret" if each.get("PrimaryRegion", region) == region else "replica of a secret",
+            region,
+            (_key(each.get("KmsKeyId")),),
+            names=(each["Name"],),
+            tags=tags_of(each.get("Tags")),
+            same_data=(_in_region(each["ARN"], ""),),
+            look_closer=partial(_with_versions_and_replicas, scan),
+        )
+
+
+def _listed_or_tagged(scan: Scan, region: str) -> Iterator[dict[str, Any]]:
+    unlisted = {arn for arn in scan.tagged if Arn.parse(arn).service == SECRETS.service}
+    # A secret that awaits deletion can be restored.
+    for each in scan.read.each(SECRETS, region, IncludePlannedDeletion=True):
+        unlisted.discard(each["ARN"])
+        yield each
+    # The listing can be five minutes behind, so only DescribeSecret can say that one is gone.
+    for arn in sorted(arn for arn in unlisted if region_of(arn) == region):
+        with scan.reading(arn):
+            if described := scan.read.get(SECRET, region, SecretId=arn):
+                yield described
+
+
+def _with_versions_and_replicas(scan: Scan, secret: Holding) -> Holding | None:
+    if not (described := scan.read.get(SECRET, secret.region, SecretId=secret.arn)):
+        return None
+    # A change of key leaves older versions under the old one, and an alias may have moved since.
+    versions = scan.read.each(VERSIONS, secret.region, SecretId=secret.arn, IncludeDeprecated=True)
+    keys = {_key(key) for version in versions for key in version.get("KmsKeyIds", ())}
+    regions = [each["Region"] for each in described.get("ReplicationStatus", ())]
+    regions.append(described.get("PrimaryRegion", secret.region))
+    copies = [_in_region(secret.arn, region) for region in regions if region != secret.region]
+    copies += (each["ReplicaSecretARN"] for each in described.get("CrossAccountReplicas", ()))
+    if primary := described.get("CrossAccountPrimary"):
+        copies.append(primary["PrimarySecretARN"])
+    return replace(secret, keys=tuple(sorted(keys)) or secret.keys, copies=tuple(copies))
+
+
+def _key(reference: str | None) -> str:
+    return AWS_KEY if reference in DEFAULT_KEYS else str(reference)
+
+
+def _in_region(arn: str, region: str) -> str:
+    """A replica's ARN differs from its primary's in the Region alone."""
+    return str(Arn.parse(arn)._replace(region=region))
+
+
+SERVICE = Service(types=("secretsmanager:secret",), listings=(secrets,))

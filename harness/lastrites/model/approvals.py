@@ -1,0 +1,108 @@
+"""What the lead and the approver sign."""
+
+from typing import ClassVar, Literal, Self
+
+import msgspec
+
+from lastrites.errors import RefusedError
+from lastrites.model.envelope import Envelope
+from lastrites.model.observations import InventorySummary
+from lastrites.model.scope import DeclaredException, Scope
+from lastrites.model.tenant import Tenant
+from lastrites.model.trust import KeyUse, Role
+from lastrites.records import Record, Timestamp
+
+
+class Terms(Record):
+    """Everything that an approval binds."""
+
+    action: str  # the step that it allows
+    tenant: str
+    account_id: str
+    key_arns: tuple[str, ...]
+    scope: Scope
+    regions: tuple[str, ...]
+    exceptions: tuple[DeclaredException, ...]
+    digest: str  # of the plan or the inventory that was reviewed
+    listing: str | None = None  # digest of a plan's resource list, for an approver who lacks its file
+
+    @classmethod
+    def of_plan(cls, action: str, tenant: Tenant, digest: str, listing: str | None = None) -> Self:
+        return cls(
+            action,
+            tenant.name,
+            tenant.account_id,
+            (tenant.key_arn,),
+            tenant.scope,
+            (),
+            tenant.exceptions,
+            digest,
+            listing,
+        )
+
+    @classmethod
+    def of_shred(cls, tenant: Tenant, inventory: InventorySummary) -> Self:
+        return cls(
+            "crypto-shred",
+            tenant.name,
+            tenant.account_id,
+            inventory.key_arns,
+            inventory.scope,
+            inventory.regions,
+            inventory.exceptions,
+            inventory.digest,
+        )
+
+
+class Document(Record):
+    PAYLOAD_TYPE: ClassVar[str]
+    ROLE: ClassVar[Role]
+    KEY_USE: ClassVar[KeyUse] = "signing"
+
+    format: Literal[1]
+    request_id: str
+    signer: str
+    signed_at: Timestamp
+
+    @classmethod
+    def claimed_by(cls, envelope: Envelope) -> Self:
+        """What the envelope says, with no check of who said it. `rules.py` does that."""
+        if envelope.payload_type != cls.PAYLOAD_TYPE:
+            raise RefusedError("malformed", f"expected {cls.PAYLOAD_TYPE}, got {envelope.payload_type!r}")
+        try:
+            return msgspec.json.decode(envelope.payload, type=cls)
+        except (ValueError, RecursionError) as error:
+            raise RefusedError("malformed", f"not a valid {cls.PAYLOAD_TYPE}: {error}") from error
+
+
+class Request(Document):
+    PAYLOAD_TYPE = "application/vnd.lastrites.request+json"
+    ROLE = "lead"
+
+    terms: Terms
+    expires_at: Timestamp
+
+
+class Approval(Document):
+    PAYLOAD_TYPE = "application/vnd.lastrites.approval+json"
+    ROLE = "approver"
+
+    request_digest: str  # SHA-256 of the request's payload
+
+
+class StepUp(Document):
+    PAYLOAD_TYPE = "application/vnd.lastrites.step-up+json"
+    ROLE = "approver"
+    KEY_USE = "step-up"
+
+    request_digest: str
+    nonce: str
+
+
+class Authorisation(Record):
+    """The signed papers behind one destructive step, as the evidence keeps them."""
+
+    request: Envelope
+    approval: Envelope | None = None
+    nonce: str | None = None
+    step_up: Envelope | None = None

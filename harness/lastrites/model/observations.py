@@ -1,0 +1,173 @@
+"""What the witness saw, as the evidence keeps it. Object names and content digests appear only as HMACs."""
+
+from datetime import datetime
+from typing import Literal
+
+from lastrites.model.scope import DeclaredException, Scope
+from lastrites.records import Record, Timestamp
+
+Verdict = Literal["blocked", "destroyed", "recoverable", "inconclusive"]
+FindingKind = Literal["survivor", "collateral", "unread", "note"]
+ProbeKind = Literal["canary", "envelope", "s3", "rds"]
+
+
+class Finding(Record):
+    kind: FindingKind
+    code: str
+    resource: str  # an ARN; for objects, their bucket's
+    what: str
+    why: str
+    fix: str
+    count: int = 1
+    objects: tuple[str, ...] = ()  # the first few: names on a terminal, HMACs in evidence
+    excepted: str | None = None  # the reason that was declared for it
+
+    @property
+    def blocks(self) -> bool:
+        return self.kind != "note" and self.excepted is None
+
+
+class CarriedFinding(Record):
+    """A sign of a copy, as one look hands it to the next."""
+
+    finding: Finding
+    excused_by: tuple[DeclaredException, ...] = ()  # when it was seen
+    prefix: str = ""  # of `replication-rule`: the part of the bucket that the rule is for
+    versions: str | None = None  # of `replicated`: its bucket's entry in the inventory's `replicated`
+
+
+class InventorySummary(Record):
+    key_arns: tuple[str, ...]  # the key first, then its multi-Region siblings
+    scope: Scope
+    regions: tuple[str, ...]
+    exceptions: tuple[DeclaredException, ...]
+    covered: dict[str, int]  # how many of each kind of thing in scope are under those keys
+    findings: tuple[Finding, ...]
+    digest: str  # of keys, scope, Regions, exceptions and blocking findings: what an approval binds
+    rule_ends: tuple[tuple[str, str], ...] = ()  # the ARN and prefix of buckets that replication rules join
+    replicated: dict[str, str] = {}  # noqa: RUF012 - by bucket, an HMAC of which versions are replicated
+
+
+class KeyStatus(Record):
+    """One DescribeKey, in the key's own Region."""
+
+    arn: str
+    state: str | None = None
+    error: str | None = None
+    deletion_date: Timestamp | None = None
+    window_days: int | None = None  # of a primary that waits for its replicas
+    origin: str | None = None
+
+    @property
+    def is_scheduled(self) -> bool:
+        if self.state == "PendingDeletion":
+            return self.deletion_date is not None
+        return self.state == "PendingReplicaDeletion" and self.window_days is not None
+
+    @property
+    def is_unknown_to_kms(self) -> bool:
+        return self.error == "NotFoundException"
+
+
+class Canary(Record):
+    """A public sentence encrypted under a key, so that anyone who holds the bundle can repeat a probe."""
+
+    key_arn: str
+    ciphertext: bytes
+    control: bool = False
+
+
+class ProbeResult(Record):
+    id: str  # HMAC of what was read and of the bytes expected
+    kind: ProbeKind
+    resource: str
+    key_arn: str
+    session: Literal["warm", "fresh"]
+    result: Literal["read", "mismatch", "error"]
+    error: str | None = None
+
+
+class TransitKeyStatus(Record):
+    address: str
+    versions: dict[str, str]  # each version's creation time
+    decrypts_baseline: bool
+    min_decryption_version: int = 0
+    error: str | None = None
+    unreachable: bool = False  # the error says nothing about the key: sealed, denied or down
+
+
+class TrailEvent(Record):
+    id: str
+    name: str
+    at: Timestamp
+    key_arn: str
+    actor: str | None = None
+    error: str | None = None
+
+
+class Trail(Record):
+    source: Literal["event-history", "supplied"]
+    covers_from: Timestamp
+    events: tuple[TrailEvent, ...]
+    error: str | None = None
+
+
+class Cause(Record):
+    code: str
+    detail: str
+
+
+class Observation(Record):
+    at: Timestamp  # by the service's clock
+    caller: str  # the ARN that the witness acted as
+    keys: tuple[KeyStatus, ...]
+    inventory: InventorySummary
+    probes: tuple[ProbeResult, ...]
+    controls: tuple[ProbeResult, ...]
+    sampling: str  # how many objects were probed, and how they were chosen
+    deleted: dict[str, int] = {}  # noqa: RUF012 - what the destroy removed before the baseline
+    canaries: tuple[Canary, ...] = ()  # at baseline
+    transit: TransitKeyStatus | None = None
+    trail: Trail | None = None
+    # What the next look must not forget, even if it has only the bundle.
+    resources: tuple[str, ...] = ()  # ARNs ever seen in scope: they may be gone, and their copies count
+    buckets: tuple[str, ...] = ()  # names that stay in scope, whatever becomes of their tags
+    gone: tuple[str, ...] = ()  # those of `resources` that it did not find
+    traces: tuple[CarriedFinding, ...] = ()  # from all earlier looks
+    hidden: tuple[Finding, ...] = ()  # those of them that no longer show, and whose copy is not in scope
+    reversals: tuple[Cause, ...] = ()  # that earlier looks at this shred saw
+    refused: tuple[str, ...] = ()  # ids of the probes that such looks saw fail on the key's state
+    copies_settled: bool = False  # such a look found the key blocked, and all replicas accounted for
+
+    @property
+    def found(self) -> set[str]:
+        """Those of `resources` that are still there."""
+        return {*self.resources} - {*self.gone}
+
+    @property
+    def key_deleted_at(self) -> datetime:
+        """Of a look that found it destroyed: when the last of its replicas and itself went."""
+        events = self.trail.events if self.trail else ()
+        deletions = (event.at for event in events if event.name == "DeleteKey" and not event.error)
+        return max(deletions, default=self.at)
+
+
+class KeyCheck(Record):
+    """The keys, and any attempt on them that CloudTrail has seen. Two of these show a key untouched."""
+
+    at: Timestamp
+    keys: tuple[KeyStatus, ...]
+    trail: Trail
+
+
+class Scheduling(Record):
+    """The keys as the witness found them straight after the shred."""
+
+    began_at: Timestamp  # by the service's clock, just before the subject was asked
+    keys: tuple[KeyStatus, ...]
+
+
+class Judgement(Record):
+    verdict: Verdict
+    causes: tuple[Cause, ...] = ()  # why it is not `blocked` or `destroyed`
+    undo_until: Timestamp | None = None

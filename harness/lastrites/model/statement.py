@@ -1,0 +1,76 @@
+"""What the runner signs: an in-toto Statement v1 over the ledger and every artifact."""
+
+from collections.abc import Iterable
+from typing import Literal, cast
+
+from lastrites.errors import Outcome, worst
+from lastrites.model.observations import Verdict
+from lastrites.records import Record, Timestamp
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+
+CaseStatus = Literal["passed", "failed", "inconclusive", "not-applicable", "waived"]
+LEFT_OUT: tuple[CaseStatus, ...] = ("not-applicable", "waived")
+
+
+class Case(Record):
+    """A scenario of a drill, or one real offboarding."""
+
+    name: str
+    status: CaseStatus
+    expected: Verdict | None = None
+    observed: Verdict | None = None
+    reason: str | None = None  # why it did not pass, or did not run
+    drill: str | None = None
+    subject: str | None = None  # the controller or reaper that was drilled
+    unfinished: tuple[str, ...] = ()  # if a scenario expected a verdict: its steps that did not pass
+
+
+def outcome_of(cases: Iterable[Case]) -> Outcome:
+    """`claims.py` checks a signed outcome by rules of its own."""
+    return worst(cast(Outcome, case.status) for case in cases if case.status not in LEFT_OUT)
+
+
+class TargetSummary(Record):
+    kind: Literal["sandbox", "account"]
+    backend: str
+    account_id: str
+    regions: tuple[str, ...]
+
+
+class Predicate(Record):
+    format: Literal[1]
+    tool: str
+    run_id: str
+    command: str  # `drill`, `offboard` or `confirm`
+    rehearsal: bool
+    target: TargetSummary
+    outcome: Outcome
+    cases: tuple[Case, ...]
+    rows: int
+    head: str
+    runner: str
+    sealed_at: Timestamp
+    partial: str | None = None  # which scenarios were picked, if not all
+
+    @property
+    def caveat(self) -> str | None:
+        if (self.command, self.target.kind) == ("drill", "account"):
+            return "clean-up came after the sealing: whether it left anything behind is in its own record"
+        return None
+
+
+class Digest(Record):
+    sha256: str
+
+
+class Subject(Record):
+    name: str
+    digest: Digest
+
+
+class Statement(Record, rename={"type": "_type", "predicate_type": "predicateType"}):
+    type: Literal["https://in-toto.io/Statement/v1"]
+    subject: tuple[Subject, ...]
+    predicate_type: Literal["urn:lastrites:evidence:v1"]
+    predicate: Predicate

@@ -1,0 +1,119 @@
+"""The tenant that is being offboarded."""
+
+from datetime import date
+from typing import Annotated
+
+from msgspec import Meta
+
+from lastrites.errors import UsageError
+from lastrites.model.scope import DeclaredException, Scope
+from lastrites.model.values import AccountId, Arn, Text
+from lastrites.records import Record
+
+
+class Location(Record):
+    bucket: Text
+    prefix: str = ""
+
+
+def _bare(typed: object) -> object:
+    """Vault lists a mount as `transit/`."""
+    return typed.strip().strip("/") if isinstance(typed, str) else typed
+
+
+VaultName = Annotated[Text, Meta(extra={"clean": _bare})]
+
+
+class TransitKey(Record):
+    mount: VaultName
+    name: VaultName
+
+    @classmethod
+    def at(cls, address: str) -> "TransitKey":
+        mount, _, name = address.removeprefix("vault:").rpartition("/")
+        return cls(mount, name)
+
+    @property
+    def address(self) -> str:
+        return f"vault:{self.mount}/{self.name}"
+
+
+class Control(Record):
+    """Data under a key that stays alive. While it reads, a failed probe is not down to our own access."""
+
+    key_arn: Text
+    bucket: str | None = None
+    object: str | None = None
+
+
+class Export(Record):
+    """The customer's hand-off copy, under a key that survives the shred."""
+
+    to: Location
+    key_arn: Text
+    snapshots: tuple[Text, ...] = ()  # ARNs of RDS snapshots, copied into the key's Region
+    recipient_key: Text | None = None  # PEM: whose signature on the receipt counts
+    source_keys: tuple[Text, ...] = ()  # ARNs of keys, besides the tenant's, that its data may be under
+
+    def __post_init__(self) -> None:
+        for snapshot in self.snapshots:
+            self.copy_of(snapshot)
+        if self.snapshots and not self.recipient_key:
+            raise ValueError("a snapshot cannot be checked by digest, so `snapshots` needs `recipient_key`")
+
+    def copy_of(self, snapshot: str) -> str:
+        source = Arn.parse(snapshot)
+        kind, _, name = source.resource.partition(":")
+        if source.service != "rds" or kind not in ("snapshot", "cluster-snapshot"):
+            raise UsageError(f"{snapshot} is not the ARN of an RDS snapshot")
+        # An automated snapshot's name starts with `rds:`, which a copy's cannot.
+        resource = f"{kind}:hand-off-{name.replace(':', '-')}"
+        return str(source._replace(region=Arn.parse(self.key_arn).region, resource=resource))
+
+    @property
+    def exceptions(self) -> tuple[DeclaredException, ...]:
+        """The copied snapshots descend from the tenant's database, so an inventory finds them."""
+        return tuple(DeclaredException(self.copy_of(arn), "the customer's export") for arn in self.snapshots)
+
+
+class Contract(Record):
+    """The commercial prerequisites of an offboarding."""
+
+    end_date: date  # the last day, which the termination waits for
+    notified_on: date  # when the customer was told the schedule
+    deletion_deadline: date  # the purge waits for it
+    export_until: date | None = None  # the last day of the export window, which the destroy waits for
+    licence_grace_until: date | None = None  # on record only: nothing waits for it
+
+    def __post_init__(self) -> None:
+        if self.deletion_deadline < max(self.end_date, self.export_until or self.end_date):
+            raise ValueError("`deletion_deadline` cannot come before `end_date` or `export_until`")
+        if self.deletion_deadline.year == date.max.year:
+            raise ValueError("`deletion_deadline` must be a real date")
+
+
+class Tenant(Record):
+    name: Text
+    account_id: AccountId
+    key_arn: Text
+    scope: Scope
+    control: Control
+    tag: Text = "tenant"  # the key must carry this tag, with the tenant's name as its value
+    exceptions: tuple[DeclaredException, ...] = ()
+    retained: tuple[Text, ...] = ()  # ARNs that the destroy leaves in place
+    transit: TransitKey | None = None
+    export: Export | None = None
+    window_days: int = 30
+    contract: Contract | None = None
+
+    @property
+    def owner_tags(self) -> dict[str, str]:
+        """The scope's tags may tell this deployment from another of the same tenant."""
+        return {**self.scope.tags, self.tag: self.name}
+
+    def must_stay(self, *buckets: str | None) -> list[str]:
+        """The ARNs that no destroy may take: what is retained, the control, the hand-off, and `buckets`."""
+        names = (self.control.bucket, self.export and self.export.to.bucket, *buckets)
+        partition = Arn.parse(self.key_arn).partition
+        copies = (exception.resource for exception in self.export.exceptions) if self.export else ()
+        return [*self.retained, *copies, *(f"arn:{partition}:s3:::{name}" for name in names if name)]

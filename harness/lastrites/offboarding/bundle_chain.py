@@ -1,0 +1,94 @@
+"""Keeps an offboarding's bundles in one line: each is continued at most once, whatever is killed when.
+
+A new run is made in a draft folder. Writing the pointer to it is what commits it; whoever next follows
+that pointer moves it into place, if its maker did not live to.
+"""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+
+from lastrites.atomic_write import sync, write_atomically
+from lastrites.errors import UsageError
+from lastrites.evidence.layout import ENVELOPE, private_folder
+from lastrites.evidence.run import Run
+from lastrites.evidence.verify import Verified, verify_bundle
+from lastrites.model.trust import Trust
+
+SUCCESSOR = "continued-in"
+LOOKS = ("rejection", "scheduling", "probe", "verdict")
+
+
+def line_from(bundle: Path) -> list[Path]:
+    """This run's folder, and then each that continues it. Only the last can be unsealed."""
+    line = [bundle.resolve()]
+    while (later := follow(private_folder(line[-1]) / SUCCESSOR)) and later not in line:
+        line.append(later)
+    return line
+
+
+def is_sealed(run: Path) -> bool:
+    return (run / ENVELOPE).exists()
+
+
+def is_an_offboarding(bundle: Verified) -> bool:
+    return (*bundle.earlier, bundle.statement.predicate)[0].command == "offboard"
+
+
+def newest(bundle: Verified, trust: Trust) -> Verified:
+    """The last sealed bundle of its line."""
+    *_, last = filter(is_sealed, line_from(bundle.folder.root))
+    return bundle if last == bundle.folder.root.resolve() else verify_bundle(last, trust)
+
+
+def continue_line(bundle: Verified, out: Path) -> Run:
+    """If a run that only looked was left unsealed after this bundle, that one goes on."""
+    pointer = private_folder(bundle.folder.root.resolve()) / SUCCESSOR
+    if (later := follow(pointer)) is None:
+        return start_run(pointer, out, lambda draft: Run.continuing(bundle, draft))
+    run = Run.resume(later)
+    if any(row.step not in LOOKS for row in run.ledger.read() if row.seq > bundle.statement.predicate.rows):
+        run.close()
+        hint = "`lastrites offboard status FILE` says how to go on."
+        raise UsageError(f"the offboarding is under way again, in {later}", hint=hint)
+    return run
+
+
+def start_run(pointer: Path, out: Path, make: Callable[[Path], Run] = Run) -> Run:
+    evidence = out.resolve() / "evidence"
+    draft = _draft(evidence, pointer)
+    if not pointer.parent.is_dir():
+        raise UsageError(f"{pointer.parent} is missing", hint="A run goes on only with its private folder.")
+    with filelock.FileLock(f"{pointer}.lock", mode=0o600):
+        if later := follow(pointer):
+            raise UsageError(f"another command has already gone on from here, in {later}")
+        shutil.rmtree(draft, ignore_errors=True)
+        run = make(draft)
+        run.close()
+        path = os.path.relpath(evidence / run.id, pointer.parent)
+        write_atomically(pointer, os.fsencode(path), scratch=pointer.parent, mode=0o600)
+        follow(pointer)
+        return Run.resume(evidence / run.id)
+
+
+def follow(pointer: Path) -> Path | None:
+    if not pointer.exists():
+        return None
+    run = (pointer.parent / os.fsdecode(pointer.read_bytes())).resolve()
+    if (draft := _draft(run.parent, pointer)).exists():
+        for folder in (private_folder(run), run):
+            with suppress(FileNotFoundError):
+                (draft / "evidence" / folder.name).rename(folder)
+        sync(run.parent)
+        shutil.rmtree(draft, ignore_errors=True)
+    if not run.is_dir():
+        raise UsageError(f"the offboarding went on in {run}, which is missing", hint="Put that folder back.")
+    return run
+
+
+def _draft(evidence: Path, pointer: Path) -> Path:
+    return evidence / f".after-{pointer.parent.name}"

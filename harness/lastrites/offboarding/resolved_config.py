@@ -1,0 +1,182 @@
+"""What an offboarding is aimed at. It is worked out once, so that no later edit or alias can move it."""
+
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+import msgspec
+from msgspec.structs import replace
+
+from lastrites.approval.key_file import read_public_key
+from lastrites.atomic_write import write_atomically
+from lastrites.config.offboarding import TenantConfig, TenantFile
+from lastrites.controller.shredder import Shredder
+from lastrites.errors import RefusedError, UnavailableError, UsageError
+from lastrites.inventory.request import home_of
+from lastrites.model.tenant import Control, Export, Location, Tenant
+from lastrites.model.values import Arn
+from lastrites.records import Record
+from lastrites.target.account import is_aws_itself
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
+from lastrites.witness.keys import describe_keys
+
+PINNED = "pinned.json"
+FOLDER_SUFFIX = ".offboarding"
+NEVER_CHANGED = ("region", "store", "tag")
+
+
+class ResolvedTenant(Record):
+    format: Literal[1]
+    id: str
+    path: Path
+    file: TenantFile
+    tenant: Tenant
+    real: bool
+    key_arns: tuple[str, ...]  # the key, then the multi-Region siblings that it had at the start
+
+    @property
+    def kept_buckets(self) -> dict[str, str]:
+        """What has to outlive the destroy and the key, as BUCKET or BUCKET/PREFIX, and what each holds."""
+        kept = {self.file.tenant.store.bucket: "the halts and approvals"}
+        if not self.file.evidence.endpoint_url:
+            kept[str(self.file.evidence.bucket)] = "our evidence"
+        if (workspace := self.file.tenant.workspace) and (state := workspace.state):
+            kept[f"{state.bucket}/{state.key}"] = "the workspace's state"
+        return kept
+
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / PINNED, msgspec.json.encode(self, enc_hook=str), scratch=folder, mode=0o600)
+
+
+def folder_of(tenant: TenantConfig, out: Path) -> Path:
+    return out.resolve() / "evidence" / f"{tenant.account_id}-{quote(tenant.name, safe='')}{FOLDER_SUFFIX}"
+
+
+def read_pinned(folder: Path) -> ResolvedTenant | None:
+    if not (folder / PINNED).exists():
+        return None
+    try:
+        return msgspec.json.decode(
+            (folder / PINNED).read_bytes(), type=ResolvedTenant, dec_hook=lambda _, v: Path(v)
+        )
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{folder / PINNED} cannot be read: {error}") from error
+
+
+def find_pinned(path: Path, tenant: TenantConfig, out: Path) -> ResolvedTenant | None:
+    """A file whose name or account was edited would otherwise begin another offboarding."""
+    folder = folder_of(tenant, out)
+    if pinned := read_pinned(folder):
+        return pinned
+    for other in filter(None, map(read_pinned, folder.parent.glob(f"*{FOLDER_SUFFIX}"))):
+        if other.path == path.resolve():
+            raise UsageError(
+                f"{path} began the offboarding of {other.tenant.name} in {other.tenant.account_id}",
+                hint="Put back its `name` and `account_id`. Another tenant needs a file of its own.",
+            )
+    return None
+
+
+def pin(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
+    key_arns = family_of(aws, file.tenant.key)
+    key_arn = key_arns[0]
+    tenant = _tenant(aws, file.tenant, key_arn, {})
+    try:
+        Shredder(aws).require_tenants_key(tenant, key_arns)
+    except RefusedError as error:
+        raise UsageError(str(error), hint="Nothing was written. Check `key`, `name` and `tag`.") from error
+    except AWS_ERRORS as error:
+        raise UnavailableError(
+            f"the tags of {key_arn} could not be read: {describe_aws_error(error)}"
+        ) from error
+    return ResolvedTenant(
+        1, secrets.token_hex(16), path.resolve(), file, tenant, is_aws_itself(aws), key_arns
+    )
+
+
+def amended(aws: Aws, pinned: ResolvedTenant, file: TenantFile) -> tuple[ResolvedTenant, list[str]]:
+    """The offboarding as the file now describes it, and the names of what differs."""
+    old, new, tenant = pinned.file.tenant, file.tenant, pinned.tenant
+    known = {old.key: tenant.key_arn, old.control.key: tenant.control.key_arn}
+    if old.export and tenant.export:
+        known[old.export.key] = tenant.export.key_arn
+        known |= zip(old.export.source_keys, tenant.export.source_keys, strict=True)
+    changed = [name for name in new.__struct_fields__ if getattr(old, name) != getattr(new, name)]
+    moved = [name for name in NEVER_CHANGED if name in changed]
+    if moved or _resolved(aws, new.key, known) != tenant.key_arn:
+        raise UsageError(
+            f"`tenant.{(*moved, 'key')[0]}` has changed since this offboarding began, and it never may",
+            hint=f"Put it back. The key is {tenant.key_arn}, and the store is s3://{old.store.bucket}.",
+        )
+    now = replace(pinned, file=file, tenant=_tenant(aws, new, tenant.key_arn, known))
+    changed += ["export"] * (now.tenant.export != tenant.export)
+    changed += [name for name in ("evidence", "vault") if getattr(pinned.file, name) != getattr(file, name)]
+    return now, sorted(set(changed) - {"key"})
+
+
+def require_same_endpoint(aws: Aws, pinned: ResolvedTenant) -> None:
+    if is_aws_itself(aws) != pinned.real:
+        began = "against AWS's own endpoints" if pinned.real else "as a rehearsal, on another endpoint"
+        raise UsageError(
+            f"this offboarding began {began}, and must go on that way",
+            hint="Check AWS_ENDPOINT_URL and the profile. A real run after a rehearsal needs another --out.",
+        )
+
+
+def family_of(aws: Aws, key: str) -> tuple[str, ...]:
+    """The key's ARN, and then those of its multi-Region siblings."""
+    try:
+        described = aws.client("kms", home_of(key)).describe_key(KeyId=key)["KeyMetadata"]
+    except AWS_ERRORS as error:
+        problem = f"KMS did not describe the key {key}: {describe_aws_error(error)}"
+        if error_code(error) == "NotFoundException":
+            raise UsageError(problem, hint="Check the keys and `region` in the tenant's file.") from error
+        raise UnavailableError(problem) from error
+    related = described.get("MultiRegionConfiguration")
+    siblings = (related["PrimaryKey"], *related["ReplicaKeys"]) if related else ()
+    return tuple(dict.fromkeys(each["Arn"] for each in (described, *siblings)))
+
+
+def living_family(aws: Aws, known: Sequence[str]) -> tuple[str, ...]:
+    """As any member that is left gives it, since replicas go a whole window before their primary."""
+    left = (key.arn for key in describe_keys(aws, known) if not key.is_unknown_to_kms)
+    return family_of(aws, next(left, known[0]))
+
+
+def _resolved(aws: Aws, key: str, known: dict[str, str]) -> str:
+    return known.get(key) or family_of(aws, key)[0]
+
+
+def _tenant(aws: Aws, config: TenantConfig, key_arn: str, known: dict[str, str]) -> Tenant:
+    def surviving(name: str, key: str) -> str:
+        arn = _resolved(aws, key, known)
+        if Arn.parse(arn).resource == Arn.parse(key_arn).resource:
+            raise UsageError(
+                f"`tenant.{name}.key` is the tenant's own key", hint="It must outlive the shred."
+            )
+        return arn
+
+    export = None
+    if given := config.export:
+        recipient = read_public_key(given.recipient_key) if given.recipient_key else None
+        place = Location(given.bucket, given.prefix)
+        sources = tuple(_resolved(aws, key, known) for key in given.source_keys)
+        export = Export(place, surviving("export", given.key), given.snapshots, recipient, sources)
+    return Tenant(
+        name=config.name,
+        account_id=config.account_id,
+        key_arn=key_arn,
+        scope=config.scope,
+        control=Control(
+            surviving("control", config.control.key), config.control.bucket, config.control.object
+        ),
+        tag=config.tag,
+        exceptions=(*config.exceptions, *(export.exceptions if export else ())),
+        retained=(key_arn, *config.retained),
+        transit=config.transit,
+        export=export,
+        window_days=config.window_days,
+        contract=config.contract,
+    )

@@ -1,0 +1,175 @@
+"""What people on different machines pass to each other, through the bucket that holds the halts.
+
+Nothing here is believed for being here: papers are signed, and a memo is recorded as only stated.
+"""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import date
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from lastrites.cli.terminal import echo
+from lastrites.config.offboarding import TenantConfig, WindowDays
+from lastrites.controller.halt import CLOSED_OR_MISSING
+from lastrites.errors import InvalidError, UnavailableError, UsageError
+from lastrites.evidence.folder import parse
+from lastrites.evidence.layout import LIMITS
+from lastrites.evidence.leaks import SecretSearch
+from lastrites.model.approvals import Document
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import Plan
+from lastrites.model.observations import InventorySummary
+from lastrites.records import Record, Timestamp, utc_now
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, paged
+
+MOST_WORDS_LENGTH = 2000
+SECRET_VARIABLE_ENDINGS = ("_TOKEN", "_PASSPHRASE", "_PASSWORD", "_SECRET", "_SECRET_ACCESS_KEY", "_PIN")
+NOT_FOR_EVIDENCE = {
+    "an object's name": re.compile(r"(s3://|:s3:::)[\w.-]+/\S*[^\s/.,;:)'\"][.,;:)'\"]*(\s|$)"),
+    "a key or a token": re.compile(r"PRIVATE KEY-----|\bhv[sbr]\.[\w-]{20}|X-Amz-Signature="),
+}
+
+DocumentName = Literal["claim", "dossier", "approval", "challenge", "step-up"]
+Words = Annotated[str, Meta(max_length=MOST_WORDS_LENGTH)]
+R = TypeVar("R", bound=Record)
+
+
+class Claim(Record):
+    """Says that the tenant's offboarding has begun, so that no second one does."""
+
+    format: Literal[1]
+    id: str
+    key_arns: Annotated[tuple[str, ...], Meta(min_length=1)]  # the key, then its multi-Region siblings
+    host: str
+    out: str
+
+
+class ReviewPackage(Document):
+    """A request, with what the approver is to review."""
+
+    PAYLOAD_TYPE = "application/vnd.lastrites.dossier+json"
+    ROLE = "lead"
+
+    request: Envelope
+    window_days: WindowDays
+    deletion_deadline: date
+    reviewed_plan: Plan | None = None
+    reviewed_inventory: InventorySummary | None = None
+
+
+class OpenChallenge(Record):
+    format: Literal[1]
+    request_id: str
+    nonce: str
+    issued_at: Timestamp
+
+
+class Note(Record):
+    format: Literal[1]
+    step: Literal["note", "halt", "resume"]
+    at: Timestamp
+    text: Words
+    person: Words | None = None
+
+
+class SharedStore:
+    def __init__(self, aws: Aws, tenant: TenantConfig) -> None:
+        self._s3 = aws.client("s3")
+        self._bucket = tenant.store.bucket
+        self._prefix = f"{tenant.store.prefix}offboardings/{tenant.account_id}/{tenant.name}/"
+
+    def address(self, name: str) -> str:
+        return f"s3://{self._bucket}/{self._prefix}{name}.json"
+
+    def put(self, name: DocumentName, paper: Record) -> None:
+        with self.reaching():
+            self._put(name, paper)
+
+    def get(self, name: DocumentName, shape: type[R]) -> R | None:
+        return self._get(name, shape)
+
+    def withdraw(self) -> None:
+        """Only a courtesy to the approver: a request that is spent can no longer be used."""
+        with suppress(*AWS_ERRORS):
+            self._s3.delete_object(**self._object("dossier"))
+
+    def claim(self, ours: Claim) -> Claim:
+        """Returns the claim that stands, which is the first that was made."""
+        if standing := self.get("claim", Claim):
+            return standing
+        with self.reaching():
+            self._put("claim", ours, IfNoneMatch="*")
+        return ours
+
+    def post(self, step: Literal["note", "halt", "resume"], text: str, person: str | None) -> None:
+        memo = Note(1, step, utc_now(), text, person)
+        with self.reaching():
+            self._put(f"memos/{memo.at:%Y%m%dT%H%M%S.%fZ}-{secrets.token_hex(4)}", memo)
+
+    def memo_names(self) -> list[str]:
+        with self.reaching():
+            listed = paged(
+                self._s3, "list_objects_v2", "Contents", Bucket=self._bucket, Prefix=f"{self._prefix}memos/"
+            )
+            return sorted(each["Key"].removeprefix(self._prefix).removesuffix(".json") for each in listed)
+
+    def memo(self, name: str) -> Note | None:
+        return self._get(name, Note)
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except AWS_ERRORS as error:
+            needs = "It must exist, and allow s3:ListBucket, GetObject, PutObject and DeleteObject."
+            raise UnavailableError(
+                f"the store, s3://{self._bucket}, could not be used: {describe_aws_error(error)}",
+                hint=needs if error_code(error) in CLOSED_OR_MISSING else None,
+            ) from error
+
+    def _put(self, name: str, paper: Record, **condition: str) -> None:
+        self._s3.put_object(**self._object(name), Body=msgspec.json.encode(paper), **condition)
+
+    def _get(self, name: str, shape: type[R]) -> R | None:
+        with self.reaching():
+            try:
+                reply = self._s3.get_object(**self._object(name))
+            except self._s3.exceptions.NoSuchKey:
+                return None
+            with closing(reply["Body"]) as body:
+                if reply["ContentLength"] > LIMITS.envelope_bytes:
+                    raise InvalidError(f"{self.address(name)} is over {LIMITS.envelope_bytes:,} bytes")
+                return parse(body.read(), shape, self.address(name))
+
+    def _object(self, name: str) -> dict[str, Any]:
+        return {"Bucket": self._bucket, "Key": f"{self._prefix}{name}.json"}
+
+
+def fit_for_evidence(text: str) -> str:
+    """A person's words end up in WORM, where they cannot be taken back."""
+    text = text.strip()
+    if not text or len(text) > MOST_WORDS_LENGTH:
+        raise UsageError(f"the text must have between 1 and {MOST_WORDS_LENGTH:,} characters")
+    written = text.encode(errors="replace")
+    for name, value in os.environ.items():
+        if name.endswith(SECRET_VARIABLE_ENDINGS) and SecretSearch([os.fsencode(value)]).finds(written):
+            raise UsageError(f"the text holds the value of ${name}", hint="Nothing was recorded.")
+    for what, pattern in NOT_FOR_EVIDENCE.items():
+        if pattern.search(text):
+            raise UsageError(f"the text holds {what}", hint="Nothing was recorded. Cite a ticket instead.")
+    return written.decode()
+
+
+def fit_or_left_out(text: str | None) -> str | None:
+    """For a halt or an abort, which must not wait for better words."""
+    try:
+        return fit_for_evidence(text) if text else None
+    except UsageError as error:
+        echo(f"Going on without those words, since {error}.", style="yellow")
+        return None

@@ -1,0 +1,77 @@
+"""What an exception means for a scenario, and how much of it the evidence may repeat."""
+
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from pytest_bdd.exceptions import StepDefinitionNotFoundError
+
+from lastrites.errors import InvalidError, LastritesError
+from lastrites.evidence.run import Run
+from lastrites.model.statement import CaseStatus
+from lastrites.plugin.api import NotApplicable
+from lastrites.target.aws import describe_aws_error
+
+MAX_REASON_CHARACTERS = 500
+DETAILS_FILE = "errors.txt"
+
+
+def setback(error: BaseException, run: Run) -> tuple[CaseStatus, str]:
+    """Our own words are kept. A service's or a library's can quote names and secrets, so they are not."""
+    if isinstance(error, BaseExceptionGroup):
+        parts = [setback(part, run) for part in error.exceptions]
+        return next((part for part in parts if part[0] == "failed"), ("inconclusive", parts[0][1]))
+    status, reason = _classify(error)
+    for cause in _causes(error):
+        if not isinstance(cause, LastritesError | AssertionError) and len(str(cause)) > 3:
+            reason = reason.replace(str(cause), _kind(cause))
+    return status, _without_secrets(reason, run)[:MAX_REASON_CHARACTERS]
+
+
+def keep_details(heading: str, error: BaseException, run: Run) -> None:
+    """The whole story goes where it can be deleted."""
+    story = _without_secrets("".join(traceback.format_exception(error)), run)
+    with (run.private / DETAILS_FILE).open("a", encoding="utf-8") as file:
+        file.write(f"== {heading}\n{story}\n")
+
+
+def _classify(error: BaseException) -> tuple[CaseStatus, str]:
+    if isinstance(error, NotApplicable):
+        return "not-applicable", str(error)
+    if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+        return "inconclusive", "it was skipped, or expected to fail"
+    if isinstance(error, AssertionError | InvalidError | pytest.fail.Exception):
+        return "failed", str(error) or f"the check at {_place(error)} did not hold"
+    if isinstance(error, LastritesError):
+        return "inconclusive", str(error)
+    if isinstance(error, StepDefinitionNotFoundError):
+        return "inconclusive", "one of its steps has no definition"
+    if isinstance(error, pytest.FixtureLookupError):
+        return "inconclusive", f"there is no fixture called {error.argname!r}"
+    return "inconclusive", f"could not check: {_kind(error)}"
+
+
+def _kind(error: BaseException) -> str:
+    code = describe_aws_error(error) if isinstance(error, Exception) else type(error).__name__
+    operation = getattr(error, "operation_name", None)
+    return f"{code} from {operation}" if operation else code
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    seen = {id(error)}
+    while (cause := error.__cause__ or error.__context__) and id(cause) not in seen:
+        seen.add(id(cause))
+        yield (error := cause)
+
+
+def _place(error: BaseException) -> str:
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    return f"{Path(frame.f_code.co_filename).name}:{line}"
+
+
+def _without_secrets(text: str, run: Run) -> str:
+    data = text.encode(errors="replace")
+    for secret in sorted(filter(None, run.secrets), key=len, reverse=True):
+        data = data.replace(secret, b"[secret]").replace(repr(secret)[2:-1].encode(), b"[secret]")
+    return data.decode(errors="replace")

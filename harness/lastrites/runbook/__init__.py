@@ -1,0 +1,1 @@
+"""Runs and checks the steps of an offboarding, for drills and for `offboard` alike."""

@@ -1,0 +1,74 @@
+"""The files that a team starts from."""
+
+import json
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from botocore.exceptions import UnknownRegionError
+
+from lastrites.config.target import TargetConfig
+from lastrites.errors import UsageError
+from lastrites.setup import policies
+from lastrites.target.disposable.admission import marking_command
+
+TEMPLATES = {
+    "lastrites.toml": "config.toml.j2",
+    "policies/vault.hcl": "vault.hcl.j2",
+    "policies/own-controller/vault.hcl": "lending.hcl.j2",
+    "evidence-bucket/main.tf": "evidence_bucket.tf.j2",
+}
+
+
+def starter_files(target: TargetConfig) -> dict[str, str]:
+    account_id, region = str(target.account_id), target.regions[0]
+    try:
+        partition = policies.partition_of(region)
+    except UnknownRegionError as error:
+        raise UsageError(f"{region} is not a Region of any partition that boto3 knows") from error
+    values = {
+        "account_id": account_id,
+        "region": region,
+        "partition": partition,
+        "marking_command": marking_command(target),
+        "writer_role": policies.WRITER_ROLE,
+        "controller_role": policies.CONTROLLER_ROLE,
+        "vault_policy": _stanzas(policies.VAULT_POLICY),
+        "lending_policy": _stanzas(policies.LENDING_POLICY),
+    }
+    jinja = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, trim_blocks=True)
+    folder = files(__package__) / "templates"
+    documents = {
+        "policies/iam.json": policies.drill_policy(account_id, region),
+        "policies/own-controller/iam.json": policies.controller_policy(account_id, region),
+        "evidence-bucket/writer-policy.json.tftpl": policies.writer_policy("${bucket_arn}"),
+    }
+    return {
+        name: jinja.from_string((folder / template).read_text("utf-8")).render(values)
+        for name, template in TEMPLATES.items()
+    } | {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
+
+
+def _stanzas(policy: Mapping[str, Sequence[str]]) -> str:
+    return "\n\n".join(
+        f'path "{path}" {{\n  capabilities = {json.dumps(allowed)}\n}}' for path, allowed in policy.items()
+    )
+
+
+def write_new(folder: Path, contents: dict[str, str]) -> None:
+    """All or none, since the files must agree on the account."""
+    paths = {folder / name: text for name, text in contents.items()}
+    if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
+        raise UsageError(
+            f"`init` never overwrites a file, and found {', '.join(taken)}",
+            hint="Nothing was written. Name another folder, and compare.",
+        )
+    try:
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for path, text in paths.items():
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}") from error

@@ -1,0 +1,25 @@
+"""Formats values for messages and reports."""
+
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+
+def printable(text: object) -> str:
+    """Spells out escapes, line breaks and direction marks, which could otherwise forge a line of output."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def display_path(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def pluralise(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def format_time(at: datetime) -> str:
+    with suppress(OverflowError):  # at the calendar's very ends, it keeps its own zone
+        at = at.astimezone(UTC)
+    return f"{at:%Y-%m-%d %H:%M %Z}"

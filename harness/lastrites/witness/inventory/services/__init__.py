@@ -1,5 +1,0 @@
-"""To scan another service, write one module with a `SERVICE`, and name it here."""
-
-from lastrites.witness.inventory.services import backup, dynamodb, ebs, rds, secrets
-
-SERVICES = (rds.SERVICE, ebs.SERVICE, dynamodb.SERVICE, secrets.SERVICE, backup.SERVICE)

@@ -1,0 +1,213 @@
+"""A HEAD goes where boto3's would and as boto3's would, and trouble is never taken for an answer."""
+
+import ipaddress
+import ssl
+import time
+from collections import Counter
+from datetime import timedelta
+
+import boto3
+import pytest
+from botocore.config import Config
+from botocore.credentials import RefreshableCredentials
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from lastrites.inventory.calls import Reader, UnreadError
+from lastrites.inventory.s3 import head_client as wire
+from lastrites.inventory.s3.request_template import Route
+from lastrites.inventory.s3.shards import Entry, Shard
+from lastrites.inventory.s3.versions import Inspector
+from lastrites.records import utc_now
+from lastrites.target.aws import CLIENT_CONFIG, Aws, core_session
+from tests.support.front import Reply, serving
+
+GOOD = Reply(headers={"X-Amz-Server-Side-Encryption": "aws:kms"})
+ODD_NAMES = ["a b+c", "100%25", "x/../y", "..", "./.", "é/漢字", "//twice/", "line\nbreak", "q?a=1&b#c~*'"]
+
+
+def principal(url=None, *, region="us-east-1", renewing=None, **config):
+    session = boto3.Session("AKIAMADEUP", "made/up+secret", "a token", region, core_session())
+    return Aws(session, endpoint_url=url, config=CLIENT_CONFIG.merge(Config(**config)), renewing=renewing)
+
+
+def head(aws, count=1, names=None):
+    entries = [Entry(name, "v+1/=", 1, True) for name in names or map(str, range(count))]
+    return Inspector(Reader(aws)).head_each(Shard("bucket", aws.region), entries)
+
+
+class DraftError(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("bucket", "settings"),
+    [
+        ("plain", {}),
+        ("with.dots", {"region": "eu-west-1"}),
+        ("plain", {"region": "cn-north-1", "s3": {"addressing_style": "path"}}),
+        ("plain", {"region": "us-gov-west-1", "use_fips_endpoint": True, "use_dualstack_endpoint": True}),
+        ("plain", {"s3": {"use_accelerate_endpoint": True, "payload_signing_enabled": False}}),
+        ("plain", {"url": "https://store.example:443/under/a/path"}),
+        ("plain", {"url": "http://[::1]:9000"}),
+    ],
+)
+def test_the_address_and_signature_are_boto3s_own(bucket, settings):
+    """Nothing is sent."""
+
+    def stop(request, **_):
+        raise DraftError(request)
+
+    aws = principal(**settings)
+    route = Route(Reader(aws), bucket, aws.region)
+    aws.client("s3").meta.events.register("before-send", stop)
+    for name in ODD_NAMES:
+        stamps = ()
+        while len(set(stamps)) != 1:
+            url, lines = route.request(route.signer(), Entry(name, "v+1/=", 1, True))
+            ours = dict(line.split(b": ", 1) for line in lines)
+            with pytest.raises(DraftError) as drafted:
+                aws.client("s3").head_object(Bucket=bucket, Key=name, VersionId="v+1/=")
+            [theirs] = drafted.value.args
+            stamps = (ours[b"x-amz-date"], theirs.headers["X-Amz-Date"])
+        assert (url, ours[b"authorization"]) == (theirs.url, theirs.headers["Authorization"])
+
+
+def test_the_path_and_user_agent_arrive_as_boto3s_do():
+    seen = []
+    with serving(lambda request: seen.append((request.target, request.headers["user-agent"])) or GOOD) as url:
+        head(aws := principal(url, user_agent_extra="lastrites run/20260102-abcd"), names=ODD_NAMES)
+        for name in ODD_NAMES:
+            aws.client("s3").head_object(Bucket="bucket", Key=name, VersionId="v+1/=")
+    # botocore shuffles the letters that tell which features were used.
+    assert set(Counter((target, *sorted(agent)) for target, agent in seen).values()) == {2}
+    assert all("run/20260102-abcd" in agent for _, agent in seen)
+
+
+def test_the_proxy_is_the_one_that_boto3_chooses(monkeypatch):
+    through = []
+    with serving(lambda _: GOOD) as url, serving(lambda asked: through.append(asked) or GOOD) as proxy:
+        head(principal(url, proxies={"http": proxy.replace("//", "//who:pass%40word@")}))
+        assert through[0].target.startswith(f"{url}/bucket/0?")
+        assert through[0].headers["proxy-authorization"] == "Basic d2hvOnBhc3NAd29yZA=="
+        monkeypatch.setenv("http_proxy", proxy)
+        head(principal(url))
+        assert len(through) == 2
+        head(principal(url, proxies={}))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        head(principal(url))
+        assert len(through) == 2
+
+
+def test_the_authorities_are_those_that_boto3_trusts_also_through_a_tunnel(tmp_path, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=store")
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    day = timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, utc_now() - day, utc_now() + day)
+    pem = serialization.Encoding.PEM
+    (bundle := tmp_path / "store.pem").write_bytes(
+        builder.add_extension(address, critical=False).sign(key, hashes.SHA256()).public_bytes(pem)
+        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(bundle)
+    for variable in ("REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("SSL_CERT_FILE", str(bundle))  # which boto3 does not read
+    with serving(lambda _: GOOD, tls=tls) as url:
+        assert "TLS failed" in head(principal(url))[0].error
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(bundle))
+        assert head(principal(url))[0].encryption == "aws:kms"
+        assert "TLS failed" in head(principal(url.replace("127.0.0.1", "localhost")))[0].error
+        with serving(None, behind=url) as proxy, serving(lambda _: Reply(403)) as not_tls:
+            [version] = head(principal(not_tls.replace("http", "https"), proxies={"https": proxy}))
+        assert (version.encryption, version.replication) == ("aws:kms", None)
+
+
+def expiring(renew):
+    """Always within the time at which botocore insists on renewing them."""
+
+    def grant():
+        soon = (utc_now() + timedelta(minutes=5)).isoformat()
+        return {"access_key": "AKIAMADEUP", "secret_key": "secret", "token": renew(), "expiry_time": soon}
+
+    return RefreshableCredentials.create_from_metadata(grant(), grant, "test")
+
+
+def test_credentials_are_renewed_in_the_middle_of_a_page():
+    tokens = []
+    with serving(lambda request: tokens.append(request.headers["x-amz-security-token"]) or GOOD) as url:
+        head(principal(url, renewing=expiring(lambda: "second" if len(tokens) > 50 else "first")), 200)
+    assert (tokens[0], tokens[-1]) == ("first", "second")
+
+
+def test_credentials_that_cannot_be_renewed_leave_it_unread_and_spoil_no_later_answer():
+    lapsed = []
+
+    def renew():
+        if lapsed == [True]:
+            raise RuntimeError("the sign-in has lapsed")
+        return "token"
+
+    def answer(request):
+        if request.name == "0":
+            lapsed.append(True)
+        else:
+            time.sleep(0.3)
+        return Reply(headers={"x-amz-server-side-encryption": request.name})
+
+    with serving(answer) as url:
+        inspector = Inspector(Reader(principal(url, renewing=expiring(renew))))
+        entries = [Entry(str(number), "1", 1, True) for number in range(100)]
+        with pytest.raises(UnreadError, match="NotRenewed"):
+            inspector.head_each(Shard("bucket", "us-east-1"), entries)
+        lapsed.clear()
+        later = inspector.head_each(Shard("bucket", "us-east-1"), entries[50:52])
+    assert [each.encryption for each in later] == ["50", "51"]
+
+
+def test_slowdown_halves_the_window_and_loses_nothing(pauses):
+    rounds = []
+    with serving(lambda _: rounds.append(len(pauses)) or (Reply(503) if len(pauses) < 3 else GOOD)) as url:
+        versions = head(principal(url), 100)
+    assert [each.encryption for each in versions] == ["aws:kms"] * 100
+    assert Counter(rounds) == {0: 32, 1: 16, 2: 8, 3: 100}
+    assert pauses == sorted(pauses)
+
+
+@pytest.mark.parametrize(
+    "trouble", [Reply(503), Reply(500), b"", b"HTTP/1.1 200 OK\r\nx-amz-request-id: 1\r\n", b"hello"]
+)
+def test_trouble_is_tried_again_and_then_unread(pauses, trouble):
+    asked = Counter()
+
+    def answer(request):
+        asked[request.name] += 1
+        return trouble if request.name == "0" or (request.name == "1" and asked["1"] < 3) else GOOD
+
+    with serving(answer) as url:
+        versions = {each.name: each for each in head(principal(url), 3)}
+    assert [(versions[name].encryption, bool(versions[name].error)) for name in "012"] == [
+        (None, True),
+        ("aws:kms", False),
+        ("aws:kms", False),
+    ]
+    assert wire.LONGEST_PAUSE / 2 <= max(pauses) <= wire.LONGEST_PAUSE
+
+
+def test_a_server_that_answers_nothing_ends_the_scan_soon(pauses):
+    asked = []
+    with serving(lambda _: asked.append(1) or Reply(503)) as url, pytest.raises(UnreadError, match="503"):
+        head(principal(url), 1000)
+    assert len(asked) < 100
+
+
+def test_a_server_that_hangs_is_given_up(pauses):
+    with serving(lambda _: time.sleep(1) or GOOD) as url:
+        [version] = head(principal(url, read_timeout=0.1, retries={"total_max_attempts": 1}))
+    assert "NoAnswer" in version.error
+
+
+def test_an_answer_about_another_version_is_unread():
+    with serving(lambda _: Reply(headers=GOOD.headers | {"x-amz-version-id": "v2"})) as url:
+        assert "WrongVersion" in head(principal(url))[0].error
