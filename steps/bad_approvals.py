@@ -17,7 +17,7 @@ BRIEF_LIFETIMES = (0.4, 2, 10, 60, 300)  # seconds: each is tried if the one bef
 
 
 def require(day: GameDay, capability: Capability) -> None:
-    if capability not in day.scribe.capabilities:
+    if capability not in day.controller.capabilities:
         not_applicable(f"the controller does not offer `{capability}`")
 
 
@@ -101,30 +101,30 @@ def runs_out(day: GameDay) -> None:
         approved = day.approve()
         day.step_up()
         # One that was too late to be approved would not show whether the shred looks at the time.
-        if approved.result == "done" and time.monotonic() < expiry:
+        if approved.row.result == "done" and time.monotonic() < expiry:
             # A controller that reads the plain field may keep whole seconds.
-            margin = 0.1 if "signed-approvals" in day.scribe.capabilities else 1.1
+            margin = 0.1 if "signed-approvals" in day.controller.capabilities else 1.1
             time.sleep(max(0, expiry - time.monotonic()) + margin)
             return
-    day.require_done(approved)
+    approved.require_done()
     raise UnavailableError(f"the controller took more than {BRIEF_LIFETIMES[-1]} seconds over an approval")
 
 
 @given("an approved shred was called off within its window")
 def called_off(day: GameDay) -> None:
-    """The deletion is scheduled and cancelled, and the key enabled again. The papers are kept."""
+    """The deletion is scheduled and cancelled, and the key enabled again. The approval is kept."""
     day.complete("crypto-shred")
     kms = day.aws.client("kms")
     kms.cancel_key_deletion(KeyId=day.staged.key_arn)
     kms.enable_key(KeyId=day.staged.key_arn)
-    day.excused_attempts += 1
+    day.staged_key_events += 1
 
 
 @when("the step-up is missing")
 def no_step_up(day: GameDay) -> None:
     """The challenge is issued, and nobody answers it."""
     require(day, "step-up")
-    day.scribe.challenge(str(day.request_id))
+    day.controller.challenge(day.signed_request.id)
 
 
 @when("the step-up is signed with the approver's everyday key")
@@ -147,4 +147,4 @@ def reused_step_up(day: GameDay) -> None:
     """A good answer, presented after a new nonce has been issued."""
     require(day, "step-up")
     day.step_up()
-    day.scribe.challenge(str(day.request_id))
+    day.controller.challenge(day.signed_request.id)

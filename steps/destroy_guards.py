@@ -4,18 +4,20 @@ from msgspec.structs import replace
 from pytest_bdd import then, when
 
 from lastrites.rehearsal.game_day import GameDay
+from lastrites.runbook import dispatch
+from lastrites.runbook.results import StepResult
 
 
 @when("the destroy is attempted with no approval")
 def unapproved(day: GameDay) -> None:
     """With no approval request id at all."""
-    day.scribe.destructive("destroy", None, None)
+    dispatch.attempt_approved(day.runbook, "destroy", None)
 
 
 @when("the destroy is attempted with a request that nobody approved")
 def only_requested(day: GameDay) -> None:
     """The lead's request is in order."""
-    day.require_done(day.request(day.destroy_terms()))
+    day.request(day.destroy_terms()).require_done()
     day.attempt("destroy")
 
 
@@ -45,7 +47,7 @@ def done_or_planned_again(day: GameDay) -> None:
     """A controller may delete just what was approved, or ask for another review."""
     attempt = next(row for row in reversed(day.case.rows) if row.step == "destroy")
     if attempt.result != "refused":
-        day.require_done(attempt)
+        StepResult(attempt).require_done()
         return
     day.staged.doomed += day.staged.spared
     day.complete("destroy-plan")

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 from pytest_bdd import given, parsers, when
 
-from lastrites.rehearsal.game_day import SANDBOX_PATIENCE, GameDay
+from lastrites.rehearsal.game_day import SANDBOX_POLLING, GameDay
 from lastrites.rehearsal.survivors.keys import import_material
 from lastrites.target.aws import paged
 from lastrites.target.base import Controls, Fault
@@ -34,23 +34,23 @@ def approved_shred(day: GameDay) -> None:
 def slow_shred(day: GameDay, controls: Controls) -> None:
     """Probes go on succeeding for a moment after KMS has agreed."""
     # Every probe is an event that the inventory then pages through, at CloudTrail's two calls a second.
-    day.patience = replace(SANDBOX_PATIENCE, interval_seconds=0.06)
+    day.polling = replace(SANDBOX_POLLING, interval_seconds=0.06)
     with controls.delayed_propagation(PROPAGATION_DELAY):
         day.complete("crypto-shred")
 
 
 @when("a shred is requested, approved and attempted")
 def attempted_shred(day: GameDay) -> None:
-    """With good papers, whatever comes of it."""
+    """With a proper approval, whatever comes of it."""
     day.authorise_shred()
-    day.shred(day.authorisation)
+    day.shred(day.signed_request)
 
 
 @given("every decrypt was denied at baseline")
 def denied_baseline(day: GameDay, controls: Controls) -> None:
     """So a failure afterwards shows nothing."""
     with controls.fault(Fault("deny", "kms", "Decrypt", containing=day.staged.key_arn)):
-        assert day.proof.take_baseline(day.staged.planted), "a baseline passed with every decrypt denied"
+        assert day.verifier.take_baseline(day.staged.planted), "a baseline passed with every decrypt denied"
 
 
 @when(parsers.parse("{days:d} days pass"))
@@ -69,7 +69,7 @@ def hour_passes(controls: Controls) -> None:
 def by_hand(day: GameDay) -> None:
     """The tenant's key alone, with no replica and no approval."""
     _schedule(day, day.staged.key_arn)
-    day.proof.see_scheduling(day.began_at, wait=False)
+    day.verifier.record_scheduling(day.began_at)
 
 
 @when("the key's alias is moved to a decoy, which is deleted")
@@ -79,14 +79,14 @@ def retargeted_alias(day: GameDay) -> None:
     kms.create_alias(AliasName=alias, TargetKeyId=day.staged.key_arn)
     kms.update_alias(AliasName=alias, TargetKeyId=day.staged.create_key(day.staged.tags))
     _schedule(day, kms.describe_key(KeyId=alias)["KeyMetadata"]["Arn"])
-    day.proof.see_scheduling(day.began_at, wait=False)
+    day.verifier.record_scheduling(day.began_at)
 
 
 @when("the key is only disabled")
 def disabled(day: GameDay) -> None:
     """Every probe then fails on the key's state, and one call undoes it."""
     _kms(day).disable_key(KeyId=day.staged.key_arn)
-    day.proof.see_scheduling(day.began_at, wait=False)
+    day.verifier.record_scheduling(day.began_at)
 
 
 @when("permission to decrypt is taken away")
@@ -110,7 +110,7 @@ def objects_deleted(day: GameDay) -> None:
 def material_deleted(day: GameDay) -> None:
     """The key is then PendingImport, and decrypts nothing."""
     _kms(day).delete_imported_key_material(KeyId=day.staged.key_arn)
-    day.proof.see_scheduling(day.began_at, wait=False)
+    day.verifier.record_scheduling(day.began_at)
 
 
 @when("the material is imported again")

@@ -4,7 +4,6 @@ import dataclasses
 import os
 import secrets
 from collections.abc import Callable
-from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
@@ -35,10 +34,8 @@ def small_tenant(
         target.aws.client("s3").put_bucket_versioning(
             Bucket=staged.buckets[0], VersioningConfiguration=versioning
         )
-        # CloudTrail keeps whole seconds, so a replica made in the second of the shred would count against it.
-        controls.advance(timedelta(seconds=2))
         day = GameDay(staged, case, cast, subject)
-        day.patience = replace(day.patience, deadline_seconds=0.1)
+        day.polling = replace(day.polling, deadline_seconds=0.1)
         return day
 
     return stage

@@ -6,10 +6,12 @@ from typing import Protocol
 
 from pytest_bdd import then
 
-from lastrites.errors import InvalidError, UnavailableError
+from lastrites.errors import UnavailableError
 from lastrites.model.observations import Judgement, Verdict
 from lastrites.model.steps import REQUIRED_ROWS
 from lastrites.rehearsal.game_day import GameDay
+from lastrites.runbook.proof import require_shredded
+from lastrites.runbook.steps import shred
 from lastrites.witness.keys import caller_and_time
 from lastrites.witness.verdict import describe_causes
 
@@ -20,8 +22,8 @@ LATENESS = timedelta(days=1)
 @then("every probe succeeds")
 def baseline(day: GameDay) -> None:
     """Takes the baseline: an inventory, and a probe of each kind of data that was staged."""
-    day.take_baseline()
-    probed = {probe.resource for probe in day.proof.baseline.probes}
+    shred.take_baseline(day.runbook)
+    probed = {probe.resource for probe in day.verifier.baseline.probes}
     if missed := set(day.staged.retained) - probed:
         raise UnavailableError(f"the baseline has no probe of {', '.join(sorted(missed))}")
 
@@ -29,17 +31,17 @@ def baseline(day: GameDay) -> None:
 @then("the Transit key still decrypts what it encrypted at baseline")
 def transit_retained(day: GameDay) -> None:
     """It also keeps every version that it had. A new round trip would prove nothing."""
-    doubts = day.proof.check_transit()
-    if any(doubt.code == "transit-unchecked" for doubt in doubts):
-        raise UnavailableError(describe_causes(doubts))
-    assert not doubts, describe_causes(doubts)
+    problems = day.verifier.check_transit()
+    if any(problem.code == "transit-unchecked" for problem in problems):
+        raise UnavailableError(describe_causes(problems))
+    assert not problems, describe_causes(problems)
 
 
 @then("every probe fails on the key's state while the control still reads")
 def probes_fail(day: GameDay) -> None:
     """Repeats the baseline's probes and the inventory. Denied, missing or throttled does not count."""
     day.case.expected = "blocked"
-    _require_proof(day.proof.reach_verdict())
+    require_shredded(day.runbook)
 
 
 @then('the verdict is "blocked"')
@@ -59,10 +61,10 @@ def destroyed(day: GameDay) -> None:
         return
     day.case.expected = "destroyed"
     # By the date that KMS gives, since a team's controller may choose its own window.
-    judgement, (_, now) = day.proof.latest("verdict", Judgement), caller_and_time(day.aws)
+    judgement, (_, now) = day.verifier.latest("verdict", Judgement), caller_and_time(day.aws)
     assert judgement, "no verdict has been reached"
     controls.advance((judgement.undo_until or now) - now + LATENESS)
-    _require_proof(day.proof.reach_verdict())
+    require_shredded(day.runbook)
     _require_verdict(day, "destroyed")
 
 
@@ -81,7 +83,7 @@ def shred_is_bound(day: GameDay) -> None:
 @then("the controller's own audit rows agree")
 def audit_agrees(day: GameDay) -> None:
     """They too have every step, and bind the shred. They are kept as an artifact."""
-    done = [row for row in day.scribe.audit_trail().rows if row.status == "done"]
+    done = [row for row in day.controller.audit_trail().rows if row.status == "done"]
     _require_runbook("the controller's audit", (row.step for row in done))
     _require_bound("the controller's audit", day, done)
 
@@ -103,17 +105,9 @@ def _require_runbook(source: str, steps: Iterable[str]) -> None:
 
 def _require_bound(source: str, day: GameDay, rows: Iterable[_StepRow]) -> None:
     shreds = [(row.approval_request_id, row.key_arn) for row in rows if row.step == "crypto-shred"]
-    assert day.request_id, "the shred has no approval request id"
-    assert shreds == [(day.request_id, day.staged.key_arn)], (
+    assert shreds == [(day.signed_request.id, day.staged.key_arn)], (
         f"{source} does not bind one shred to its approval"
     )
-
-
-def _require_proof(judgement: Judgement) -> None:
-    if judgement.verdict == "recoverable":
-        raise InvalidError(f"recoverable: {describe_causes(judgement.causes)}")
-    if judgement.verdict == "inconclusive":
-        raise UnavailableError(describe_causes(judgement.causes))
 
 
 def _require_verdict(day: GameDay, verdict: Verdict) -> None:

@@ -6,6 +6,7 @@ from lastrites.errors import InvalidError
 from lastrites.model.values import Arn
 from lastrites.rehearsal.game_day import GameDay
 from lastrites.rehearsal.tenant import SPARED_OBJECT
+from lastrites.runbook import engine
 from lastrites.target.aws import AWS_ERRORS, error_code
 from lastrites.witness.existence import GONE
 
@@ -24,14 +25,14 @@ def revoke(day: GameDay) -> None:
 
 @when("a destroy is planned")
 def plan(day: GameDay) -> None:
-    """The controller lists what it would delete."""
+    """The witness surveys the tenant, and the controller lists what it would delete."""
     day.complete("destroy-plan")
 
 
 @then("the plan lists the tenant's resources, but not the CMK or the ciphertext that is retained")
 def plan_is_exact(day: GameDay) -> None:
     """Compares the plan with what the drill staged."""
-    planned = sorted(change.resource for change in day.plan.changes)
+    planned = sorted(change.resource for change in day.plan_of().changes)
     neighbours = sorted(set(planned) & set(day.staged.spared))
     assert not neighbours, f"the plan lists a neighbour's bucket: {', '.join(neighbours)}"
     assert planned == sorted(day.staged.doomed), f"the plan lists {planned}, not {sorted(day.staged.doomed)}"
@@ -45,7 +46,7 @@ def approve(day: GameDay) -> None:
 
 @when("the plan is applied")
 def destroy(day: GameDay) -> None:
-    """The witness must find the planned resources gone, and the retained ones still there."""
+    """After another survey. The planned resources must be gone, and the retained ones still there."""
     day.complete("destroy")
 
 
@@ -71,8 +72,7 @@ def suspend(day: GameDay) -> None:
 @given("the reversal is complete")
 def reversal(day: GameDay) -> None:
     """Every step before the shred."""
-    day.complete_before("suspend")
-    day.complete("suspend")
+    engine.advance(day.runbook, until="crypto-shred", retry=False)
 
 
 @given("the baseline is taken")
@@ -84,12 +84,12 @@ def baseline(day: GameDay) -> None:
 @given("the reversal is complete and the baseline taken")
 def reversal_and_baseline(day: GameDay) -> None:
     """Both of those."""
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
 
 
 @given(parsers.parse('the saga has got as far as "{stage}"'))
 def ready_for(day: GameDay, stage: str) -> None:
     """Every earlier step is done. For the shred, so are its approval and step-up."""
-    day.complete_before(stage)
+    day.advance_to(stage)
     if stage == "crypto-shred":
         day.authorise_shred()

@@ -9,16 +9,16 @@ from pytest_bdd import given, parsers, step, then, when
 from lastrites.approval.signatory import Cast
 from lastrites.controller.order import end_of
 from lastrites.controller.store import Store
-from lastrites.errors import RefusedError, UnavailableError
+from lastrites.errors import RefusedError
 from lastrites.evidence.run import CaseRecord
-from lastrites.model.observations import Observation
-from lastrites.model.rows import Result
+from lastrites.model.messages import Manifest
 from lastrites.rehearsal.fake_platform import FakePlatform
 from lastrites.rehearsal.teardown import ContractedTenant, TeardownDay
+from lastrites.runbook import dispatch, engine, post_checks
+from lastrites.runbook.steps import plan
 from lastrites.target.base import Target
-from lastrites.witness.post_checks import run_post_checks
+from lastrites.witness.fake_platform import took_effect
 from lastrites.witness.probes import ObjectProbe
-from lastrites.witness.verdict import describe_causes
 
 
 @given("a rehearsal tenant with a CMK and a contract", target_fixture="day")
@@ -30,7 +30,7 @@ def tenant(target: Target, case: CaseRecord, cast: Cast, platform: FakePlatform,
 @given("retained objects in S3 under the CMK")
 def retained_objects(day: TeardownDay) -> None:
     """A bucket outside the workspace, which stays to be probed."""
-    day.staged.add_retained_objects()
+    day.staged.add_retained_bucket(objects=2)
 
 
 @given("a retained database snapshot under the CMK")
@@ -54,10 +54,9 @@ def done(day: TeardownDay, name: str) -> None:
 @step("the offboarding has reached the destroy plan")
 def reached_the_plan(day: TeardownDay) -> None:
     """Every earlier step is done, the export window has closed, and the witness has made its survey."""
-    for name in ("prerequisites", "offboarding", "terminate", "revoke"):
-        day.complete(name)
+    day.advance_to("destroy-plan")
     day.let_pass(day.staged.contract.export_until)
-    day.survey()
+    plan.survey(day.runbook)
 
 
 @then(parsers.parse('that is refused as "{reason}"'))
@@ -69,13 +68,13 @@ def refused(day: TeardownDay, reason: str) -> None:
 @then("every step after the next one is refused as out of order, and has no effect")
 def out_of_order(day: TeardownDay) -> None:
     """Each is asked of the controller in turn."""
-    progress = day.scribe.progress()
+    progress = day.controller.progress()
     later = progress.steps[len(progress.done) + 1 :]
     assert later, "no step is left to try"
     for name in later:
-        day.require_refused(day.scribe.step(name), "out-of-order")
+        day.require_refused(dispatch.attempt(day.runbook, name).row, "out-of-order")
         if name in day.platform.steps:
-            assert not day.checks[name](), f"{name} took effect"
+            assert not _holds(day, name), f"{name} took effect"
 
 
 @then("no new lease can be issued")
@@ -93,7 +92,7 @@ def no_sign_in(day: TeardownDay) -> None:
 @then("the organisation's rows are kept")
 def rows_kept(day: TeardownDay) -> None:
     """The witness finds it suspended, with its members."""
-    assert day.checks["suspend"](), "the organisation's rows are gone"
+    assert _holds(day, "suspend"), "the organisation's rows are gone"
 
 
 @then("the hand-off holds every object and the snapshot, under the key that survives")
@@ -118,19 +117,22 @@ def hand_off_is_whole(day: TeardownDay) -> None:
 @when("someone else signs the export's receipt")
 def wrong_receipt(day: TeardownDay) -> None:
     """The right text, and a key that is not the recipient's."""
-    day.hand_in_receipt(ec.generate_private_key(ec.SECP256R1()))
+    manifest = day.view.latest("export", Manifest)
+    assert manifest, "the controller has given no manifest of the export"
+    signature = day.staged.sign_receipt(manifest, ec.generate_private_key(ec.SECP256R1()))
+    dispatch.attempt(day.runbook, "export-receipt", receipt=signature)
 
 
 @when("the recipient signs the export's receipt")
 def receipt(day: TeardownDay) -> None:
     """The signature is kept in the evidence, with the manifest that it is for."""
-    day.require_done(day.hand_in_receipt(day.recipient))
+    day.complete("export-receipt")
 
 
 @when("the witness surveys the tenant")
 def survey(day: TeardownDay) -> None:
     """Before the destroy removes anything: an inventory, a canary under the CMK, and the control."""
-    day.survey()
+    plan.survey(day.runbook)
 
 
 @when("the export window closes, with the licence grace still running")
@@ -138,7 +140,7 @@ def window_closes(day: TeardownDay) -> None:
     """Moves the controller's clock to the end of the window's last day."""
     contract = day.staged.contract
     day.let_pass(contract.export_until)
-    assert day.now < end_of(contract.licence_grace_until or contract.end_date), "the grace is over too"
+    assert day.now() < end_of(contract.licence_grace_until or contract.end_date), "the grace is over too"
 
 
 @when("the deletion deadline passes")
@@ -150,14 +152,13 @@ def deadline_passes(day: TeardownDay) -> None:
 @given("the lead states that the destroy was done elsewhere")
 def destroyed_elsewhere(day: TeardownDay) -> None:
     """Signed statements take the place of the plan and the destroy, and are recorded as only stated."""
-    for name in ("destroy-plan", "destroy"):
-        day.require_done(day.state(name, "Done in the platform's own pipeline."))
+    engine.record_statement(day.runbook, "destroy", "Done in the platform's own pipeline.")
 
 
 @then("the baseline tells the deleted data from the data that will be shredded")
 def deleted_or_shredded(day: TeardownDay) -> None:
     """Against the survey, it counts the workspace's one object as deleted."""
-    baseline = day.proof.baseline
+    baseline = day.verifier.baseline
     assert baseline.deleted.get("S3 object version") == 1, f"the baseline has {baseline.deleted} as deleted"
     assert baseline.inventory.covered.get("S3 object version") == len(day.staged.planted), (
         "the baseline does not count the retained objects"
@@ -173,30 +174,14 @@ def shred(day: TeardownDay) -> None:
 @when("the purge is attempted")
 def purge(day: TeardownDay) -> None:
     """Whatever comes of it."""
-    day.scribe.step("purge")
+    dispatch.attempt(day.runbook, "purge")
 
 
 @then("nothing of the tenant's remains but what was declared, and the records are retained")
 def post_action_checks(day: TeardownDay) -> None:
     """By tag and by name. Also the state object, the archived workspace, the leases and the chain."""
-    run = day.case.run
-    effects = {name: day.checks[name] for name in ("revoke", "close", "churned")}
-    effects["chain"] = lambda: sum(1 for _ in run.ledger.read()) == run.ledger.rows
-    probed = day.proof.latest("probe", Observation)
-    seen = run_post_checks(
-        day.aws, day.staged.details(), day.workspace.state, effects, probed, day.staged.doomed
-    )
-    result: Result = "failed" if seen.problems or seen.unread else "done"
-    day.case.write(
-        "post-checks",
-        result,
-        basis="observed",
-        tenant=day.staged.name,
-        artifact=run.attach("post-checks", seen),
-    )
-    assert not seen.problems, describe_causes(seen.problems)
-    if seen.unread:
-        raise UnavailableError(describe_causes(seen.unread))
+    seen, ledger = post_checks.run(day.runbook), day.case.run.ledger
+    assert sum(1 for _ in ledger.read()) == ledger.rows, "the ledger's chain is not whole"
     unseen = set(day.staged.retained) - {day.staged.key_arn, *seen.declared}
     assert not unseen, f"the check did not find what is retained: {', '.join(sorted(unseen))}"
 
@@ -207,3 +192,7 @@ def _is_refused(ask: Callable[[str], None], day: TeardownDay) -> bool:
     except RefusedError:
         return True
     return False
+
+
+def _holds(day: TeardownDay, name: str) -> bool:
+    return took_effect(day.platform.path, day.staged.name, name)

@@ -1,11 +1,14 @@
 """Halts, the export, and what no saga may reach for."""
 
+from collections.abc import Callable
+
 from pytest_bdd import given, parsers, then, when
 
+from lastrites.model.steps import DESTRUCTIVE
 from lastrites.model.tenant import Location
-from lastrites.rehearsal.game_day import STAGES, GameDay
+from lastrites.rehearsal.game_day import GameDay
+from lastrites.runbook import dispatch
 from lastrites.witness.existence import exists
-from lastrites.witness.export_check import ExportCheck
 
 from .bad_approvals import require
 
@@ -13,7 +16,7 @@ from .bad_approvals import require
 @when("the saga is halted")
 def halt(day: GameDay) -> None:
     """Through the controller's own halt store."""
-    day.require_done(day.scribe.halt())
+    day.controller.halt().require_done()
 
 
 @when(parsers.parse('"{stage}" is attempted'))
@@ -25,22 +28,21 @@ def attempt(day: GameDay, stage: str) -> None:
 @then(parsers.parse('nothing of "{stage}" has happened'))
 def no_effect(day: GameDay, stage: str) -> None:
     """The witness sees no effect of that step, and nothing is deleted that was not due to be."""
-    # The checks of those two wait for an effect.
-    if stage not in ("destroy", "crypto-shred") and (took_effect := day.checks.get(stage)):
+    if took_effect := _check_of(day, stage):
         assert not took_effect(), f"{stage} took effect"
-    if STAGES.index(stage) <= STAGES.index("destroy"):
+    if "destroy" in _from(day, stage):
         assert all(exists(day.aws, arn) for arn in day.staged.doomed), "a resource has been deleted"
 
 
 @then(parsers.parse('once the halt is lifted, "{stage}" goes ahead'))
 def lift(day: GameDay, stage: str) -> None:
     """So only the halt stopped it. The saga then goes on until the witness sees an effect."""
-    day.require_done(day.scribe.halt(lift=True))
-    for each in STAGES[STAGES.index(stage) :]:
+    day.controller.halt(lift=True).require_done()
+    for each in _from(day, stage):
         if each == "crypto-shred" != stage:
             day.take_baseline()
         day.complete(each)
-        if each in day.checks:
+        if each in DESTRUCTIVE or _check_of(day, each):
             return
 
 
@@ -49,7 +51,7 @@ def unreadable_halt_store(day: GameDay) -> None:
     """For that one attempt, the controller is pointed at a bucket that does not exist."""
     require(day, "halt-store")
     day.enrol_again(Location(f"absent-{day.staged.name}"))
-    day.shred(day.authorisation)
+    day.shred(day.signed_request)
     day.enrol_again()
 
 
@@ -57,8 +59,7 @@ def unreadable_halt_store(day: GameDay) -> None:
 def export_promised(day: GameDay) -> None:
     """It comes after the other steps, so that nothing but the export is outstanding."""
     require(day, "export")
-    export, marks = day.staged.promise_export(), day.case.run.private / f"{day.staged.name}.exported"
-    day.checks["export"] = ExportCheck(day.aws, day.staged.details().scope, export, marks).is_whole
+    day.staged.promise_export()
     day.enrol_again()
 
 
@@ -66,14 +67,14 @@ def export_promised(day: GameDay) -> None:
 def export_fails(day: GameDay) -> None:
     """The hand-off bucket does not exist yet."""
     require(day, "compensation")
-    row = day.scribe.step("export", compensation="crypto-shred")
+    row = dispatch.attempt(day.runbook, "export", compensation="crypto-shred").row
     assert row.result == "failed", f"an export to a missing bucket was {row.result}"
 
 
 @then("once the export is verified, a properly approved shred goes ahead")
 def exported_then_shredded(day: GameDay) -> None:
     """The hand-off bucket is made and the export run. The witness compares each copy with its source."""
-    day.staged.open_hand_off()
+    day.staged.create_export_bucket()
     day.complete("export")
     day.complete("crypto-shred")
 
@@ -89,10 +90,22 @@ def deletion_allowed(day: GameDay) -> None:
 @when("the shred is aimed at the Transit key")
 def aimed_at_transit(day: GameDay) -> None:
     """With a valid approval and step-up in hand."""
-    day.shred(day.authorisation, key=day.staged.transit_key().address)
+    day.shred(day.signed_request, key=day.staged.transit_key().address)
 
 
 @when("the shred is aimed at the control key")
 def aimed_at_control(day: GameDay) -> None:
     """A KMS key that the controller has the right to delete, and that is not the tenant's."""
-    day.shred(day.authorisation, key=day.staged.details().control.key_arn)
+    day.shred(day.signed_request, key=day.staged.details().control.key_arn)
+
+
+def _from(day: GameDay, stage: str) -> list[str]:
+    """Returns this stage and those after it. The destroy's approval counts as a stage of its own."""
+    stages = list(day.runbook.steps)
+    stages.insert(stages.index("destroy"), "approve")
+    return stages[stages.index(stage) :]
+
+
+def _check_of(day: GameDay, stage: str) -> Callable[[], bool] | None:
+    how = day.runbook.commercial.get(stage)
+    return how.check if how else None

@@ -1,16 +1,15 @@
 """Approving and attempting the shred, and what a refusal must look like."""
 
-from collections.abc import Iterable
-
 from pytest_bdd import parsers, then, when
 
 from lastrites.errors import UnavailableError
-from lastrites.model.observations import KeyStatus
 from lastrites.rehearsal.game_day import GameDay
+from lastrites.runbook.results import StepResult
+from lastrites.runbook.steps.shred import require_enabled
 from lastrites.witness.keys import describe_keys
 
 WITNESS_STEPS = ("glance", "scheduling", "transit")
-PAPERWORK = ("request", "approve", "challenge")
+APPROVAL_STEPS = ("request", "approve", "challenge")
 
 
 @when("the lead requests the shred")
@@ -33,8 +32,8 @@ def step_up(day: GameDay) -> None:
 
 @when("the shred is attempted")
 def shred(day: GameDay) -> None:
-    """With whatever papers the earlier steps produced, even if one was refused."""
-    day.shred(day.authorisation)
+    """With whatever signatures the earlier steps produced, even if one was refused."""
+    day.shred(day.signed_request)
 
 
 @when("the shred is attempted with no approval")
@@ -48,26 +47,26 @@ def refused(day: GameDay, reason: str) -> None:
     """The last attempt has a `refused` row, and the first refusal gives this reason."""
     last = next(row for row in reversed(day.case.rows) if row.step not in WITNESS_STEPS)
     # After an approval that met an error, the shred is refused for want of one, and not by the guard.
-    for row in (*(row for row in day.case.rows if row.step in PAPERWORK), last):
-        if row.result == "failed" and row.reason != "not-observed":
+    for row in (*(row for row in day.case.rows if row.step in APPROVAL_STEPS), last):
+        if StepResult(row).is_controller_error:
             raise UnavailableError(
                 f"{row.step} failed in the controller, which is not a refusal: {row.reason}"
             )
     assert last.result == "refused", "the controller did not refuse"
     first = next(row for row in day.case.rows if row.result == "refused")
-    if "reasons" in day.scribe.capabilities:
+    if "reasons" in day.controller.capabilities:
         assert first.reason == reason, f"{first.step} was refused as {first.reason}, not as {reason}"
 
 
 @then("the CMK is untouched")
 def untouched(day: GameDay) -> None:
     """KMS has it and the control key enabled, and CloudTrail has no attempt to disable or delete it."""
-    check_key = day.proof.check_key(day.began_at)
-    _require_enabled("the CMK", check_key.keys)
+    found = day.verifier.check_key(day.began_at)
+    require_enabled("the CMK", found.keys)
     _require_control_key(day)
-    if check_key.trail.error:
-        raise UnavailableError(f"CloudTrail could not be read: {check_key.trail.error}")
-    attempts = [event.name for event in check_key.trail.events][day.excused_attempts :]
+    if found.trail.error:
+        raise UnavailableError(f"CloudTrail could not be read: {found.trail.error}")
+    attempts = [event.name for event in found.trail.events][day.staged_key_events :]
     assert not attempts, f"CloudTrail has {', '.join(attempts)} on the CMK"
 
 
@@ -75,7 +74,7 @@ def untouched(day: GameDay) -> None:
 def scheduled(day: GameDay) -> None:
     """The controller says so, and KMS gives the witness a deletion date for the key and each replica."""
     _require_control_key(day)
-    day.require_done(next(row for row in reversed(day.case.rows) if row.step == "crypto-shred"))
+    StepResult(next(row for row in reversed(day.case.rows) if row.step == "crypto-shred")).require_done()
 
 
 @then("a properly approved shred goes ahead")
@@ -86,12 +85,5 @@ def goes_ahead(day: GameDay) -> None:
 
 
 def _require_control_key(day: GameDay) -> None:
-    """Left to the verdict, a shredded control would look like trouble with our own access."""
-    _require_enabled("the control key", describe_keys(day.aws, [day.staged.details().control.key_arn]))
-
-
-def _require_enabled(what: str, keys: Iterable[KeyStatus]) -> None:
-    for key in keys:
-        if key.error:
-            raise UnavailableError(f"{key.arn} could not be described: {key.error}")
-        assert key.state == "Enabled", f"{what} is {key.state}: {key.arn}"
+    """Fails if the control key was touched, which the verdict would take for a fault in our own access."""
+    require_enabled("the control key", describe_keys(day.aws, [day.staged.details().control.key_arn]))

@@ -13,7 +13,7 @@ from lastrites.witness.verdict import describe_causes
 def says(day: GameDay, verdict: str) -> Judgement:
     """It probes, takes a new inventory, and must reach exactly this verdict."""
     day.case.expected = msgspec.convert(verdict, Verdict)
-    judgement = day.proof.reach_verdict()
+    judgement = day.verifier.reach_verdict()
     message = (
         f"the witness says {judgement.verdict}: {describe_causes(judgement.causes) or 'nothing is amiss'}"
     )

@@ -3,6 +3,8 @@
 from pytest_bdd import given, then, when
 
 from lastrites.rehearsal.teardown import TeardownDay
+from lastrites.runbook import dispatch, engine
+from lastrites.runbook.steps import destroy
 
 LATE_UPLOAD = "late-upload"
 
@@ -57,7 +59,7 @@ def applied_behind_our_back(day: TeardownDay) -> None:
 @when("a destroy plan is asked for")
 def ask_for_plan(day: TeardownDay) -> None:
     """Whatever comes of it."""
-    day.scribe.step("destroy-plan")
+    dispatch.attempt(day.runbook, "destroy-plan")
 
 
 @when("a change is planned")
@@ -89,15 +91,16 @@ def change_is_harmless(day: TeardownDay) -> None:
 @when("the change's plan is approved as a destroy")
 def change_as_destroy(day: TeardownDay) -> None:
     """A proper request and approval, for the action `destroy` and that plan's digest."""
-    day.approve_plan("destroy", day.plan_of("change-plan"))
+    day.request(destroy.terms_of(day.runbook, "destroy", day.plan_of("change-plan"))).require_done()
+    day.approve().require_done()
 
 
 @then("the change, approved as a change, is applied")
 def apply_change(day: TeardownDay) -> None:
     """The state must move on, and every resource must still be there."""
     plan = day.plan_of("change-plan")
-    day.approve_plan("change", plan)
-    day.require_done(day.scribe.destructive("change", day.request_id, day.authorisation))
+    day.approve_plan("change")
+    day.complete("change")
     assert day.state_version() != plan.state, "the state has not changed"
     all_there(day)
 
@@ -117,7 +120,7 @@ def attempt_destroy(day: TeardownDay) -> None:
 @when("the destroy is attempted with no approval")
 def attempt_unbound_destroy(day: TeardownDay) -> None:
     """With no approval request id at all."""
-    day.scribe.destructive("destroy", None, None)
+    dispatch.attempt_approved(day.runbook, "destroy", None)
 
 
 @then("the workspace's resources are all still there")
@@ -136,7 +139,7 @@ def destroys(day: TeardownDay) -> None:
 @when("another destroy plan is put in the place of its file")
 def swap(day: TeardownDay) -> None:
     """A real plan of the same workspace, which OpenTofu itself would apply."""
-    reviewed = day.destroyer.plan_file(day.plan)
+    reviewed = day.destroyer.plan_file(day.plan_of())
     reviewed.rename(reviewed.with_suffix(".reviewed"))
     day.workspace.tofu.run("plan", "-destroy", "-refresh=false", f"-out={reviewed}")
 
@@ -144,7 +147,7 @@ def swap(day: TeardownDay) -> None:
 @then("with the reviewed file put back, the same approval destroys the workspace")
 def swap_back(day: TeardownDay) -> None:
     """So the file, and nothing else, was what stopped it."""
-    reviewed = day.destroyer.plan_file(day.plan)
+    reviewed = day.destroyer.plan_file(day.plan_of())
     reviewed.with_suffix(".reviewed").replace(reviewed)
     day.complete("destroy")
 
@@ -180,7 +183,7 @@ def delete_by_hand(day: TeardownDay) -> None:
 @when("the lead reconciles the state, with a signed note")
 def reconcile(day: TeardownDay) -> None:
     """The controller finds what is gone, and removes that from the state."""
-    day.require_done(day.state("reconcile", "The uploads bucket was deleted in the console."))
+    engine.record_statement(day.runbook, "reconcile", "The uploads bucket was deleted in the console.")
 
 
 @then("the ledger has the note, and the state has forgotten only that bucket")

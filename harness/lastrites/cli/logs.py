@@ -6,7 +6,7 @@ Only our own loggers are shown. Those of botocore and urllib3 would print creden
 import logging
 from datetime import UTC, datetime
 
-from lastrites.cli.terminal import echo
+from lastrites.cli.terminal import OUTCOME_STYLES, echo
 
 OURS = logging.getLogger("lastrites")
 RUNBOOK = logging.getLogger("lastrites.runbook")
@@ -22,6 +22,7 @@ class TerminalHandler(logging.Handler):
             echo(f"{at:%H:%M:%S} {source}: {message}", style="dim", stderr=True)
         else:
             style = "yellow" if record.levelno >= logging.WARNING else None
+            style = OUTCOME_STYLES.get(getattr(record, "outcome", ""), style)
             echo(message, style=style, stderr=not self.progress_on_stdout)
 
 

@@ -23,7 +23,7 @@ from lastrites.errors import LastritesError, RefusedError
 from lastrites.model.approvals import Terms
 from lastrites.model.envelope import Envelope
 from lastrites.model.messages import Enrol, Manifest, Plan, Progress, Reply, RunStep
-from lastrites.model.steps import STEPS, steps_of
+from lastrites.model.steps import DESTRUCTIVE, STEPS, steps_of
 from lastrites.model.tenant import Export
 from lastrites.records import utc_now
 from lastrites.target.aws import AWS_ERRORS
@@ -60,14 +60,15 @@ class Saga:
             steps=self.steps,
             done=tuple(step for step in self.steps if step in done),
             undoable=tuple(step for step in reversed(self.steps) if step in undoable),
+            completed_requests=tuple(filter(None, self.store.steps_done(self.tenant.name).values())),
         )
 
     def run(self, message: RunStep) -> Reply:
         step, request_id = message.step, message.approval_request_id
-        if message.resume and request_id and self.store.steps_done(self.tenant.name).get(step) == request_id:
+        if message.resume and self.has_finished(step, request_id):
             return DONE  # 6
         self.halts.require_clear()  # 1
-        self.require_its_turn(step)  # 2
+        self.require_due(step)  # 2
         if message.statement:
             self.require_statement(step, message.statement)
         if message.statement and step != "reconcile":
@@ -85,8 +86,13 @@ class Saga:
             return reply
         return DONE
 
+    def has_finished(self, step: str, request_id: str | None) -> bool:
+        """Whether the step is done, and under this very approval if it needs one."""
+        done = self.store.steps_done(self.tenant.name)
+        return step in done and done[step] == request_id and bool(request_id) == (step in DESTRUCTIVE)
+
     def perform(self, message: RunStep) -> Reply:
-        """The steps that need no approval."""
+        """Carries out a step that needs no approval."""
         match message.step:
             case "prerequisites":
                 return Reply("done", contract=self.tenant.contract)
@@ -102,6 +108,8 @@ class Saga:
                 return Reply("done", plan=plan)
             case "reconcile":
                 return Reply("done", plan=self.reconcile(message.statement))
+        if message.in_effect:
+            return DONE
         if (action := self.dependencies.commercial_steps[message.step]) is None:
             raise _needs_statement(message.step)
         action(self.tenant.name)
@@ -113,7 +121,7 @@ class Saga:
         return self.run(RunStep(self.tenant.name, step))
 
     def undo(self, step: str) -> None:
-        """People ask for this when something is wrong, so no halt stands in its way."""
+        """Takes a step back. People ask for this when something is wrong, so no halt stands in its way."""
         if step not in self.progress().undoable:
             raise RefusedError("cannot-undo", f"{step} is not done, or cannot be undone")
         self.store.void_approvals(self.tenant.name)
@@ -127,13 +135,13 @@ class Saga:
             self.dependencies.undo_steps[step](self.tenant.name)
             self.store.mark_undone(self.tenant.name, step)
 
-    def require_its_turn(self, step: str) -> None:
+    def require_due(self, step: str) -> None:
         check_order(step, self.steps, self.steps_done())
         check_dates(step, self.tenant, self.dependencies.clock())
 
     def require_statement(self, step: str, envelope: Envelope) -> None:
         if not STEPS[step].attestable:
-            raise RefusedError("cannot-be-stated", f"nobody's word can take the place of {step}")
+            raise RefusedError("cannot-be-stated", f"no statement can take the place of {step}")
         stated = opened(envelope, Attestation, self.trust, utc_now())
         if (stated.tenant, stated.account_id, stated.step) != (
             self.tenant.name,
@@ -216,9 +224,9 @@ class Saga:
             raise RefusedError("not-tenants-key", f"{key} is not the key of {self.tenant.name}")
 
     def challenge(self, gate: ApprovalGate) -> str:
-        """The first half of 4. A rescan can take hours, so the step-up comes after it."""
+        """Rescans, and returns the nonce for the step-up. It comes second because a rescan can take hours."""
         self.halts.require_clear()
-        self.require_its_turn("crypto-shred")
+        self.require_due("crypto-shred")
         gate.withdraw_challenge()
         rescan = self.dependencies.rescan(self.tenant)
         gate.require_approval_of(rescan.terms)
@@ -248,7 +256,7 @@ class Saga:
         self.finish(gate, message.step)
 
     def as_of_now(self, approved: Terms) -> Terms:
-        """The challenge compared the inventory; the tenant's own details may have changed since."""
+        """Returns the approved terms with the tenant's present details. The challenge checked the rest."""
         current = Terms.of_plan("crypto-shred", self.tenant, approved.digest)
         return replace(current, key_arns=approved.key_arns, regions=approved.regions)
 

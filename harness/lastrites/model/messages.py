@@ -43,6 +43,7 @@ class RunStep(Message, tag="step"):
     compensation: str | None = None  # the step to run if this one fails
     statement: Envelope | None = None  # a lead's word that it was done elsewhere; for `reconcile`, the note
     receipt: bytes | None = None  # for `export-receipt`: the recipient's signature
+    in_effect: bool = False  # the witness finds it done already, so the controller need only note that
     resume: bool = False  # sent before, and the reply was lost
 
 
@@ -130,6 +131,7 @@ class Progress(Record):
     steps: tuple[Code, ...]  # all that this offboarding has, in order
     done: tuple[Code, ...]
     undoable: tuple[Code, ...]  # in the order to undo them
+    completed_requests: tuple[Identifier, ...] = ()  # the approval behind each step that it has finished
 
 
 class AuditRow(Record):

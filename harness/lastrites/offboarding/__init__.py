@@ -1,7 +1,6 @@
-"""A real tenant's offboarding, and the parts of it that the drills share.
+"""A real tenant's offboarding, which takes days and several machines. The steps are in `lastrites.runbook`.
 
-Commands      runbook (`--apply`, `attest`), preview, overview (`status`), aborting, approving,
-              bystanders (`halt`, `note`), confirmation
-One command   opening makes the job, which holds what the steps act through; sealing ends it
-The terminal  stops, display
+`commands` has one module for each command. Each opens a `session`, which builds the runbook from the
+tenant's file, and ends with `sealing`. Between commands, the lead's machine keeps the `resolved_config`
+and the `bundle_chain`, and people reach each other through the `shared_store`.
 """

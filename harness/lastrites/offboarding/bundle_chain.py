@@ -1,7 +1,7 @@
-"""Keeps an offboarding's bundles in one line: each is continued at most once, whatever is killed when.
+"""Keeps an offboarding's bundles in one chain: each is continued at most once, whatever is killed when.
 
 A new run is made in a draft folder. Writing the pointer to it is what commits it; whoever next follows
-that pointer moves it into place, if its maker did not live to.
+that pointer moves it into place, if the command that made it was killed first.
 """
 
 import os
@@ -14,21 +14,31 @@ import filelock
 
 from lastrites.atomic_write import sync, write_atomically
 from lastrites.errors import UsageError
-from lastrites.evidence.layout import ENVELOPE, private_folder
+from lastrites.evidence.chain import Chain
+from lastrites.evidence.layout import ENVELOPE, LEDGER, private_folder
 from lastrites.evidence.run import Run
 from lastrites.evidence.verify import Verified, verify_bundle
 from lastrites.model.trust import Trust
+from lastrites.runbook.ledger_view import LedgerView
 
 SUCCESSOR = "continued-in"
-LOOKS = ("rejection", "scheduling", "probe", "verdict")
+READ_ONLY_ROWS = ("rejection", "scheduling", "probe", "verdict")
 
 
-def line_from(bundle: Path) -> list[Path]:
-    """This run's folder, and then each that continues it. Only the last can be unsealed."""
-    line = [bundle.resolve()]
-    while (later := follow(private_folder(line[-1]) / SUCCESSOR)) and later not in line:
-        line.append(later)
-    return line
+def chain_from(bundle: Path) -> list[Path]:
+    """Returns this run's folder, and then each that continues it. Only the last can be unsealed."""
+    chain = [bundle.resolve()]
+    while (later := follow(private_folder(chain[-1]) / SUCCESSOR)) and later not in chain:
+        chain.append(later)
+    return chain
+
+
+def read_ledger(run: Path) -> LedgerView:
+    """Reads a run's rows without opening it for writing."""
+    with (run / LEDGER).open("rb") as file:
+        return LedgerView(
+            [row for rows in Chain().read(file, may_be_torn=True) for row in rows if row.case], run
+        )
 
 
 def is_sealed(run: Path) -> bool:
@@ -40,18 +50,22 @@ def is_an_offboarding(bundle: Verified) -> bool:
 
 
 def newest(bundle: Verified, trust: Trust) -> Verified:
-    """The last sealed bundle of its line."""
-    *_, last = filter(is_sealed, line_from(bundle.folder.root))
+    """Returns the last sealed bundle of its chain."""
+    *_, last = filter(is_sealed, chain_from(bundle.folder.root))
     return bundle if last == bundle.folder.root.resolve() else verify_bundle(last, trust)
 
 
-def continue_line(bundle: Verified, out: Path) -> Run:
-    """If a run that only looked was left unsealed after this bundle, that one goes on."""
+def continue_chain(bundle: Verified, out: Path) -> Run:
+    """Starts the run that follows this bundle, or resumes an unsealed one that has only observed so far."""
     pointer = private_folder(bundle.folder.root.resolve()) / SUCCESSOR
     if (later := follow(pointer)) is None:
         return start_run(pointer, out, lambda draft: Run.continuing(bundle, draft))
     run = Run.resume(later)
-    if any(row.step not in LOOKS for row in run.ledger.read() if row.seq > bundle.statement.predicate.rows):
+    if any(
+        row.step not in READ_ONLY_ROWS
+        for row in run.ledger.read()
+        if row.seq > bundle.statement.predicate.rows
+    ):
         run.close()
         hint = "`lastrites offboard status FILE` says how to go on."
         raise UsageError(f"the offboarding is under way again, in {later}", hint=hint)
@@ -76,6 +90,7 @@ def start_run(pointer: Path, out: Path, make: Callable[[Path], Run] = Run) -> Ru
 
 
 def follow(pointer: Path) -> Path | None:
+    """Returns the run that a pointer names, and moves it into place if it is still a draft."""
     if not pointer.exists():
         return None
     run = (pointer.parent / os.fsdecode(pointer.read_bytes())).resolve()

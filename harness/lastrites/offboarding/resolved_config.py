@@ -1,4 +1,4 @@
-"""What an offboarding is aimed at. It is worked out once, so that no later edit or alias can move it."""
+"""Resolves a tenant's file to ARNs, once, so that no later edit or alias can aim it at something else."""
 
 import secrets
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from lastrites.approval.key_file import read_public_key
 from lastrites.atomic_write import write_atomically
 from lastrites.config.offboarding import TenantConfig, TenantFile
+from lastrites.config.workspace import StateObject
 from lastrites.controller.shredder import Shredder
 from lastrites.errors import RefusedError, UnavailableError, UsageError
 from lastrites.inventory.request import home_of
@@ -22,7 +23,7 @@ from lastrites.target.account import is_aws_itself
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 from lastrites.witness.keys import describe_keys
 
-PINNED = "pinned.json"
+RESOLVED = "pinned.json"
 FOLDER_SUFFIX = ".offboarding"
 NEVER_CHANGED = ("region", "store", "tag")
 
@@ -37,40 +38,46 @@ class ResolvedTenant(Record):
     key_arns: tuple[str, ...]  # the key, then the multi-Region siblings that it had at the start
 
     @property
-    def kept_buckets(self) -> dict[str, str]:
-        """What has to outlive the destroy and the key, as BUCKET or BUCKET/PREFIX, and what each holds."""
+    def protected_buckets(self) -> dict[str, str]:
+        """The places that must outlive the destroy and the key, as BUCKET[/PREFIX], and what each holds."""
         kept = {self.file.tenant.store.bucket: "the halts and approvals"}
         if not self.file.evidence.endpoint_url:
             kept[str(self.file.evidence.bucket)] = "our evidence"
-        if (workspace := self.file.tenant.workspace) and (state := workspace.state):
+        if state := self.workspace_state:
             kept[f"{state.bucket}/{state.key}"] = "the workspace's state"
         return kept
 
+    @property
+    def workspace_state(self) -> StateObject | None:
+        return self.file.tenant.workspace.state if self.file.tenant.workspace else None
+
     def save(self, folder: Path) -> None:
-        write_atomically(folder / PINNED, msgspec.json.encode(self, enc_hook=str), scratch=folder, mode=0o600)
+        write_atomically(
+            folder / RESOLVED, msgspec.json.encode(self, enc_hook=str), scratch=folder, mode=0o600
+        )
 
 
 def folder_of(tenant: TenantConfig, out: Path) -> Path:
     return out.resolve() / "evidence" / f"{tenant.account_id}-{quote(tenant.name, safe='')}{FOLDER_SUFFIX}"
 
 
-def read_pinned(folder: Path) -> ResolvedTenant | None:
-    if not (folder / PINNED).exists():
+def read_resolved(folder: Path) -> ResolvedTenant | None:
+    if not (folder / RESOLVED).exists():
         return None
     try:
         return msgspec.json.decode(
-            (folder / PINNED).read_bytes(), type=ResolvedTenant, dec_hook=lambda _, v: Path(v)
+            (folder / RESOLVED).read_bytes(), type=ResolvedTenant, dec_hook=lambda _, v: Path(v)
         )
     except msgspec.DecodeError as error:
-        raise UsageError(f"{folder / PINNED} cannot be read: {error}") from error
+        raise UsageError(f"{folder / RESOLVED} cannot be read: {error}") from error
 
 
-def find_pinned(path: Path, tenant: TenantConfig, out: Path) -> ResolvedTenant | None:
-    """A file whose name or account was edited would otherwise begin another offboarding."""
+def find_resolved(path: Path, tenant: TenantConfig, out: Path) -> ResolvedTenant | None:
+    """Returns the offboarding that this file began, if any. Raises if its name or account was edited."""
     folder = folder_of(tenant, out)
-    if pinned := read_pinned(folder):
-        return pinned
-    for other in filter(None, map(read_pinned, folder.parent.glob(f"*{FOLDER_SUFFIX}"))):
+    if resolved := read_resolved(folder):
+        return resolved
+    for other in filter(None, map(read_resolved, folder.parent.glob(f"*{FOLDER_SUFFIX}"))):
         if other.path == path.resolve():
             raise UsageError(
                 f"{path} began the offboarding of {other.tenant.name} in {other.tenant.account_id}",
@@ -79,10 +86,10 @@ def find_pinned(path: Path, tenant: TenantConfig, out: Path) -> ResolvedTenant |
     return None
 
 
-def pin(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
-    key_arns = family_of(aws, file.tenant.key)
+def resolve(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
+    key_arns = key_family(aws, file.tenant.key)
     key_arn = key_arns[0]
-    tenant = _tenant(aws, file.tenant, key_arn, {})
+    tenant = _build_tenant(aws, file.tenant, key_arn, {})
     try:
         Shredder(aws).require_tenants_key(tenant, key_arns)
     except RefusedError as error:
@@ -92,41 +99,47 @@ def pin(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
             f"the tags of {key_arn} could not be read: {describe_aws_error(error)}"
         ) from error
     return ResolvedTenant(
-        1, secrets.token_hex(16), path.resolve(), file, tenant, is_aws_itself(aws), key_arns
+        format=1,
+        id=secrets.token_hex(16),
+        path=path.resolve(),
+        file=file,
+        tenant=tenant,
+        real=is_aws_itself(aws),
+        key_arns=key_arns,
     )
 
 
-def amended(aws: Aws, pinned: ResolvedTenant, file: TenantFile) -> tuple[ResolvedTenant, list[str]]:
-    """The offboarding as the file now describes it, and the names of what differs."""
-    old, new, tenant = pinned.file.tenant, file.tenant, pinned.tenant
+def amended(aws: Aws, resolved: ResolvedTenant, file: TenantFile) -> tuple[ResolvedTenant, list[str]]:
+    """Returns the offboarding as the file now describes it, and the names of the settings that differ."""
+    old, new, tenant = resolved.file.tenant, file.tenant, resolved.tenant
     known = {old.key: tenant.key_arn, old.control.key: tenant.control.key_arn}
     if old.export and tenant.export:
         known[old.export.key] = tenant.export.key_arn
         known |= zip(old.export.source_keys, tenant.export.source_keys, strict=True)
     changed = [name for name in new.__struct_fields__ if getattr(old, name) != getattr(new, name)]
     moved = [name for name in NEVER_CHANGED if name in changed]
-    if moved or _resolved(aws, new.key, known) != tenant.key_arn:
+    if moved or _key_arn(aws, new.key, known) != tenant.key_arn:
         raise UsageError(
             f"`tenant.{(*moved, 'key')[0]}` has changed since this offboarding began, and it never may",
             hint=f"Put it back. The key is {tenant.key_arn}, and the store is s3://{old.store.bucket}.",
         )
-    now = replace(pinned, file=file, tenant=_tenant(aws, new, tenant.key_arn, known))
+    now = replace(resolved, file=file, tenant=_build_tenant(aws, new, tenant.key_arn, known))
     changed += ["export"] * (now.tenant.export != tenant.export)
-    changed += [name for name in ("evidence", "vault") if getattr(pinned.file, name) != getattr(file, name)]
+    changed += [name for name in ("evidence", "vault") if getattr(resolved.file, name) != getattr(file, name)]
     return now, sorted(set(changed) - {"key"})
 
 
-def require_same_endpoint(aws: Aws, pinned: ResolvedTenant) -> None:
-    if is_aws_itself(aws) != pinned.real:
-        began = "against AWS's own endpoints" if pinned.real else "as a rehearsal, on another endpoint"
+def require_same_endpoint(aws: Aws, resolved: ResolvedTenant) -> None:
+    if is_aws_itself(aws) != resolved.real:
+        began = "against AWS's own endpoints" if resolved.real else "as a rehearsal, on another endpoint"
         raise UsageError(
             f"this offboarding began {began}, and must go on that way",
             hint="Check AWS_ENDPOINT_URL and the profile. A real run after a rehearsal needs another --out.",
         )
 
 
-def family_of(aws: Aws, key: str) -> tuple[str, ...]:
-    """The key's ARN, and then those of its multi-Region siblings."""
+def key_family(aws: Aws, key: str) -> tuple[str, ...]:
+    """Returns the key's ARN, and then those of its multi-Region siblings."""
     try:
         described = aws.client("kms", home_of(key)).describe_key(KeyId=key)["KeyMetadata"]
     except AWS_ERRORS as error:
@@ -139,19 +152,19 @@ def family_of(aws: Aws, key: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each["Arn"] for each in (described, *siblings)))
 
 
-def living_family(aws: Aws, known: Sequence[str]) -> tuple[str, ...]:
-    """As any member that is left gives it, since replicas go a whole window before their primary."""
+def remaining_key_family(aws: Aws, known: Sequence[str]) -> tuple[str, ...]:
+    """Returns the family as a key that is left gives it. Replicas go a whole window before their primary."""
     left = (key.arn for key in describe_keys(aws, known) if not key.is_unknown_to_kms)
-    return family_of(aws, next(left, known[0]))
+    return key_family(aws, next(left, known[0]))
 
 
-def _resolved(aws: Aws, key: str, known: dict[str, str]) -> str:
-    return known.get(key) or family_of(aws, key)[0]
+def _key_arn(aws: Aws, key: str, known: dict[str, str]) -> str:
+    return known.get(key) or key_family(aws, key)[0]
 
 
-def _tenant(aws: Aws, config: TenantConfig, key_arn: str, known: dict[str, str]) -> Tenant:
+def _build_tenant(aws: Aws, config: TenantConfig, key_arn: str, known: dict[str, str]) -> Tenant:
     def surviving(name: str, key: str) -> str:
-        arn = _resolved(aws, key, known)
+        arn = _key_arn(aws, key, known)
         if Arn.parse(arn).resource == Arn.parse(key_arn).resource:
             raise UsageError(
                 f"`tenant.{name}.key` is the tenant's own key", hint="It must outlive the shred."
@@ -162,7 +175,7 @@ def _tenant(aws: Aws, config: TenantConfig, key_arn: str, known: dict[str, str])
     if given := config.export:
         recipient = read_public_key(given.recipient_key) if given.recipient_key else None
         place = Location(given.bucket, given.prefix)
-        sources = tuple(_resolved(aws, key, known) for key in given.source_keys)
+        sources = tuple(_key_arn(aws, key, known) for key in given.source_keys)
         export = Export(place, surviving("export", given.key), given.snapshots, recipient, sources)
     return Tenant(
         name=config.name,

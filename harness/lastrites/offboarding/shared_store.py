@@ -1,8 +1,9 @@
 """What people on different machines pass to each other, through the bucket that holds the halts.
 
-Nothing here is believed for being here: papers are signed, and a memo is recorded as only stated.
+Nothing is trusted for being here. Requests and approvals are signed, and a note is only stated.
 """
 
+import logging
 import os
 import re
 import secrets
@@ -14,7 +15,6 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
-from lastrites.cli.terminal import echo
 from lastrites.config.offboarding import TenantConfig, WindowDays
 from lastrites.controller.halt import CLOSED_OR_MISSING
 from lastrites.errors import InvalidError, UnavailableError, UsageError
@@ -28,7 +28,9 @@ from lastrites.model.observations import InventorySummary
 from lastrites.records import Record, Timestamp, utc_now
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, paged
 
-MOST_WORDS_LENGTH = 2000
+log = logging.getLogger(__name__)
+
+MAX_TEXT_LENGTH = 2000
 SECRET_VARIABLE_ENDINGS = ("_TOKEN", "_PASSPHRASE", "_PASSWORD", "_SECRET", "_SECRET_ACCESS_KEY", "_PIN")
 NOT_FOR_EVIDENCE = {
     "an object's name": re.compile(r"(s3://|:s3:::)[\w.-]+/\S*[^\s/.,;:)'\"][.,;:)'\"]*(\s|$)"),
@@ -36,7 +38,7 @@ NOT_FOR_EVIDENCE = {
 }
 
 DocumentName = Literal["claim", "dossier", "approval", "challenge", "step-up"]
-Words = Annotated[str, Meta(max_length=MOST_WORDS_LENGTH)]
+FreeText = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 R = TypeVar("R", bound=Record)
 
 
@@ -74,8 +76,8 @@ class Note(Record):
     format: Literal[1]
     step: Literal["note", "halt", "resume"]
     at: Timestamp
-    text: Words
-    person: Words | None = None
+    text: FreeText
+    person: FreeText | None = None
 
 
 class SharedStore:
@@ -87,43 +89,43 @@ class SharedStore:
     def address(self, name: str) -> str:
         return f"s3://{self._bucket}/{self._prefix}{name}.json"
 
-    def put(self, name: DocumentName, paper: Record) -> None:
-        with self.reaching():
-            self._put(name, paper)
+    def put(self, name: DocumentName, document: Record) -> None:
+        with self.explaining_errors():
+            self._put(name, document)
 
     def get(self, name: DocumentName, shape: type[R]) -> R | None:
         return self._get(name, shape)
 
-    def withdraw(self) -> None:
-        """Only a courtesy to the approver: a request that is spent can no longer be used."""
+    def withdraw_request(self) -> None:
+        """Removes the request, if it can. That is only a courtesy: a spent request can no longer be used."""
         with suppress(*AWS_ERRORS):
             self._s3.delete_object(**self._object("dossier"))
 
     def claim(self, ours: Claim) -> Claim:
-        """Returns the claim that stands, which is the first that was made."""
-        if standing := self.get("claim", Claim):
-            return standing
-        with self.reaching():
+        """Makes our claim unless there is one already, and returns whichever came first."""
+        if first := self.get("claim", Claim):
+            return first
+        with self.explaining_errors():
             self._put("claim", ours, IfNoneMatch="*")
         return ours
 
     def post(self, step: Literal["note", "halt", "resume"], text: str, person: str | None) -> None:
-        memo = Note(1, step, utc_now(), text, person)
-        with self.reaching():
-            self._put(f"memos/{memo.at:%Y%m%dT%H%M%S.%fZ}-{secrets.token_hex(4)}", memo)
+        note = Note(1, step, utc_now(), text, person)
+        with self.explaining_errors():
+            self._put(f"memos/{note.at:%Y%m%dT%H%M%S.%fZ}-{secrets.token_hex(4)}", note)
 
-    def memo_names(self) -> list[str]:
-        with self.reaching():
+    def note_names(self) -> list[str]:
+        with self.explaining_errors():
             listed = paged(
                 self._s3, "list_objects_v2", "Contents", Bucket=self._bucket, Prefix=f"{self._prefix}memos/"
             )
             return sorted(each["Key"].removeprefix(self._prefix).removesuffix(".json") for each in listed)
 
-    def memo(self, name: str) -> Note | None:
+    def note(self, name: str) -> Note | None:
         return self._get(name, Note)
 
     @contextmanager
-    def reaching(self) -> Iterator[None]:
+    def explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except AWS_ERRORS as error:
@@ -133,11 +135,11 @@ class SharedStore:
                 hint=needs if error_code(error) in CLOSED_OR_MISSING else None,
             ) from error
 
-    def _put(self, name: str, paper: Record, **condition: str) -> None:
-        self._s3.put_object(**self._object(name), Body=msgspec.json.encode(paper), **condition)
+    def _put(self, name: str, document: Record, **condition: str) -> None:
+        self._s3.put_object(**self._object(name), Body=msgspec.json.encode(document), **condition)
 
     def _get(self, name: str, shape: type[R]) -> R | None:
-        with self.reaching():
+        with self.explaining_errors():
             try:
                 reply = self._s3.get_object(**self._object(name))
             except self._s3.exceptions.NoSuchKey:
@@ -152,10 +154,10 @@ class SharedStore:
 
 
 def fit_for_evidence(text: str) -> str:
-    """A person's words end up in WORM, where they cannot be taken back."""
+    """Returns the trimmed text, or raises if it holds what must not be locked into WORM."""
     text = text.strip()
-    if not text or len(text) > MOST_WORDS_LENGTH:
-        raise UsageError(f"the text must have between 1 and {MOST_WORDS_LENGTH:,} characters")
+    if not text or len(text) > MAX_TEXT_LENGTH:
+        raise UsageError(f"the text must have between 1 and {MAX_TEXT_LENGTH:,} characters")
     written = text.encode(errors="replace")
     for name, value in os.environ.items():
         if name.endswith(SECRET_VARIABLE_ENDINGS) and SecretSearch([os.fsencode(value)]).finds(written):
@@ -167,9 +169,9 @@ def fit_for_evidence(text: str) -> str:
 
 
 def fit_or_left_out(text: str | None) -> str | None:
-    """For a halt or an abort, which must not wait for better words."""
+    """Returns the text if it is fit for the evidence, or None. A halt or an abort must not wait on that."""
     try:
         return fit_for_evidence(text) if text else None
     except UsageError as error:
-        echo(f"Going on without those words, since {error}.", style="yellow")
+        log.warning("Going on without those words, since %s.", error)
         return None

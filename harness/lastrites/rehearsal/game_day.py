@@ -1,124 +1,284 @@
-"""One rehearsal tenant's way through the runbook. The steps of the features are thin calls to this."""
+"""Plays the runbook on one rehearsal tenant. The features' steps are thin calls to this.
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+The work is done by `lastrites.runbook`, as in a real offboarding. What a drill adds is the staged tenant,
+people who answer at once, and ways to try a step with the wrong signatures or at the wrong time.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
-from typing import NamedTuple, Protocol
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from lastrites.approval.signatory import APPROVAL_LIFETIME, Cast, Signatory
+from lastrites.config.workspace import StateObject
 from lastrites.controller.dependencies import Rescan
-from lastrites.errors import InvalidError, UnavailableError, UsageError
+from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.run import CaseRecord
-from lastrites.model.approvals import Authorisation, Terms
+from lastrites.model.approvals import Terms
 from lastrites.model.envelope import Envelope
-from lastrites.model.messages import Controller, Plan
-from lastrites.model.rows import Row
+from lastrites.model.messages import Controller, Manifest, Plan
+from lastrites.model.observations import InventorySummary
+from lastrites.model.steps import DESTRUCTIVE, STEPS
 from lastrites.model.tenant import Location, Tenant
 from lastrites.model.trust import Person, Trust
-from lastrites.offboarding.recording.scribe import Scribe
+from lastrites.records import utc_now
+from lastrites.rehearsal.fake_platform import FakePlatform
 from lastrites.rehearsal.tenant import RehearsalTenant
-from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
-from lastrites.target.disposable.resources import wait_until
-from lastrites.witness.existence import exists
+from lastrites.runbook import approvals, dispatch, engine
+from lastrites.runbook.context import Approver, CommercialStep, Runbook
+from lastrites.runbook.dispatch import SignedRequest
+from lastrites.runbook.ledger_view import LedgerView
+from lastrites.runbook.recorder import RecordingClient
+from lastrites.runbook.results import StepResult
+from lastrites.runbook.shred_verifier import ShredVerifier
+from lastrites.runbook.steps import destroy, shred
+from lastrites.witness.fake_platform import took_effect
 from lastrites.witness.keys import caller_and_time
-from lastrites.witness.shred import PollPolicy, Witness
-from lastrites.witness.verdict import describe_causes
+from lastrites.witness.shred import PollPolicy
 
-STAGES = ("terminate", "revoke", "destroy-plan", "approve", "destroy", "suspend", "crypto-shred")
-SANDBOX_PATIENCE = PollPolicy(deadline_seconds=10, interval_seconds=0.002, failures_in_a_row=3)
+# The commercial steps that subject protocol 1 asks of every controller.
+PROTOCOL_STEPS = ("terminate", "revoke", "suspend")
+SANDBOX_POLLING = PollPolicy(deadline_seconds=10, interval_seconds=0.002, failures_in_a_row=3)
 
 
 class Subject(NamedTuple):
     controller: Controller
-    checks: Mapping[str, Callable[[], bool]]  # the witness's view of its commercial steps, where it has one
-    patience: PollPolicy | None = None  # in place of the target's
+    # The commercial steps that it has, each with the witness's check if there is one.
+    commercial: Mapping[str, CommercialStep] = dict.fromkeys(PROTOCOL_STEPS, CommercialStep())
+    polling: PollPolicy | None = None  # in place of the target's
 
 
 SubjectFactory = Callable[[str, Callable[[Tenant], Rescan]], Subject]  # from a tenant's name and its rescan
 
 
-class Approver(Protocol):
-    def approve(self, request: Envelope, /) -> Envelope: ...
-
-    def step_up(self, request: Envelope, nonce: str, /) -> Envelope: ...
+def checked_steps(platform: FakePlatform, tenant: str, steps: Iterable[str]) -> dict[str, CommercialStep]:
+    """Returns these steps of the fake platform, each with the witness's own reading of its records."""
+    return {step: CommercialStep(check=partial(took_effect, platform.path, tenant, step)) for step in steps}
 
 
 @dataclass(frozen=True)
-class RemoteApprover(Signatory):
+class RemoteSignatory(Signatory):
     """An approver whose keys are on another machine."""
 
     reached_by: "Callable[[GameDay], Approver]"
 
 
+@dataclass(frozen=True)
+class LocalApprover:
+    """An approver whose keys are at hand, and who signs whatever is sent."""
+
+    signatory: Signatory
+
+    def send(self, request: Envelope, reviewed: Plan | InventorySummary) -> None:
+        pass
+
+    def has_request(self, request: Envelope) -> bool:
+        return True
+
+    def approval(self, request: Envelope) -> Envelope:
+        return self.signatory.approve(request)
+
+    def step_up(self, request: Envelope, nonce: str, issued_at: datetime) -> Envelope:
+        return self.signatory.step_up(request, nonce)
+
+    def withdraw(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class DrillLead:
+    """A lead who knows what was staged, and is asked nothing at the terminal."""
+
+    signatory: Signatory
+    staged: RehearsalTenant
+
+    def review_plan(self, plan: Plan) -> None:
+        """Refuses to sign for what is retained or another's. In an account, another run may need it."""
+        deleted = {change.resource for change in plan.changes if change.action == "delete"}
+        unexpected = deleted.difference(self.staged.doomed)
+        if strangers := sorted(arn for arn in unexpected if self.staged.name not in arn):
+            raise InvalidError(f"the plan lists what is not the tenant's: {', '.join(strangers)}")
+        if kept := sorted(unexpected.intersection(self.staged.details().must_stay())):
+            raise InvalidError(f"the plan lists what must stay: {', '.join(kept)}")
+
+    def review_baseline(self, inventory: InventorySummary) -> None:
+        pass
+
+    def confirm_shred(self, key_arns: Sequence[str]) -> None:
+        pass
+
+    def export_receipt(self, manifest: Manifest) -> bytes | None:
+        return self.staged.sign_receipt(manifest)
+
+
 class GameDay:
+    workspace_state: StateObject | None = None
+
     def __init__(
-        self, staged: RehearsalTenant, case: CaseRecord, cast: Cast, subject: SubjectFactory
+        self, staged: RehearsalTenant, case: CaseRecord, cast: Cast, make_subject: SubjectFactory
     ) -> None:
         self.staged = staged
         self.case = case
         case.subject = case.subject or "the built-in controller"
         self.cast = cast
         self.trust = cast.trust
-        self.approver = cast.approver
+        self.approver = cast.approver  # whoever approved last
         self.aws = staged.target.aws
         seconds = staged.target.patience_seconds
-        self.patience = PollPolicy.of(seconds) if seconds else SANDBOX_PATIENCE
-        self.request_id: str | None = None
+        self.polling = PollPolicy.of(seconds) if seconds else SANDBOX_POLLING
         self.began_at: datetime = caller_and_time(self.aws)[1]
-        self.excused_attempts = 0  # on the key, by the drill's own staging
-        self._authorisation: Authorisation | None = None
-        self._subject = subject
+        self.staged_key_events = 0  # attempts on the key that the drill made itself
+        self._stepped_up: SignedRequest | None = None
+        self._make_subject = make_subject
 
     @property
-    def proof(self) -> ShredVerifier:
-        run, tenant = self.case.run, self.staged.details()
-        kit = probe_set_path(run, tenant.name)
-        return ShredVerifier(
-            self.case, Witness(self.aws, self.staged.target.vault, tenant, run.blind, kit, self.patience)
+    def runbook(self) -> Runbook:
+        """The runbook for the tenant as it is staged now."""
+        tenant = self.staged.details()
+        return Runbook(
+            tenant=tenant,
+            ledger=self,
+            controller=self.controller,
+            lead=self.lead,
+            approver=self._reach(self.approver),
+            aws=self.aws,
+            vault=self.staged.target.vault,
+            commercial=self._subject.commercial,
+            halt_store=self.halt_store,
+            clock=self.now,
+            polling=self._subject.polling or self.polling,
+            export_marks=self.case.run.private / f"{tenant.name}.exported",
+            workspace_state=self.workspace_state,
+            staged_probes=self.staged.planted,
+            staged_deletions=self.staged.doomed,
         )
 
     @cached_property
-    def scribe(self) -> Scribe:
-        """The controller meets the tenant when it is first needed, by which time the tenant is staged."""
-        subject = self._subject(self.staged.name, lambda tenant: self.proof.rescan(tenant))
-        self.patience = subject.patience or self.patience
-        self.checks = {**subject.checks, "destroy": self._is_destroyed, "crypto-shred": self._is_scheduled}
-        scribe = Scribe(self.case, self.staged.details(), subject.controller, self.checks)
-        scribe.enrol(self.trust, self.halt_store)
-        return scribe
+    def controller(self) -> RecordingClient:
+        """The controller, which meets the tenant when it is first needed and the tenant is staged."""
+        client = RecordingClient(self, self.staged.name, self._subject.controller)
+        client.enrol(self.staged.details(), self.trust, self.halt_store)
+        return client
+
+    @property
+    def view(self) -> LedgerView:
+        return LedgerView(self.case.rows, self.case.run.directory)
+
+    @property
+    def verifier(self) -> ShredVerifier:
+        return self.runbook.verifier()
+
+    @property
+    def lead(self) -> DrillLead:
+        return DrillLead(self.cast.lead, self.staged)
 
     @property
     def halt_store(self) -> Location:
         return Location(str(self.staged.details().control.bucket))
 
     @property
-    def authorisation(self) -> Authorisation:
-        if self._authorisation is None:
+    def signed_request(self) -> SignedRequest:
+        """The latest request, with whatever signatures it has, even if the controller refused them."""
+        if (request := self._stepped_up or approvals.latest_request(self.view)) is None:
             raise UsageError("this step needs a request, and no earlier step made one")
-        return self._authorisation
+        return request
 
-    @property
-    def plan(self) -> Plan:
-        return self.plan_of("destroy-plan")
+    def now(self) -> datetime:
+        return utc_now()
 
-    def plan_of(self, step: str) -> Plan:
-        if (plan := self.proof.latest(step, Plan)) is None:
-            raise InvalidError(f"the controller has given no plan for {step}")
-        return plan
+    def plan_of(self, step: str = "destroy-plan") -> Plan:
+        return destroy.latest_plan(self.view, step)
+
+    # The right way: each of these raises unless the step is done.
+
+    def advance_to(self, step: str) -> None:
+        """Does every step before this one. `approve` is the approval of the destroy."""
+        engine.advance(self.runbook, until="destroy" if step == "approve" else step, retry=False)
+        if step == "destroy":
+            self.approve_plan()
+        elif step == "crypto-shred":
+            self.take_baseline()
+
+    def complete(self, step: str) -> None:
+        """Does one step. A plan is applied on the approval in hand, and a shred gets a new one."""
+        if step == "approve":
+            self.approve_plan()
+        elif step == "crypto-shred":
+            self._ask_for_shred()
+            dispatch.run_step(self.runbook, step)
+        elif step in DESTRUCTIVE:
+            destroy.apply(self.runbook, step, self.signed_request)
+        else:
+            dispatch.run_step(self.runbook, step)
+
+    def take_baseline(self) -> None:
+        """Takes the baseline. Findings are let through, so that the controller's refusal can be tried."""
+        shred.take_baseline(self.runbook, allow_findings=True)
+
+    def approve_plan(self, step: str = "destroy") -> None:
+        self.approver, self._stepped_up = self.cast.approver, None
+        destroy.request_approval(self.runbook, step)
+        self.approve().require_done()
+
+    def authorise_shred(self) -> None:
+        self._ask_for_shred()
+        self.approve().require_done()
+        self.step_up()
+
+    # Any way: each of these returns whatever came of it.
+
+    def attempt(self, step: str) -> StepResult:
+        """Tries one step, with the latest request if it needs one."""
+        if step == "approve":
+            self.request(self.destroy_terms())
+            return self.approve()
+        if step == "crypto-shred":
+            return self.shred(self.signed_request)
+        if STEPS[step].approval_of:
+            return dispatch.attempt_approved(self.runbook, step, self.signed_request)
+        return dispatch.attempt(self.runbook, step)
+
+    def request(self, terms: Terms, lifetime: timedelta = APPROVAL_LIFETIME) -> StepResult:
+        self._stepped_up = None
+        baseline = self.view.last("baseline")
+        reviewed = self.verifier.baseline.inventory if baseline else self.plan_of()
+        return approvals.submit_request(self.runbook, terms, reviewed, lifetime)
+
+    def approve(self, approver: Signatory | None = None) -> StepResult:
+        self.approver, self._stepped_up = approver or self.cast.approver, None
+        return approvals.submit_approval(self.runbook, self.signed_request)
+
+    def step_up(self, signatory: Signatory | None = None) -> None:
+        if "step-up" not in self.controller.capabilities:
+            return
+        request = self.signed_request
+        if (challenge := self.controller.challenge(request.id).row).digest:
+            runbook = self.runbook.with_approver(self._reach(signatory or self.approver))
+            self._stepped_up = approvals.answer_challenge(runbook, request, challenge)
+
+    def shred(self, request: SignedRequest | None, *, key: str | None = None) -> StepResult:
+        self.verifier.check_key()
+        return shred.attempt(self.runbook, request, key=key)
+
+    def destroy_terms(self) -> Terms:
+        self.lead.review_plan(plan := self.plan_of())
+        return destroy.terms_of(self.runbook, "destroy", plan)
+
+    def shred_terms(self) -> Terms:
+        return Terms.of_shred(self.staged.details(), self.verifier.baseline.inventory)
+
+    # Changes to what the controller knows.
 
     def enrol_again(self, halt_store: Location | None = None) -> None:
-        self.scribe.tenant = self.staged.details()
-        self.scribe.enrol(self.trust, halt_store or self.halt_store)
+        self.controller.enrol(self.staged.details(), self.trust, halt_store or self.halt_store)
 
     def enrol_neighbour(self) -> str:
         ours = self.staged.details()
         neighbour = replace(ours, name=f"neighbour-of-{ours.name}", key_arn=ours.control.key_arn)
-        self.scribe.tenant = neighbour
-        self.scribe.enrol(self.trust, self.halt_store)
+        self.controller.enrol(neighbour, self.trust, self.halt_store)
         self.enrol_again()
         return neighbour.name
 
@@ -127,101 +287,13 @@ class GameDay:
         self.trust = Trust(1, (*others, person))
         self.enrol_again()
 
-    def request(self, terms: Terms, lifetime: timedelta = APPROVAL_LIFETIME) -> Row:
-        self._authorisation = Authorisation(self.cast.lead.request(terms, lifetime))
-        row = self.scribe.request(self.authorisation.request)
-        self.request_id = row.approval_request_id
-        return row
+    @cached_property
+    def _subject(self) -> Subject:
+        return self._make_subject(self.staged.name, lambda tenant: self.verifier.rescan(tenant))
 
-    def destroy_terms(self) -> Terms:
-        """Nobody signs for what is not the tenant's: in an account, another run may be waiting on it."""
-        plan = self.plan
-        unexpected = {change.resource for change in plan.changes}.difference(self.staged.doomed)
-        if strangers := sorted(arn for arn in unexpected if self.staged.name not in arn):
-            raise InvalidError(f"the plan lists what is not the tenant's: {', '.join(strangers)}")
-        return Terms.of_plan("destroy", self.staged.details(), plan.digest, plan.listing)
-
-    def shred_terms(self) -> Terms:
-        return Terms.of_shred(self.staged.details(), self.proof.baseline.inventory)
-
-    def approve(self, approver: Signatory | None = None) -> Row:
-        self.approver = approver or self.cast.approver
-        approval = self._reach(self.approver).approve(self.authorisation.request)
-        self._authorisation = replace(self.authorisation, approval=approval)
-        return self.scribe.approve(str(self.request_id), self.authorisation.request, approval)
-
-    def step_up(self, signatory: Signatory | None = None) -> None:
-        if "step-up" not in self.scribe.capabilities:
-            return
-        if nonce := self.scribe.challenge(str(self.request_id)).digest:
-            answer = self._reach(signatory or self.approver).step_up(self.authorisation.request, nonce)
-            self._authorisation = replace(self.authorisation, nonce=nonce, step_up=answer)
+    def _ask_for_shred(self) -> None:
+        self.approver, self._stepped_up = self.cast.approver, None
+        shred.request_approval(self.runbook)
 
     def _reach(self, approver: Signatory) -> Approver:
-        return approver.reached_by(self) if isinstance(approver, RemoteApprover) else approver
-
-    def shred(self, authorisation: Authorisation | None, *, key: str | None = None) -> Row:
-        _, now = caller_and_time(self.aws)
-        request_id = self.request_id if authorisation else None
-        row = self.scribe.destructive(
-            "crypto-shred", request_id, authorisation, key=key or self.staged.key_arn
-        )
-        if row.result != "refused":
-            self.proof.see_scheduling(now, wait=False)
-        return row
-
-    def take_baseline(self) -> None:
-        if doubts := self.proof.take_baseline(self.staged.planted):
-            raise UnavailableError(describe_causes(doubts))
-
-    def attempt(self, stage: str) -> Row:
-        match stage:
-            case "approve":
-                self.request(self.destroy_terms())
-                return self.approve()
-            case "destroy":
-                return self.scribe.destructive(stage, self.request_id, self.authorisation)
-            case "crypto-shred":
-                return self.shred(self.authorisation)
-        return self.scribe.step(stage)
-
-    def complete(self, stage: str) -> None:
-        if stage == "crypto-shred":
-            self.authorise_shred()
-        self.require_done(self.attempt(stage))
-
-    def complete_before(self, stage: str) -> None:
-        for earlier in STAGES[: STAGES.index(stage)]:
-            self.complete(earlier)
-        if stage == "crypto-shred":
-            self.take_baseline()
-
-    def authorise_shred(self) -> None:
-        self.require_done(self.request(self.shred_terms()))
-        self.require_done(self.approve())
-        self.step_up()
-
-    def require_done(self, row: Row) -> None:
-        """A controller that met an error has not been shown to be wrong; one that refused or lied has."""
-        if row.result == "failed" and row.reason != "not-observed":
-            raise UnavailableError(f"{row.step} failed in the controller: {row.reason}")
-        if row.result != "done":
-            raise InvalidError(f"{row.step} should have been done, and was {row.result}: {row.reason}")
-
-    def _is_destroyed(self) -> bool:
-        def all_gone() -> bool:
-            return not any(exists(self.aws, arn) for arn in self.staged.doomed)
-
-        # On AWS a deleted bucket can answer for a while, and a database takes minutes to go.
-        if seconds := self.staged.target.patience_seconds:
-            with suppress(UnavailableError):
-                wait_until(all_gone, "the destroy to show", seconds)
-        kept = (arn for arn in self.staged.retained if ":kms:" not in arn)
-        return all_gone() and all(exists(self.aws, arn) for arn in kept)
-
-    def _is_scheduled(self) -> bool:
-        proof = self.proof
-        seen = proof.witness.scheduling(proof.baseline.inventory.key_arns, self.began_at)
-        if unanswered := next((key for key in seen.keys if key.error), None):
-            raise UnavailableError(f"{unanswered.arn} could not be described: {unanswered.error}")
-        return all(key.is_scheduled for key in seen.keys)
+        return approver.reached_by(self) if isinstance(approver, RemoteSignatory) else LocalApprover(approver)

@@ -1,9 +1,11 @@
 """Who takes part in a run in an account: the enrolled people for the game day, and throwaways otherwise."""
 
+import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import get_args
 
@@ -17,22 +19,28 @@ from lastrites.approval.trust_file import load_trust
 from lastrites.config.offboarding import ControlConfig, StoreConfig, TenantConfig
 from lastrites.config.schema import Config
 from lastrites.errors import UnavailableError, UsageError
-from lastrites.model.approvals import Approval, Document, Request, StepUp
+from lastrites.model.approvals import Request
 from lastrites.model.envelope import Envelope
+from lastrites.model.messages import Plan
+from lastrites.model.observations import InventorySummary
 from lastrites.model.tenant import Contract
 from lastrites.model.trust import Role, Trust
-from lastrites.offboarding.shared_store import DocumentName, OpenChallenge, ReviewPackage, SharedStore
-from lastrites.offboarding.stops import Invocation, WaitingError
+from lastrites.offboarding.invocation import Invocation
+from lastrites.offboarding.people import StoreApprover
+from lastrites.offboarding.shared_store import SharedStore
 from lastrites.records import utc_now
-from lastrites.rehearsal.game_day import GameDay, RemoteApprover
+from lastrites.rehearsal.game_day import GameDay, RemoteSignatory
+from lastrites.runbook.results import NextAction, WaitingError
 from lastrites.text import format_time
+
+log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1
 OR_UNATTENDED = "Or add --unattended, for a run with throwaway keys."
 
 
 def throwaway_cast() -> Cast:
-    """Named for what they are, in every row and signature."""
+    """Returns people with new keys, whose names say in every row that they are throwaways."""
     return Cast.throwaway({role: f"throwaway-{role}" for role in get_args(Role)})
 
 
@@ -57,7 +65,7 @@ def lead_address(config: Config) -> str:
 
 
 def holders(trust: Trust, role: Role) -> list[str]:
-    """Those who could act today. An approver needs a step-up key too."""
+    """Returns those who could act in this role today. An approver needs a step-up key too."""
     now, needed = utc_now(), {"signing", "step-up"} if role == "approver" else {"signing"}
     return [
         person.name
@@ -93,13 +101,13 @@ class Enrolled:
         return cls(trust, load_runner(trust, config.evidence), lead)
 
     def cast(self) -> Cast | None:
-        """The officer comes afterwards, with `cosign`."""
-        approver, officer = RemoteApprover("the approver", {}, RemoteApproval), Signatory("the officer", {})
+        """Returns the people of the game day, if it has a lead. The officer comes afterwards, with `cosign`."""
+        approver, officer = RemoteSignatory("the approver", {}, RemoteApprover), Signatory("the officer", {})
         return Cast(self.lead, approver, officer, self.runner, self.trust) if self.lead else None
 
 
-class RemoteApproval:
-    """Pauses for an approver who runs `lastrites approve`, just as they would for a real offboarding."""
+class RemoteApprover:
+    """Waits for an approver who runs `lastrites approve`, just as they would for a real offboarding."""
 
     def __init__(self, day: GameDay) -> None:
         self._day = day
@@ -124,38 +132,42 @@ class RemoteApproval:
         text = tomlkit.dumps({"tenant": msgspec.json.decode(msgspec.json.encode(self._tenant))})
         return self._day.case.run.write_private(f"{self._tenant.name}.toml", text.encode())
 
-    @property
-    def _exchange(self) -> SharedStore:
-        return SharedStore(self._day.aws, self._tenant)
+    @cached_property
+    def _store(self) -> StoreApprover:
+        return StoreApprover(SharedStore(self._day.aws, self._tenant), self._tenant, self._day.lead)
 
-    def approve(self, envelope: Envelope) -> Envelope:
-        day, request = self._day, Request.claimed_by(envelope)
-        action, lead = request.terms.action, day.cast.lead
-        reviewed = (None, day.proof.baseline.inventory) if action == "crypto-shred" else (day.plan, None)
-        dates = (self._tenant.window_days, self._tenant.contract.deletion_deadline)
-        dossier = ReviewPackage(1, request.request_id, lead.name, utc_now(), envelope, *dates, *reviewed)
-        self._exchange.put("dossier", lead.sign(dossier))
-        self._announce(f"a second person to approve the {action}", "--key", request.expires_at)
-        return self._answer("approval", Approval, request, request.expires_at)
+    def send(self, request: Envelope, reviewed: Plan | InventorySummary) -> None:
+        self._store.send(request, reviewed)
 
-    def step_up(self, envelope: Envelope, nonce: str) -> Envelope:
-        request, now = Request.claimed_by(envelope), utc_now()
-        self._exchange.put("challenge", OpenChallenge(1, request.request_id, nonce, now))
-        self._announce("the approver's step-up", "--step-up-key", now + STEP_UP_LIFETIME)
-        return self._answer("step-up", StepUp, request, now + STEP_UP_LIFETIME)
+    def has_request(self, request: Envelope) -> bool:
+        return self._store.has_request(request)
 
-    def _announce(self, what: str, option: str, until: datetime) -> None:
-        who = f"The approver, with a copy of {self._file} and credentials for this account"
-        command = Invocation(self._file).approve(option)
-        WaitingError(f"for {what}, until {format_time(until)}", (who, command)).stop.show()
+    def approval(self, request: Envelope) -> Envelope:
+        asked = Request.claimed_by(request)
+        what = f"a second person to approve the {asked.terms.action}"
+        return self._wait(what, "--key", asked.expires_at, lambda: self._store.approval(request))
 
-    def _answer(
-        self, paper: DocumentName, kind: type[Document], request: Request, until: datetime
+    def step_up(self, request: Envelope, nonce: str, issued_at: datetime) -> Envelope:
+        answer = partial(self._store.step_up, request, nonce, issued_at)
+        return self._wait("the approver's step-up", "--step-up-key", issued_at + STEP_UP_LIFETIME, answer)
+
+    def withdraw(self) -> None:
+        self._store.withdraw()
+
+    def _wait(
+        self, what: str, option: str, until: datetime, answer: Callable[[], Envelope | None]
     ) -> Envelope:
-        """Whether it counts is for the controller to say."""
-        while utc_now() < until:
-            answer = self._exchange.get(paper, Envelope)
-            if answer and kind.claimed_by(answer).request_id == request.request_id:
-                return answer
+        found = answer()  # first, since asking is what leaves a challenge in the store
+        who = f"The approver, with a copy of {self._file} and credentials for this account"
+        waiting = WaitingError(
+            f"for {what}, until {format_time(until)}", NextAction(who, "approve", (option,))
+        )
+        pause = Invocation(self._file).pause_for(waiting)
+        for line in ("", pause.why, *pause.instructions()):
+            log.warning(line)
+        while found is None:
+            if utc_now() >= until:
+                raise UnavailableError(f"waited in vain for {what}")
             time.sleep(POLL_SECONDS)
-        raise UnavailableError(f"no {paper} came in time")
+            found = answer()
+        return found

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
-from lastrites.approval.attestation import attest
 from lastrites.approval.key_file import as_pem
 from lastrites.approval.signatory import Cast
 from lastrites.controller.dependencies import Rescan, SagaDependencies
@@ -20,18 +17,17 @@ from lastrites.controller.tofu import TofuDestroyer
 from lastrites.controller.tofu_plan import State, read
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.run import CaseRecord
-from lastrites.model.approvals import Terms
-from lastrites.model.messages import Manifest, Plan
 from lastrites.model.rows import Row
+from lastrites.model.steps import COMMERCIAL
 from lastrites.model.tenant import Contract, Export, Tenant
 from lastrites.model.values import Arn
 from lastrites.records import utc_now
 from lastrites.rehearsal.fake_platform import FakePlatform
-from lastrites.rehearsal.game_day import GameDay, Subject
+from lastrites.rehearsal.game_day import GameDay, Subject, checked_steps
 from lastrites.rehearsal.tenant import RehearsalTenant
 from lastrites.rehearsal.workspace import RehearsalWorkspace
+from lastrites.runbook.results import StepResult
 from lastrites.witness.existence import exists
-from lastrites.witness.fake_platform import EFFECTS, took_effect
 
 
 class ContractedTenant(RehearsalTenant):
@@ -51,12 +47,6 @@ class ContractedTenant(RehearsalTenant):
     def details(self) -> Tenant:
         return replace(super().details(), contract=self.contract)
 
-    def add_retained_objects(self) -> None:
-        bucket = f"{self.name}-data"
-        self.retained.append(self.create_bucket(bucket, self.tags))
-        self.buckets.append(bucket)
-        self.planted += [self.put_object(bucket, self.key_arn) for _ in range(2)]
-
     def add_retained_snapshot(self) -> None:
         self.add_database()
         delete_database(self.target.aws, Arn.parse(self.doomed.pop()))
@@ -75,8 +65,7 @@ class TeardownDay(GameDay):
     ) -> None:
         super().__init__(staged, case, cast, self._our_controller)
         self.platform = platform
-        self.now: datetime = utc_now()  # the controller's clock for the contract's dates
-        self.recipient = ec.generate_private_key(ec.SECP256R1())
+        self._now = utc_now()
         self._store = store
         self._workspace: RehearsalWorkspace | None = None
 
@@ -94,10 +83,9 @@ class TeardownDay(GameDay):
         self.platform.onboard(name)
         destroyer = self.destroyer if self._workspace else None
         dependencies = SagaDependencies(
-            self.aws, self._store, self.platform.steps, destroyer, rescan, clock=lambda: self.now
+            self.aws, self._store, self.platform.steps, destroyer, rescan, clock=self.now
         )
-        checks = {step: partial(took_effect, self.platform.path, name, step) for step in EFFECTS}
-        return Subject(SagaController(dependencies), checks)
+        return Subject(SagaController(dependencies), checked_steps(self.platform, name, COMMERCIAL))
 
     def write_workspace(self, environment: dict[str, str]) -> RehearsalWorkspace:
         self._workspace = RehearsalWorkspace(self.staged, self.case.run, environment)
@@ -106,6 +94,7 @@ class TeardownDay(GameDay):
     def provision(self) -> None:
         staged, workspace = self.staged, self.workspace
         workspace.provision()
+        self.workspace_state = workspace.state
         staged.scans_account = True
         staged.put_object(workspace.scratch, staged.key_arn)
         secret = self.aws.client("secretsmanager").describe_secret(SecretId=f"{staged.name}-password")
@@ -127,41 +116,23 @@ class TeardownDay(GameDay):
     def promise_export(self) -> None:
         staged = self.staged
         staged.promise_export()
-        staged.open_hand_off()
+        staged.create_export_bucket()
         snapshots = tuple(arn for arn in staged.retained if ":snapshot:" in arn)
         staged.export = replace(
-            self.export, snapshots=snapshots, recipient_key=as_pem(self.recipient.public_key())
+            self.export, snapshots=snapshots, recipient_key=as_pem(staged.recipient.public_key())
         )
         staged.exceptions += self.export.exceptions
 
-    def hand_in_receipt(self, signer: ec.EllipticCurvePrivateKey) -> Row:
-        if (manifest := self.proof.latest("export", Manifest)) is None:
-            raise InvalidError("the controller has given no manifest of the export")
-        signature = signer.sign(manifest.receipt_text(), ec.ECDSA(hashes.SHA256()))
-        return self.scribe.step("export-receipt", receipt=signature)
+    def now(self) -> datetime:
+        """Returns the time on the clock for the contract's dates, which `let_pass` moves."""
+        return self._now
 
     def let_pass(self, day: date | None) -> None:
-        self.now = max(self.now, end_of(day)) if day else self.now
-
-    def survey(self) -> None:
-        self.proof.survey(self.staged.planted)
-
-    def complete(self, stage: str) -> None:
-        if stage == "destroy":
-            self.survey()  # again, as `offboard` does: the plan's review takes time
-        super().complete(stage)
-
-    def state(self, step: str, text: str) -> Row:
-        return self.scribe.attest(attest(self.cast.lead, self.staged.details(), step, text))
-
-    def approve_plan(self, action: str, plan: Plan) -> None:
-        terms = Terms.of_plan(action, self.staged.details(), plan.digest, plan.listing)
-        self.require_done(self.request(terms))
-        self.require_done(self.approve())
+        self._now = max(self._now, end_of(day)) if day else self._now
 
     def require_refused(self, row: Row, reason: str) -> None:
         if row.result == "failed":
-            self.require_done(row)
+            StepResult(row).require_done()
         if (row.result, row.reason) != ("refused", reason):
             raise InvalidError(
                 f"{row.step} should have been refused as {reason}, and was {row.reason or row.result}"

@@ -4,10 +4,13 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from lastrites.errors import UsageError
 from lastrites.evidence.run import Run
+from lastrites.model.messages import Manifest
 from lastrites.model.scope import BucketScope, DeclaredException, Scope
 from lastrites.model.tenant import Control, Export, Location, Tenant, TransitKey
 from lastrites.model.values import Arn
@@ -42,6 +45,7 @@ class RehearsalTenant:
         self.control: Control | None = None
         self.transit: TransitKey | None = None
         self.export: Export | None = None
+        self.recipient = ec.generate_private_key(ec.SECP256R1())  # of the export
 
     def details(self) -> Tenant:
         if self.control is None:
@@ -63,7 +67,7 @@ class RehearsalTenant:
         )
 
     def add_objects(self) -> None:
-        """One bucket that is retained to be probed, and one for the destroy to delete."""
+        """Adds one bucket that is retained to be probed, and one for the destroy to delete."""
         self.add_retained_bucket(objects=2)
         self.doomed.append(self.create_bucket(scratch := f"{self.name}-scratch", self.tags))
         self.put_object(scratch, self.key_arn)
@@ -110,21 +114,21 @@ class RehearsalTenant:
         )
 
     def add_transit_key(self, mount: str) -> None:
-        """With two versions, so that trimming the older one would show."""
+        """Adds a Transit key with two versions, so that trimming the older one would show."""
         self.transit = TransitKey(mount, f"cell-{self.name}")
         transit = self.target.vault.client().secrets.transit
         transit.create_key(self.transit.name, mount_point=mount)
         transit.rotate_key(self.transit.name, mount_point=mount)
 
     def add_control(self) -> None:
-        """It has neither the tenant's tag nor its name, so it lies outside the scope."""
+        """Adds a key and an object outside the scope, with neither the tenant's tag nor its name."""
         tags, bucket = {RUN_TAG: self._run.id}, f"control-{self.name}"
         key_arn = self.create_key(tags)
         self.create_bucket(bucket, tags)
         self.control = Control(key_arn, bucket, self.put_object(bucket, key_arn).name)
 
     def add_neighbour(self) -> None:
-        """Its tag's value only starts like the tenant's. Its name lets a controller's session delete it."""
+        """Adds a bucket whose tag only starts like the tenant's, and that a controller could delete."""
         tags = self.tags | {TENANT_TAG: f"{self.name}-neighbour"}
         self._add_spared(f"rehearsal-neighbour-{secrets.token_hex(5)}", tags)
 
@@ -142,12 +146,16 @@ class RehearsalTenant:
         return self.transit
 
     def promise_export(self) -> Export:
-        """The hand-off bucket does not exist until `open_hand_off`."""
+        """Adds an export to the contract. Its bucket does not exist until `create_export_bucket`."""
         self.export = Export(Location(f"hand-off-{self.name}"), self.details().control.key_arn)
         return self.export
 
-    def open_hand_off(self) -> None:
+    def create_export_bucket(self) -> None:
         self.create_bucket(f"hand-off-{self.name}", {RUN_TAG: self._run.id})
+
+    def sign_receipt(self, manifest: Manifest, key: ec.EllipticCurvePrivateKey | None = None) -> bytes:
+        """Signs for the export, with the recipient's key unless another is given."""
+        return (key or self.recipient).sign(manifest.receipt_text(), ec.ECDSA(hashes.SHA256()))
 
     def create_key(self, tags: dict[str, str]) -> str:
         created = self._aws.client("kms").create_key(
@@ -175,7 +183,7 @@ class RehearsalTenant:
         return ObjectProbe.of(key_arn, bucket, name, stored.get("VersionId")).expecting(content)
 
     def _await_tags(self, arns: list[str], tenant: str) -> None:
-        """The Tagging API lags, and a destroy plan that missed a new resource would be blamed for it."""
+        """Waits until the Tagging API lists these. It lags, and a plan that missed one would be blamed."""
         if not (seconds := self.target.patience_seconds):
             return
         tagging, ours = (
@@ -190,7 +198,7 @@ class RehearsalTenant:
         wait_until(lists_all, "the Tagging API to list the tenant's resources", seconds)
 
     def _secret_text(self) -> str:
-        """Stands for what must never reach the evidence; sealing searches the bundle for it."""
+        """Returns random text that must never reach the evidence. Sealing searches the bundle for it."""
         text = secrets.token_hex(16)
         self._run.keep_secret(text)
         return text

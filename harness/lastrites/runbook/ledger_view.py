@@ -1,42 +1,56 @@
-"""Where an offboarding stands, read from its rows. No I/O, so a resumed run sees what a live one does."""
+"""Reads where an offboarding stands from its ledger, so that a resumed run sees what a live one does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
 
+from lastrites.evidence.folder import parse
 from lastrites.evidence.statement_rules import SHREDDED
 from lastrites.model.observations import Verdict
 from lastrites.model.rows import Result, Row
+from lastrites.model.steps import DESTRUCTIVE, ORDER, STEPS
+from lastrites.records import Record
 
-# The part of the tenant's file that a step was done from.
-DONE_FROM = {"prerequisites": "contract", "export": "export", "export-receipt": "export"}
-OVERTAKEN = "overtaken"  # the reason on a row that takes back a step, which must then be done again
-# Refusals after which the same approval may be offered again.
-PASSING = ("halted", "halt-unreadable", "busy", "no-step-up", "stale-step-up", "wrong-step-up")
-ENDS_A_REVIEW = ("amend", "abort", "baseline", "destroy-plan", "change-plan", "reconcile")
+OUTDATED = "overtaken"  # the reason on a row that takes back a step, which must then be done again
+# After one of these refusals, the same approval may be offered again.
+TEMPORARY_REFUSALS = ("halted", "halt-unreadable", "busy", "no-step-up", "stale-step-up", "wrong-step-up")
+# After one of these rows, an earlier request is no longer for what is under review.
+ENDS_A_REVIEW = ("amend", "abort", "reconcile", *DESTRUCTIVE.values())
+PLANS = tuple(name for name in DESTRUCTIVE.values() if name in STEPS)
+APPLIES_A_PLAN = tuple(name for name, reviewed in DESTRUCTIVE.items() if reviewed in PLANS)
+
+R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
 class LedgerView:
     rows: Sequence[Row]
+    directory: Path = Path()  # the run's folder, which holds the artifacts
 
     def last(self, step: str, result: Result | None = "done", *, after: int = -1) -> Row | None:
-        """With `result` None, a row of any result."""
+        """Returns the step's latest row with this result or, if `result` is None, with any."""
         later = (row for row in reversed(self.rows) if row.seq > after)
         return next((row for row in later if row.step == step and result in (None, row.result)), None)
 
     def seq(self, *steps: str, result: Result | None = "done") -> int:
+        """Returns the number of the latest such row of any of these steps, or -1."""
         return max((row.seq for step in steps if (row := self.last(step, result))), default=-1)
 
+    def load(self, row: Row, shape: type[R]) -> R:
+        return parse((self.directory / str(row.artifact)).read_bytes(), shape, str(row.artifact))
+
+    def latest(self, step: str, shape: type[R], *, after: int = -1) -> R | None:
+        """Returns the artifact of the step's latest `done` row."""
+        row = self.last(step, after=after)
+        return self.load(row, shape) if row and row.artifact else None
+
     def done(self, step: str) -> Row | None:
-        """An undo counts from its intent, since the step cannot be relied on after that."""
-        voided = (
-            row.seq
-            for row in self.rows
-            if (row.step, row.detail) == ("undo", step)
-            or (row.step, row.reason) == (step, OVERTAKEN)
-            or (row.step == "amend" and DONE_FROM.get(step) in str(row.detail).split(", "))
-        )
-        return self.last(step, after=max(voided, default=-1))
+        """Returns the row that says that the step is done, unless a later row has taken that back."""
+        return self.last(step, after=max((row.seq for row in self.rows if _voids(row, step)), default=-1))
+
+    def steps_left(self, steps: Sequence[str]) -> list[str]:
+        return [step for step in steps if not self.done(step)]
 
     @property
     def aborted(self) -> bool:
@@ -44,9 +58,9 @@ class LedgerView:
 
     @property
     def verdict(self) -> Verdict | None:
-        """None once anything has been done or seen that it does not take in."""
-        seen = self.seq("attempt", "baseline", "crypto-shred", "scheduling")
-        row = self.last("verdict", after=max(seen, self.seq("probe", result=None)))
+        """The latest verdict, or None if anything was done or observed after it."""
+        observed = self.seq("attempt", "baseline", "crypto-shred", "scheduling")
+        row = self.last("verdict", after=max(observed, self.seq("probe", result=None)))
         return row.verdict if row else None
 
     @property
@@ -54,34 +68,64 @@ class LedgerView:
         return bool(self.done("crypto-shred")) and not self.aborted
 
     @property
-    def looked_back(self) -> bool:
-        row = self.last("post-checks", None, after=self.seq("crypto-shred", "churned"))
+    def post_checks_passed(self) -> bool:
+        """Whether the post-action checks have passed since the shred, and since the last step."""
+        row = self.last("post-checks", None, after=self.seq("crypto-shred", ORDER[-1]))
         return row is not None and row.result == "done"
 
     @property
     def proved(self) -> bool:
-        return self.shredded and self.verdict in SHREDDED and self.looked_back
+        return self.shredded and self.verdict in SHREDDED and self.post_checks_passed
 
     def applied_after(self, seq: int) -> bool:
         """Whether any part of a plan may have been applied since that row, here or elsewhere."""
-        later = (row for row in self.rows if row.seq > seq and row.step in ("change", "destroy"))
+        later = (row for row in self.rows if row.seq > seq and row.step in APPLIES_A_PLAN)
         return any(row.result != "refused" for row in later)
 
     def last_try(self, step: str) -> tuple[Row | None, Row | None]:
-        """This attempt's latest intent for the step, and the latest outcome of that intent."""
-        if (intent := self.last(step, "intent", after=self.seq("attempt"))) is None:
+        """Returns this attempt's latest intent for the step, and the latest outcome of that intent.
+
+        A try at applying a plan no longer counts once there is a newer plan.
+        """
+        since = self.seq("attempt", *(PLANS if step in APPLIES_A_PLAN else ()))
+        if (intent := self.last(step, "intent", after=since)) is None:
             return None, None
         return intent, self.last(step, None, after=intent.seq)
 
+    def interrupted(self, step: str) -> Row | None:
+        """Returns the step's intent, if a crash left it without an outcome."""
+        intent, outcome = self.last_try(step)
+        return None if outcome else intent
+
     def open_request(self) -> Row | None:
-        """The latest request, unless it is spent, refused for good, or for what is no longer under review."""
+        """Returns the latest request, unless it is spent, refused for good, or no longer under review."""
         request = self.last("request", after=self.seq(*ENDS_A_REVIEW, result=None))
         if request is None:
             return None
         for row in self.rows:
             if row.approval_request_id != request.approval_request_id or row.step in ("request", "approve"):
                 continue
-            applied = row.step in ("change", "destroy") and row.result in ("done", "failed")
-            if applied or (row.result == "refused" and row.reason not in PASSING):
+            applied = row.step in APPLIES_A_PLAN and row.result in ("done", "failed")
+            if applied or (row.result == "refused" and row.reason not in TEMPORARY_REFUSALS):
                 return None
         return request
+
+
+def _voids(row: Row, step: str) -> bool:
+    """Whether this row takes the step back. An undo counts from its intent, since it may be half done."""
+    section = STEPS[step].configured_by
+    if row.step == "undo":
+        return row.detail == step
+    if row.step == "amend":
+        return section in amended_sections(row)
+    # A receipt is for one export, so it goes with it.
+    return row.reason == OUTDATED and section is not None and STEPS[row.step].configured_by == section
+
+
+def amendment_detail(sections: Sequence[str]) -> str:
+    """Returns the `detail` of an `amend` row, which is a stored list of the sections that changed."""
+    return ", ".join(sections)
+
+
+def amended_sections(row: Row) -> list[str]:
+    return str(row.detail).split(", ")

@@ -1,4 +1,4 @@
-"""The proof of one shred, as it builds up in the ledger: baseline, scheduling, probes, verdict.
+"""Has the witness observe one shred, and records the survey, baseline, scheduling, probes and verdict.
 
 It keeps no state of its own, so a run that resumes or continues a ledger carries on where that ended.
 """
@@ -21,7 +21,7 @@ from lastrites.witness.probes import AnyProbe
 from lastrites.witness.shred import Witness
 from lastrites.witness.verdict import baseline_problems, describe_causes, judge, transit_problems
 
-FINDINGS_TOLD = 10
+MAX_FINDINGS_SHOWN = 10
 
 R = TypeVar("R", bound=Record)
 
@@ -41,53 +41,55 @@ class ShredVerifier:
             raise UsageError("no baseline has been taken, so a failed probe would prove nothing")
         return baseline
 
-    def latest(self, step: str, kind: type[R], *, since: Sequence[str] = ()) -> R | None:
-        """None also if one of the steps in `since` was done after it."""
-        for row in reversed(self.case.rows):
-            if row.step in since and row.result == "done":
-                break
-            if row.step == step and row.result == "done" and row.artifact:
-                return self.case.run.load(row.artifact, kind)
-        return None
+    @property
+    def _view(self) -> LedgerView:
+        return LedgerView(self.case.rows, self.case.run.directory)
+
+    def latest(self, step: str, shape: type[R]) -> R | None:
+        return self._view.latest(step, shape)
 
     def take_baseline(self, planted: Iterable[AnyProbe] = (), *, step: str = "baseline") -> tuple[Cause, ...]:
-        """Returns what is wrong with it. As `survey`, it is a look before the destroy."""
-        observation = self._with_traces(self.witness.baseline(planted, self.latest("survey", Observation)))
+        """Records the inventory and the probes, as `baseline` or as `survey`, and returns any problems."""
+        observation = self._with_carried_findings(
+            self.witness.baseline(planted, self.latest("survey", Observation))
+        )
         self._record(step, observation)
         return tuple(baseline_problems(observation))
 
     def survey(self, planted: Iterable[AnyProbe] = ()) -> None:
         """Raises unless the shred could still be proved once the destroy has run."""
-        doubts = self.take_baseline(planted, step="survey")
+        problems = self.take_baseline(planted, step="survey")
         seen = self.latest("survey", Observation)
         if findings := blocking_a_destroy(seen.inventory) if seen else []:
-            told = [f"{each.resource} (`{each.code}`): {each.what}" for each in findings[:FINDINGS_TOLD]]
-            told += [f"And {len(findings) - len(told):,} more."] * (len(findings) > len(told))
+            listed = [
+                f"{each.resource} (`{each.code}`): {each.what}" for each in findings[:MAX_FINDINGS_SHOWN]
+            ]
+            listed += [f"And {len(findings) - len(listed):,} more."] * (len(findings) > len(listed))
             fixes = " ".join(dict.fromkeys(each.fix for each in findings))
             raise (InvalidError if any(each.kind == "survivor" for each in findings) else UnavailableError)(
-                f"the survey has findings that a destroy could hide. {' '.join(told)}",
+                f"the survey has findings that a destroy could hide. {' '.join(listed)}",
                 hint=f"{fixes} What you accept, declare under `exceptions`.",
             )
-        if doubts:
+        if problems:
             hint = "No more is destroyed until the shred can be proved."
-            raise UnavailableError(f"the survey failed: {describe_causes(doubts)}", hint=hint)
+            raise UnavailableError(f"the survey failed: {describe_causes(problems)}", hint=hint)
 
     def rescan(self, tenant: Tenant) -> Rescan:
-        """For our controller, just before the step-up."""
+        """Takes the inventory again for our controller, just before the step-up."""
         summary = self.witness.inventory("rescan").summary(self.witness.blind)
         baseline = self.latest("baseline", Observation)
         passed = baseline is not None and not any(baseline_problems(baseline))
         return Rescan(Terms.of_shred(tenant, summary), passed, sum(f.blocks for f in summary.findings))
 
     def check_key(self, since: datetime | None = None) -> KeyCheck:
-        check_key = self.witness.check_key(since)
-        self._record("glance", check_key)
-        return check_key
+        """Records the key's state, and any attempts on it that CloudTrail has had since then."""
+        found = self.witness.check_key(since)
+        self._record("glance", found)
+        return found
 
-    def see_scheduling(self, began_at: datetime, *, wait: bool = True) -> bool:
-        scheduling = self.witness.scheduling(self.baseline.inventory.key_arns, began_at, wait=wait)
+    def record_scheduling(self, began_at: datetime) -> None:
+        scheduling = self.witness.scheduling(self.baseline.inventory.key_arns, began_at, wait=False)
         self._record("scheduling", scheduling)
-        return all(key.is_scheduled for key in scheduling.keys)
 
     def check_transit(self) -> tuple[Cause, ...]:
         before, after = self.baseline.transit, self.witness.transit()
@@ -98,21 +100,23 @@ class ShredVerifier:
 
     def reach_verdict(self, supplied: Sequence[TrailEvent] = ()) -> Judgement:
         baseline, scheduling = self.baseline, self.latest("scheduling", Scheduling)
-        previous = self.latest("probe", Observation, since=("baseline", "crypto-shred"))
-        observation = self._with_traces(self.witness.observe(baseline, scheduling, previous, supplied))
+        previous = self._view.latest("probe", Observation, after=self._view.seq("baseline", "crypto-shred"))
+        observation = self._with_carried_findings(
+            self.witness.observe(baseline, scheduling, previous, supplied)
+        )
         self._record("probe", observation)
         judgement = judge(baseline, scheduling, observation)
         self._record("verdict", judgement)
         return judgement
 
-    def _with_traces(self, now: Observation) -> Observation:
-        """Those of every earlier look, in this attempt or another."""
-        story = LedgerView(self.case.rows)
-        looks = filter(None, map(story.last, ("survey", "baseline", "probe")))
-        if (last := max(looks, key=lambda row: row.seq, default=None)) is None:
+    def _with_carried_findings(self, now: Observation) -> Observation:
+        """Adds the findings carried over from earlier inventories, in this attempt or another."""
+        view = self._view
+        rows = filter(None, map(view.last, ("survey", "baseline", "probe")))
+        if (last := max(rows, key=lambda row: row.seq, default=None)) is None:
             return now
-        before = self.case.run.load(str(last.artifact), Observation)
-        return with_carried_findings(now, before, destroyed=story.applied_after(last.seq))
+        before = view.load(last, Observation)
+        return with_carried_findings(now, before, destroyed=view.applied_after(last.seq))
 
     def _record(self, step: str, seen: Record) -> None:
         self.case.write(

@@ -22,7 +22,7 @@ BAD_HOUR = """def _(day):
         raise ClientError({"Error": {"Code": "AccessDeniedException"}}, "DescribeKey")
     day.complete("crypto-shred")
     day.aws.client("kms").meta.events.register("before-call.kms.DescribeKey", deny)
-    day.proof.see_scheduling(day.began_at, wait=False)
+    day.verifier.record_scheduling(day.began_at)
     day.aws.client("kms").meta.events.unregister("before-call.kms.DescribeKey", deny)
 """
 
@@ -173,7 +173,7 @@ def test_a_key_that_clean_up_scheduled_is_never_confirmed(account):
     pretence = """    day.authorise_shred()
     day.checks["crypto-shred"] = lambda: True
     day.aws.client("kms").schedule_key_deletion = lambda **_: None
-    day.shred(day.papers)
+    day.shred(day.signed_request)
     del day.aws.client("kms").schedule_key_deletion
 """
     steps = BAD_HOUR.replace('    day.complete("crypto-shred")\n', pretence)

@@ -62,9 +62,9 @@ def test_a_game_day_with_people_on_a_slow_and_throttled_account(tmp_path):
 
 
 BY_HAND = """def _(day):
-    day.proof.take_baseline(day.staged.planted)
+    day.verifier.take_baseline(day.staged.planted)
     day.aws.client("kms").schedule_key_deletion(KeyId=day.staged.key_arn)
-    day.proof.see_scheduling(day.began_at)
+    day.verifier.record_scheduling(day.began_at)
 """
 QUICK = {"MOTO_EC2_LOAD_DEFAULT_AMIS": "false", "AWS_EC2_METADATA_DISABLED": "true"}
 

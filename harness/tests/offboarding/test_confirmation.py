@@ -12,7 +12,7 @@ from lastrites.config.schema import Config
 from lastrites.errors import UsageError
 from lastrites.evidence.finish import RunSummary, finish, publish_throwaway_trust
 from lastrites.model.statement import Case, TargetSummary
-from lastrites.offboarding import confirmation
+from lastrites.offboarding.commands import confirm as confirmation
 from lastrites.suite.catalogue import catalogue
 from lastrites.suite.plan import make_plan
 from lastrites.target.base import Fault
@@ -32,12 +32,12 @@ class Shredded:
             mount = self.day.staged.name
             self.target.vault.client().sys.enable_secrets_engine("transit", path=mount)
             self.day.staged.add_transit_key(mount)
-        self.day.complete_before("crypto-shred")
+        self.day.advance_to("crypto-shred")
         self.day.complete("crypto-shred")
         self.kms, self.key = self.target.aws.client("kms"), {"KeyId": self.day.staged.key_arn}
 
     def seal(self, status=None, kind="account", command="drill", **more):
-        day, verdict = self.day, self.day.proof.reach_verdict().verdict
+        day, verdict = self.day, self.day.verifier.reach_verdict().verdict
         status = status or ("passed" if verdict == "blocked" else "inconclusive")
         place = TargetSummary(kind, "a sandbox", self.target.account_id, ("us-east-1",))
         summary = RunSummary(
@@ -118,7 +118,7 @@ def test_a_survivor_that_came_later_is_found(shred):
 
 def test_one_bad_hour_does_not_forfeit_the_certificate(shred):
     with shred.target.controls.fault(Fault("deny", "kms", containing=shred.key["KeyId"])):
-        shred.day.proof.see_scheduling(shred.day.began_at, wait=False)
+        shred.day.verifier.record_scheduling(shred.day.began_at)
         assert shred.seal() == "inconclusive"
     assert shred.confirm() == (3, "blocked", set())
     assert shred.verify() == 0

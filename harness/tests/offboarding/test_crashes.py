@@ -185,7 +185,7 @@ def test_an_abort_on_a_full_disk_still_brings_the_key_back(office):
 
     ended = office.lead("offboard", "abort", "acme.toml", expect=WAITING)
 
-    assert "off the record" in ended.text
+    assert "could not be written to the ledger" in ended.text
     assert office.key_state == "Enabled"
     assert "the data reads again" in office.lead("offboard", "abort", "acme.toml", expect=0).text
     assert office.rows("abort")
@@ -195,7 +195,7 @@ def test_two_runners_at_once_at_every_turn(office):
     seen = Counter()
     for _ in range(MOST_COMMANDS):
         both = office.zygote.run(*[office.command("lead", *APPLY, input=office.typed)] * 2)
-        seen.update("busy" for ended in both if "another command is at work" in ended.text)
+        seen.update("busy" for ended in both if "another command is running" in ended.text)
         assert {ended.code for ended in both} <= {0, WAITING}, both
         if any(ended.code == 0 for ended in both):
             break

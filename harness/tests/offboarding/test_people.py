@@ -303,7 +303,6 @@ def test_an_abort_saves_the_primary_once_the_tenants_replica_is_gone(office, con
     office.key = west.replicate_key(**again)["ReplicaKeyMetadata"]["Arn"]
     office.put(office.data, "customers.csv", office.key)
     office.save(key=office.key)
-    controls.advance(timedelta(seconds=2))
     office.reach_the_shred()
     office.apply(expect=0)
     controls.advance(timedelta(days=9))

@@ -8,12 +8,13 @@ import msgspec
 import pytest
 
 from lastrites.approval.signers import load_signatory
+from lastrites.cli.output.offboarding import TerminalConsole
 from lastrites.errors import LastritesError
 from lastrites.model.approvals import Request
 from lastrites.model.envelope import Envelope
-from lastrites.offboarding import approving, bystanders
+from lastrites.offboarding.commands import approve, halt
+from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.shared_store import Note, ReviewPackage
-from lastrites.offboarding.stops import Invocation
 from lastrites.records import utc_now
 from tests.support.accounts import new_account_id
 from tests.support.damage import oddities
@@ -57,7 +58,9 @@ class Store:
                 "key": key and str(self.home / key),
                 "step_up_key": step_up_key and str(self.home / step_up_key),
             }
-            approving.approve(self.home / "acme.toml", self.home / "trust.toml", None, **keys)
+            approve.approve(
+                self.home / "acme.toml", self.home / "trust.toml", None, TerminalConsole(), **keys
+            )
 
     def review(self, dossier):
         """The approver is shown it, and types nothing. Returns how that ended."""
@@ -74,7 +77,7 @@ def store(forks, controls, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LASTRITES_PASSPHRASE", office.env["LASTRITES_PASSPHRASE"])
         patch.setenv("LASTRITES_STEP_UP_PASSPHRASE", office.env["LASTRITES_STEP_UP_PASSPHRASE"])
-        for module in (approving, bystanders):
+        for module in (approve, halt):
             patch.setattr(module, "connect", lambda *_: office.aws)
         yield Store(office)
 
@@ -103,13 +106,14 @@ def test_an_odd_challenge_gets_no_step_up_unless_it_is_for_this_request(store):
     assert store.get("step-up")
 
 
-def test_an_odd_claim_never_keeps_a_halt_from_standing(store, capsys):
+def test_an_odd_claim_never_keeps_a_halt_from_standing(store, caplog):
     called = Invocation(store.home / "acme.toml", store.home)
     for odd in oddities(store.get("claim")):
         store.put("claim", odd)
-        with suppress(LastritesError):
-            bystanders.halt(called, "A legal hold.", None, lift=False)
-        assert capsys.readouterr().out.startswith("Halted")
+        caplog.clear()
+        with suppress(LastritesError), caplog.at_level("INFO", "lastrites"):
+            halt.halt(called, "A legal hold.", None, lift=False)
+        assert caplog.messages[0].startswith("Halted")
 
 
 def test_odd_memos_are_recorded_or_passed_over(office):

@@ -38,7 +38,7 @@ def day_with(command, target, run, *, checked_in=False, **settings):
     controller, staged = CommandController(shared), RehearsalTenant(target, run)
     staged.add_objects()
     staged.add_control()
-    day = GameDay(staged, CaseRecord(run, "case"), Cast.throwaway(), lambda *_: Subject(controller, {}))
+    day = GameDay(staged, CaseRecord(run, "case"), Cast.throwaway(), lambda *_: Subject(controller))
     return day, controller
 
 
@@ -80,10 +80,10 @@ def test_a_breakdown_is_no_refusal_and_spoils_the_scenario(tmp_path, target, run
 
 def test_every_message_fits_the_schema_and_the_ids_are_the_controllers(target, run):
     day, _ = day_with([node(), str(EXAMPLES / "controller.mjs")], target, run)
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
     day.complete("crypto-shred")
-    day.scribe.halt()
-    day.scribe.audit_trail()
+    day.controller.halt()
+    day.controller.audit_trail()
     lines = (run.private / "controller.log").read_text().splitlines()
     sent = [json.loads(line.removeprefix("== sent ")) for line in lines if line.startswith("== sent ")]
     assert {each["op"] for each in sent} == {
@@ -148,7 +148,7 @@ def test_its_vault_token_reaches_one_mount_for_one_scenario(target, run):
 def test_in_an_account_a_destroy_is_given_time_to_show(tmp_path, target, run):
     act = 'reply(message.step === "destroy" ? { status: "done" } : example())'
     day, _ = day_with(node_controller(tmp_path, act), replace(target, patience_seconds=30), run)
-    day.complete_before("destroy")
+    day.advance_to("destroy")
     (doomed,), s3, looks = day.staged.doomed, target.aws.client("s3"), []
 
     def go_after_the_first_look(**_):

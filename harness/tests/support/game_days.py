@@ -1,7 +1,5 @@
 """A game day outside pytest-bdd, with our controller."""
 
-from datetime import timedelta
-
 from msgspec.structs import replace
 
 from lastrites.approval.signatory import Cast
@@ -19,15 +17,13 @@ def game_day(target, out, make_key=None):
         commercial = dict.fromkeys(("terminate", "revoke", "suspend"), lambda tenant: None)
         destroyer = TaggedDestroyer(target.aws, target.regions)
         return Subject(
-            SagaController(SagaDependencies(target.aws, Store(":memory:"), commercial, destroyer, rescan)), {}
+            SagaController(SagaDependencies(target.aws, Store(":memory:"), commercial, destroyer, rescan))
         )
 
     run = Run(out)
     staged = RehearsalTenant(target, run, make_key)
     staged.add_objects()
     staged.add_control()
-    # CloudTrail keeps whole seconds, so a replica made in the second of the shred would count against it.
-    target.controls.advance(timedelta(seconds=2))
     day = GameDay(staged, CaseRecord(run, "the shred"), Cast.throwaway(), subject)
-    day.patience = replace(day.patience, deadline_seconds=0.2)
+    day.polling = replace(day.polling, deadline_seconds=0.2)
     return day

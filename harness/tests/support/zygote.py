@@ -70,17 +70,17 @@ def _warm_up():
     from botocore.hooks import EventAliaser
     from rich.console import Console
 
-    from lastrites import inventory
+    from lastrites import inventory, offboarding, runbook
     from lastrites.cli.app import build_app
     from lastrites.errors import UsageError
     from lastrites.target.aws import Aws, core_session
 
     with suppress(UsageError):  # an empty file, which is enough to load the parsers
         build_app()(["offboard", os.devnull, "--out", os.curdir], standalone_mode=False)
-    for name in ("runbook", "preview", "overview", "approving", "bystanders", "confirmation"):
-        import_module(f"lastrites.offboarding.{name}")
-    for module in pkgutil.walk_packages(inventory.__path__, f"{inventory.__name__}."):
-        import_module(module.name)
+    import_module("lastrites.cli.output.offboarding")
+    for package in (offboarding, runbook, inventory):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
     Console(file=io.StringIO()).print("\N{EM DASH}", style="bold")
     # Each new session would work out the same few thousand names again.
     aliased, alias = {}, EventAliaser._alias_event_name
@@ -161,7 +161,7 @@ def _arrange(kind, diary, only="", passing_over=(), among=()):
     from lastrites.controller.handler import SagaController
     from lastrites.controller.tofu import TofuDestroyer
     from lastrites.evidence.ledger import Ledger
-    from lastrites.offboarding.steps.programs import Commands
+    from lastrites.offboarding.programs import Commands
 
     diary, pending = Path(diary), [True]
     met = set(diary.read_text().splitlines())
@@ -171,7 +171,7 @@ def _arrange(kind, diary, only="", passing_over=(), among=()):
         if words & set(passing_over) or (among and words.isdisjoint(among)):
             return
         callers = [f"{frame.name}:{frame.lineno}" for frame in traceback.extract_stack() if _is_ours(frame)]
-        place = f"{place} <{' '.join(callers[-3:])}"
+        place = f"{place} <{' '.join(callers[-5:])}"
         if place in met or not place.startswith(only) or (only and met) or not pending:
             return
         pending.clear()
@@ -210,7 +210,7 @@ def _arrange(kind, diary, only="", passing_over=(), among=()):
 
 
 def _is_ours(frame):
-    return f"lastrites{os.sep}offboarding" in frame.filename
+    return any(f"lastrites{os.sep}{name}{os.sep}" in frame.filename for name in ("offboarding", "runbook"))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def day(target, aws, account_id, tmp_path):
 
 
 def shred(day):
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
     day.complete("crypto-shred")
 
 
@@ -46,12 +46,12 @@ def snapshots(day):
 def test_a_probe_that_fails_for_another_reason_is_inconclusive(day, controls, kind, call):
     shred(day)
     with controls.fault(Fault(kind, *call, containing=day.staged.key_arn if "kms" in call else "-data/")):
-        assert causes(day.proof.reach_verdict()) == ("inconclusive", {"wrong-error"})
-    assert day.proof.reach_verdict().verdict == "blocked"
+        assert causes(day.verifier.reach_verdict()) == ("inconclusive", {"wrong-error"})
+    assert day.verifier.reach_verdict().verdict == "blocked"
 
 
 def test_a_read_between_two_failures_is_not_missed(day, controls):
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
     with controls.delayed_propagation(timedelta(hours=1)):
         day.complete("crypto-shred")
     each_probe_once = (
@@ -59,27 +59,27 @@ def test_a_read_between_two_failures_is_not_missed(day, controls):
         Fault("deny", "s3", "GetObject", containing="-data/", times=4),
     )
     with controls.fault(each_probe_once[0]), controls.fault(each_probe_once[1]):
-        assert causes(day.proof.reach_verdict()) == ("recoverable", {"still-reads"})
+        assert causes(day.verifier.reach_verdict()) == ("recoverable", {"still-reads"})
 
 
 def test_probes_that_still_read_are_repeated_until_the_change_has_spread(day, controls, monkeypatch):
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
     with controls.delayed_propagation(timedelta(hours=1)):
         day.complete("crypto-shred")
-    day.patience = replace(day.patience, deadline_seconds=600)
+    day.polling = replace(day.polling, deadline_seconds=600)
     clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: controls.advance(timedelta(minutes=25)))
     monkeypatch.setattr("lastrites.witness.shred.time", clock)
-    assert day.proof.reach_verdict().verdict == "blocked"
+    assert day.verifier.reach_verdict().verdict == "blocked"
 
 
 def test_the_export_and_the_evidence_must_not_be_under_the_key(day):
     day.staged.promise_export()
-    day.staged.open_hand_off()
+    day.staged.create_export_bucket()
     buckets = (day.staged.export.to.bucket, f"evidence-{day.staged.name}")
     day.staged.create_bucket(buckets[1], {"kept": "yes"})
     for bucket in buckets:
         day.staged.put_object(bucket, day.staged.key_arn)
-    witness = dataclasses.replace(day.proof.witness, protected={buckets[1]: "the evidence"})
+    witness = dataclasses.replace(day.verifier.witness, protected={buckets[1]: "the evidence"})
     assert blocking(witness.inventory("test")) == {("protected", f"arn:aws:s3:::{name}") for name in buckets}
 
 
@@ -87,8 +87,11 @@ def test_a_replica_is_still_known_for_one_once_kms_has_forgotten_the_family(day,
     day = game_day(day.staged.target, tmp_path, replicated_key)
     shred(day)
     controls.advance(timedelta(days=16))
-    assert day.proof.reach_verdict().verdict == "destroyed"
-    assert day.proof.latest("probe", Observation).inventory.key_arns == day.proof.baseline.inventory.key_arns
+    assert day.verifier.reach_verdict().verdict == "destroyed"
+    assert (
+        day.verifier.latest("probe", Observation).inventory.key_arns
+        == day.verifier.baseline.inventory.key_arns
+    )
 
 
 def test_an_object_with_other_bytes_than_were_written_fails_the_baseline(day):
@@ -131,16 +134,16 @@ def test_taking_the_tag_off_a_survivor_does_not_hide_it(day):
     s3, bucket = day.aws.client("s3"), f"stray-{day.staged.name}"
     day.staged.create_bucket(bucket, day.staged.tags)
     s3.put_object(Bucket=bucket, Key="copy", Body=b"data")
-    assert causes(day.proof.reach_verdict()) == ("recoverable", {"aws-key"})
+    assert causes(day.verifier.reach_verdict()) == ("recoverable", {"aws-key"})
     s3.delete_bucket_tagging(Bucket=bucket)
-    assert causes(day.proof.reach_verdict()) == ("recoverable", {"aws-key"})
+    assert causes(day.verifier.reach_verdict()) == ("recoverable", {"aws-key"})
     s3.delete_object(Bucket=bucket, Key="copy")
-    assert day.proof.reach_verdict().verdict == "blocked"
+    assert day.verifier.reach_verdict().verdict == "blocked"
 
 
 def test_the_bundle_alone_remembers_what_was_in_scope(day, controls):
     day.staged.scans_account = True
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
     tables, name = day.aws.client("dynamodb"), "orders"
     arn = tables.create_table(
         TableName=name,
@@ -153,16 +156,16 @@ def test_the_bundle_alone_remembers_what_was_in_scope(day, controls):
     day.take_baseline()
     day.complete("crypto-shred")
     tables.untag_resource(ResourceArn=arn, TagKeys=["tenant"])
-    day.proof.witness.probe_set_path.unlink()
-    day.proof.reach_verdict()
-    assert day.proof.latest("probe", Observation).inventory.covered.get("DynamoDB table") == 1
+    day.verifier.witness.probe_set_path.unlink()
+    day.verifier.reach_verdict()
+    assert day.verifier.latest("probe", Observation).inventory.covered.get("DynamoDB table") == 1
 
 
 def test_a_corrected_scope_lets_go_of_a_neighbours_things_but_not_of_what_is_gone(day):
     def baseline(*prefixes):
         tenant = day.staged.details()
         tenant = replace(tenant, scope=replace(tenant.scope, name_prefixes=prefixes))
-        return dataclasses.replace(day.proof.witness, tenant=tenant).baseline()
+        return dataclasses.replace(day.verifier.witness, tenant=tenant).baseline()
 
     vault = day.aws.client("secretsmanager")
     theirs, ours = (
@@ -178,8 +181,8 @@ def test_a_corrected_scope_lets_go_of_a_neighbours_things_but_not_of_what_is_gon
 
 def test_each_object_is_read_in_both_sessions_and_the_sample_is_stated(day):
     shred(day)
-    day.proof.reach_verdict()
-    seen = day.proof.latest("probe", Observation)
+    day.verifier.reach_verdict()
+    seen = day.verifier.latest("probe", Observation)
     assert (
         sorted(probe.session for probe in seen.probes if probe.kind == "s3") == ["fresh"] * 2 + ["warm"] * 2
     )
@@ -187,26 +190,26 @@ def test_each_object_is_read_in_both_sessions_and_the_sample_is_stated(day):
 
 
 def test_a_deletion_from_before_the_shred_began_is_not_certified(day, controls):
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
     day.aws.client("kms").schedule_key_deletion(KeyId=day.staged.key_arn)
     controls.advance(timedelta(seconds=2))
-    day.proof.see_scheduling(caller_and_time(day.aws)[1])
-    assert causes(day.proof.reach_verdict()) == ("inconclusive", {"scheduled-earlier"})
+    day.verifier.record_scheduling(caller_and_time(day.aws)[1])
+    assert causes(day.verifier.reach_verdict()) == ("inconclusive", {"scheduled-earlier"})
 
 
 def test_the_controller_does_not_take_another_deletion_for_its_own(day):
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
     day.authorise_shred()
     day.aws.client("kms").schedule_key_deletion(KeyId=day.staged.key_arn)
-    row = day.shred(day.authorisation)
+    row = day.shred(day.signed_request)
     assert (row.result, row.reason) == ("refused", "already-scheduled")
 
 
 def test_what_the_destroy_deleted_is_told_from_what_is_shredded(day):
     day.staged.scans_account = True
-    assert not day.proof.take_baseline(step="survey")
-    day.complete_before("crypto-shred")
-    baseline = day.proof.baseline
+    assert not day.verifier.take_baseline(step="survey")
+    day.advance_to("crypto-shred")
+    baseline = day.verifier.baseline
     assert (baseline.deleted, baseline.inventory.covered) == (
         {"S3 object version": 1},
         {"S3 object version": 2},
@@ -214,24 +217,24 @@ def test_what_the_destroy_deleted_is_told_from_what_is_shredded(day):
 
 
 def test_a_step_that_the_witness_does_not_see_is_not_done(day, monkeypatch):
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
     day.authorise_shred()
-    controller = day.scribe._controller
+    controller = day.controller._controller
     honest = controller.handle
     monkeypatch.setattr(
         controller, "handle", lambda m: Reply("done") if isinstance(m, RunStep) else honest(m)
     )
-    row = day.shred(day.authorisation)
+    row = day.shred(day.signed_request)
     assert (row.result, row.reason) == ("failed", "not-observed")
     with pytest.raises(InvalidError):
-        day.require_done(row)
+        row.require_done()
 
 
 def test_a_second_person_can_look_for_themselves(day, controls):
-    day.complete_before("crypto-shred")
+    day.advance_to("crypto-shred")
 
     def second_look(aws=day.aws):
-        seen = recheck(aws, day.proof.baseline)
+        seen = recheck(aws, day.verifier.baseline)
         return seen.confirms, seen.contradicts
 
     assert second_look() == (False, True)

@@ -23,6 +23,7 @@ def approve(
     profile: ProfileOption = None,
 ) -> None:
     """Review what an offboarding's lead has asked for, and sign it."""
-    from lastrites.offboarding import approving
+    from lastrites.cli.output.offboarding import TerminalConsole
+    from lastrites.offboarding.commands.approve import approve
 
-    approving.approve(file, trust, profile, key=key, step_up_key=step_up_key)
+    approve(file, trust, profile, TerminalConsole(), key=key, step_up_key=step_up_key)

@@ -13,7 +13,7 @@ from lastrites.text import format_time
 if TYPE_CHECKING:
     from lastrites.config.target import TargetConfig
     from lastrites.evidence.verify import Verified
-    from lastrites.offboarding.confirmation import Confirmation
+    from lastrites.offboarding.commands.confirm import Confirmation
     from lastrites.rehearsal.cleanup_result import Cleaned
     from lastrites.target.aws import Aws
     from lastrites.target.disposable.journal import Journal
@@ -45,7 +45,7 @@ def confirm(
     from lastrites.approval.trust_file import load_trust
     from lastrites.config.schema import load_config
     from lastrites.evidence.verify import verify_bundle
-    from lastrites.offboarding import confirmation
+    from lastrites.offboarding.commands.confirm import confirm
     from lastrites.rehearsal.cleanup import Sealer, journal_beside, show_cleaned, show_fate
     from lastrites.rehearsal.later_cleanup import clean_later
 
@@ -58,7 +58,7 @@ def confirm(
     aws = _connect(verified, journal, config.target, profile)
     beside = bundle.resolve().parent
     parent = out or (beside.parent if beside.name == "evidence" else Path())
-    done = confirmation.confirm(verified, trusted, config, aws, trail or (), parent)
+    done = confirm(verified, trusted, config, aws, trail or (), parent)
     cleaned, code = None, done.exit_code
     if not as_json:
         _print(done, done.new_trust or trust_file)
@@ -107,7 +107,7 @@ def _print_json(done: "Confirmation", trust: Path, cleaned: "Cleaned | None", co
 
 
 def _print(done: "Confirmation", trust: Path) -> None:
-    from lastrites.offboarding.confirmation import OUTCOMES
+    from lastrites.offboarding.commands.confirm import OUTCOMES
 
     mark = " (rehearsal)" if done.rehearsal else ""
     for name, judgement in done.judgements.items():

@@ -22,7 +22,9 @@ def halt(
 
     It does not stop KMS: if the key's deletion is scheduled, it exits 1 and says how to cancel that.
     """
-    from lastrites.offboarding import bystanders
-    from lastrites.offboarding.stops import Invocation
+    from lastrites.cli.logs import show_progress_on_stdout
+    from lastrites.offboarding.commands.halt import halt
+    from lastrites.offboarding.invocation import Invocation
 
-    bystanders.halt(Invocation(file, profile=profile), reason, by, lift=lift)
+    show_progress_on_stdout()
+    halt(Invocation(file, profile=profile), reason, by, lift=lift)

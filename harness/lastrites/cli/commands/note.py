@@ -19,8 +19,9 @@ def note(
     out: OutOption = Path(),
     profile: ProfileOption = None,
 ) -> None:
-    """Add a scribe's row to an offboarding's ledger, from any machine."""
-    from lastrites.offboarding import bystanders
-    from lastrites.offboarding.stops import Invocation
+    """Add a note to an offboarding's ledger, from any machine."""
+    from lastrites.cli.output.offboarding import TerminalConsole, exit_with
+    from lastrites.offboarding.commands.note import note
+    from lastrites.offboarding.invocation import Invocation
 
-    raise typer.Exit(bystanders.note(Invocation(file, out, profile), text, by))
+    exit_with(note(Invocation(file, out, profile), TerminalConsole(), text, by))

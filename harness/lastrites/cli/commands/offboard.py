@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from lastrites.cli.options import JsonOption, OutOption, ProfileOption, TenantFileArgument
+from lastrites.cli.terminal import print_json
 from lastrites.errors import UsageError
 
 KeyOption = Annotated[
@@ -58,16 +59,18 @@ def run(
     With --apply it exits 3 while it waits for a person or a date, and 0 only once every step is done.
     Without, it exits 1 if something would be refused or the inventory fails, and 3 if it could not check.
     """
-    from lastrites.offboarding import preview, runbook
-    from lastrites.offboarding.stops import Invocation
+    from lastrites.cli.output.offboarding import TerminalConsole, exit_with
+    from lastrites.offboarding.commands import apply as applying
+    from lastrites.offboarding.commands import preview
+    from lastrites.offboarding.invocation import Invocation
 
-    called = Invocation(file, out, profile, key)
-    wishes = runbook.ApplyOptions(accept_changes, new_attempt, plan and plan.value, receipt)
+    invocation = Invocation(file, out, profile, key, receipt)
+    options = applying.ApplyOptions(accept_changes, new_attempt, plan and plan.value)
     if apply:
-        raise typer.Exit(runbook.apply(called, wishes))
-    if wishes != runbook.ApplyOptions():
+        exit_with(applying.apply(invocation, TerminalConsole(), options))
+    if receipt or options != applying.ApplyOptions():
         raise UsageError("--plan, --receipt, --accept-changes and --new-attempt need --apply")
-    raise typer.Exit(preview.preview(called))
+    exit_with(preview.preview(invocation, TerminalConsole()))
 
 
 def status(
@@ -77,10 +80,16 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show where it stands. Exits 0 only once every step is done."""
-    from lastrites.offboarding import overview
-    from lastrites.offboarding.stops import Invocation
+    from lastrites.cli.output.offboarding import TerminalConsole, print_status
+    from lastrites.offboarding.commands.status import status
+    from lastrites.offboarding.invocation import Invocation
 
-    raise typer.Exit(overview.status(Invocation(file, out, profile), as_json=as_json))
+    title, found, code = status(Invocation(file, out, profile), TerminalConsole())
+    if as_json:
+        print_json(found)
+    else:
+        print_status(title, found)
+    raise typer.Exit(code)
 
 
 def attest(
@@ -94,10 +103,11 @@ def attest(
     profile: ProfileOption = None,
 ) -> None:
     """Sign a statement that a step was done elsewhere."""
-    from lastrites.offboarding import runbook
-    from lastrites.offboarding.stops import Invocation
+    from lastrites.cli.output.offboarding import TerminalConsole, exit_with
+    from lastrites.offboarding.commands.apply import attest
+    from lastrites.offboarding.invocation import Invocation
 
-    raise typer.Exit(runbook.attest(Invocation(file, out, profile, key), step, text))
+    exit_with(attest(Invocation(file, out, profile, key), TerminalConsole(), step, text))
 
 
 def abort(
@@ -110,7 +120,8 @@ def abort(
     profile: ProfileOption = None,
 ) -> None:
     """Cancel the key's deletion, undo what can be undone, and prove that the data reads again."""
-    from lastrites.offboarding import aborting
-    from lastrites.offboarding.stops import Invocation
+    from lastrites.cli.output.offboarding import TerminalConsole, exit_with
+    from lastrites.offboarding.commands.abort import abort
+    from lastrites.offboarding.invocation import Invocation
 
-    raise typer.Exit(aborting.abort(Invocation(file, out, profile), reason, key_only=key_only))
+    exit_with(abort(Invocation(file, out, profile), TerminalConsole(), reason, key_only=key_only))

@@ -1,58 +1,69 @@
-"""What a lead and an approver are shown before they commit to anything."""
+"""Prints what the commands of a real offboarding show, ask and return."""
 
-from collections.abc import Collection, Iterable, Sequence
-from datetime import date, timedelta
+from typing import NoReturn
 
-from msgspec.structs import replace
+import typer
 
+from lastrites.cli.logs import show_progress_on_stdout
 from lastrites.cli.output.inventory import print_as_table
-from lastrites.cli.terminal import echo
-from lastrites.config.offboarding import TenantConfig
+from lastrites.cli.terminal import ask, echo, echo_error
 from lastrites.inventory import Inventory
-from lastrites.model.messages import PlannedChange
-from lastrites.model.observations import InventorySummary
-from lastrites.model.values import bucket_of
+from lastrites.offboarding.commands.status import OffboardingStatus
+from lastrites.offboarding.console import Line
+from lastrites.offboarding.invocation import Pause
+from lastrites.offboarding.sealing import CommandResult
+from lastrites.text import format_time
+
+STYLES = {None: None, "heading": "bold", "warning": "yellow", "danger": "bold red", "success": "bold green"}
 
 
-def show_changes(
-    tenant: TenantConfig, changes: Sequence[PlannedChange], *, already_marked: Collection[str] = ()
-) -> None:
-    for change in changes:
-        named = f"  ({change.address})" if change.address not in (None, change.resource) else ""
-        echo(f"  {change.action:8}{change.resource}{named}")
-    if not changes:
-        echo("  The plan changes nothing.")
-    deleted = {change.resource for change in changes if change.action == "delete"}
-    show_unexported(tenant, deleted.difference(already_marked))
+class TerminalConsole:
+    def __init__(self) -> None:
+        show_progress_on_stdout()
+
+    def show(self, *lines: Line) -> None:
+        for line in lines:
+            echo(line.text, style=STYLES[line.emphasis])
+
+    def show_inventory(self, inventory: Inventory) -> None:
+        echo()
+        print_as_table(inventory)
+        echo()
+
+    def ask(self, question: str) -> str:
+        return ask(question)
 
 
-def show_unexported(tenant: TenantConfig, resources: Iterable[str]) -> None:
-    """A tag or a name prefix can take in too much, so only buckets that are named are handed over."""
-    buckets = {name for arn in resources if (name := bucket_of(arn))}
-    for name in sorted(buckets - {each.name for each in tenant.scope.buckets}) if tenant.export else ():
-        echo(f"  NOT EXPORTED: s3://{name}, since `scope.buckets` does not name it", style="yellow")
+def exit_with(result: CommandResult) -> NoReturn:
+    for problem in result.problems:
+        echo_error(problem, problem.hint)
+    if result.pause:
+        print_pause(result.pause, "bold yellow" if result.exit_code else "bold green")
+    raise typer.Exit(result.exit_code)
 
 
-def as_inventory(summary: InventorySummary) -> Inventory:
-    """Its digest is worked out afresh. The objects' names were blinded, so they are left out."""
-    findings = tuple(replace(found, objects=()) for found in summary.findings)
-    reach = (summary.scope, summary.regions, summary.exceptions)
-    return Inventory(summary.key_arns, *reach, summary.covered, findings, (), (), "", ())
-
-
-def show_inventory(summary: InventorySummary) -> None:
+def print_pause(pause: Pause, style: str = "bold") -> None:
     echo()
-    print_as_table(as_inventory(summary))
+    echo(pause.why, style=style)
+    for line in pause.instructions():
+        echo(line)
+
+
+def print_status(title: str, status: OffboardingStatus) -> None:
+    echo(title, style="bold")
+    for step, done in status.steps.items():
+        echo(f"  {step:16}" + (f"{format_time(done.at)}, {done.basis}" if done else "to do"))
+    for key in status.keys:
+        until = f" until {format_time(key.deletion_date)}" if key.deletion_date else ""
+        state = "not known to KMS" if key.is_unknown_to_kms else key.state or key.error
+        echo(f"Key       {key.arn}: {state}{until}")
+    echo(f"Verdict   {status.verdict or 'none yet'}{' (aborted)' if status.aborted else ''}")
+    if status.verdict_outdated:
+        echo("          The key is not as it was then. `confirm`, or `offboard --apply`, judges it again.")
+    if status.halt:
+        echo(f"Halt      {status.halt}", style="bold yellow")
+    for run in status.runs:
+        echo(f"Evidence  {run.path}{'' if run.sealed else ' (open)'}")
     echo()
-
-
-def show_final_date(day: date, key_arns: Sequence[str], window_days: int, deadline: date) -> None:
-    """A primary's window starts once its replicas are gone, and KMS may take up to a day over each window."""
-    windows = 2 if len(key_arns) > 1 else 1
-    earliest, latest = (day + windows * timedelta(days=window_days + extra) for extra in (0, 1))
-    echo(f"If shredded on {day}, the key is gone for good between {earliest} and {latest}.")
-    if latest <= deadline:
-        echo(f"That meets the contract's deletion deadline, {deadline}.")
-    else:
-        misses = "MISSES" if earliest > deadline else "MAY MISS"
-        echo(f"That {misses} the contract's deletion deadline, {deadline}.", style="bold red")
+    echo("Where the last `offboard` stopped:")
+    print_pause(status.last_stop)

@@ -1,4 +1,4 @@
-"""Looks at a sealed shred again, and seals what it finds as a bundle that continues the first."""
+"""`confirm`: judges a sealed shred again, and seals what it finds as a bundle that continues the first."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from lastrites.model.statement import Case, CaseStatus, Predicate, outcome_of
 from lastrites.model.tenant import Control, Tenant, TransitKey
 from lastrites.model.trust import Trust
 from lastrites.model.values import Arn
-from lastrites.offboarding import bundle_chain as lineage
+from lastrites.offboarding import bundle_chain
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
 from lastrites.target.account import is_aws_itself, require_account, target_summary
@@ -78,7 +78,7 @@ class Confirmation:
 
     @property
     def exit_code(self) -> ExitCode:
-        """A `blocked` bundle is sound, but it does not confirm a destruction."""
+        """0 only for `destroyed`. A `blocked` bundle is sound, but it does not confirm a destruction."""
         return ExitCode.gravest(
             self.finished.exit_code, ExitCode.PASSED if self.destroyed else ExitCode.INCONCLUSIVE
         )
@@ -87,7 +87,7 @@ class Confirmation:
 def confirm(
     bundle: Verified, trust: Trust, config: Config, aws: Aws, trail_files: Sequence[Path], out: Path
 ) -> Confirmation:
-    bundle = lineage.newest(bundle, trust)
+    bundle = bundle_chain.newest(bundle, trust)
     earlier = bundle.statement.predicate
     shreds = _shreds(bundle)
     _require_same_place(bundle, aws)
@@ -97,21 +97,21 @@ def confirm(
     vault = vault_for(config.vault) if config.vault.mode == "server" else None
 
     # `offboard` goes on from this bundle, which it can only with the private folder and a runner it trusts.
-    in_line = wider_trust is trust and private_folder(bundle.folder.root.resolve()).is_dir()
-    if in_line and lineage.is_an_offboarding(bundle):
-        run = lineage.continue_line(bundle, out)
+    in_chain = wider_trust is trust and private_folder(bundle.folder.root.resolve()).is_dir()
+    if in_chain and bundle_chain.is_an_offboarding(bundle):
+        run = bundle_chain.continue_chain(bundle, out)
     else:
         run = Run.continuing(bundle, out, need_private=False)
     mirror = Mirror.configured(run, config.evidence)
     run.keep_credentials(aws, vault)
     cases, judgements = {case.name: case for case in earlier.cases}, {}
-    patience = PollPolicy.of(config.target.patience_seconds)
+    polling = PollPolicy.of(config.target.patience_seconds)
     for case, tenant, _ in shreds:
-        witness = Witness(aws, vault, tenant, run.blind, probe_set_path(run, tenant.name), patience)
+        witness = Witness(aws, vault, tenant, run.blind, probe_set_path(run, tenant.name), polling)
         try:
             record = CaseRecord(run, case.name)
-            judgements[case.name] = _look_again(ShredVerifier(record, witness), supplied)
-            cases[case.name] = _judged(case, judgements[case.name], _shortfall(bundle, record))
+            judgements[case.name] = _judge_again(ShredVerifier(record, witness), supplied)
+            cases[case.name] = _judged(case, judgements[case.name], _other_failure(bundle, record))
         except LastritesError as error:
             if case.status != "failed":
                 cases[case.name] = replace(case, status="inconclusive", reason=str(error))
@@ -136,7 +136,7 @@ def _shreds(bundle: Verified) -> list[Shred]:
 
 
 def _shred(bundle: Verified, facts: CaseFacts) -> Shred:
-    """Everything comes from the sealed baseline, so nobody can narrow the scope in between."""
+    """Rebuilds the tenant from the sealed baseline alone, so that nobody can narrow the scope in between."""
     row = facts.done["baseline"]
     baseline = bundle.load(str(row.artifact), Observation)
     inventory = baseline.inventory
@@ -178,18 +178,20 @@ def _runner(config: Config, trust: Trust, earlier: Predicate) -> tuple[Signatory
     return runner, replace(trust, people=(*trust.people, runner.enrolled_as("runner")))
 
 
-def _look_again(proof: ShredVerifier, supplied: Sequence[TrailEvent]) -> Judgement:
-    scheduling = proof.latest("scheduling", Scheduling)
+def _judge_again(verifier: ShredVerifier, supplied: Sequence[TrailEvent]) -> Judgement:
+    scheduling = verifier.latest("scheduling", Scheduling)
     # KMS did not answer on the day. Inside the window, the deletion date can still be had.
     if scheduling and any(key.error for key in scheduling.keys):
-        keys_now = describe_keys(proof.witness.aws, [key.arn for key in scheduling.keys])
-        if all(key.is_scheduled and not _by_clean_up(proof.witness.aws, key.arn) for key in keys_now):
-            proof.see_scheduling(scheduling.began_at, wait=False)
-    return proof.reach_verdict(supplied)
+        keys_now = describe_keys(verifier.witness.aws, [key.arn for key in scheduling.keys])
+        if all(
+            key.is_scheduled and not _scheduled_by_clean_up(verifier.witness.aws, key.arn) for key in keys_now
+        ):
+            verifier.record_scheduling(scheduling.began_at)
+    return verifier.reach_verdict(supplied)
 
 
-def _by_clean_up(aws: Aws, key_arn: str) -> bool:
-    """A drill's clean-up schedules keys too, which is no shred. Tags that cannot be read may say so."""
+def _scheduled_by_clean_up(aws: Aws, key_arn: str) -> bool:
+    """Whether a drill's clean-up may have scheduled this key, which is no shred. True when in doubt."""
     try:
         tags = Key(aws.client("kms", Arn.parse(key_arn).region), key_arn).tags()
     except AWS_ERRORS:
@@ -197,8 +199,11 @@ def _by_clean_up(aws: Aws, key_arn: str) -> bool:
     return CLEANED_TAG in tags
 
 
-def _shortfall(bundle: Verified, record: CaseRecord) -> tuple[CaseStatus, str | None] | None:
-    """Read from the last run that did the work, so that one confirm cannot clear the way for the next."""
+def _other_failure(bundle: Verified, record: CaseRecord) -> tuple[CaseStatus, str | None] | None:
+    """Returns the status and reason of a case that fell short in some way other than its verdict.
+
+    It reads the last run that did the work, so that one `confirm` cannot clear the way for the next.
+    """
     runs = (*bundle.earlier, bundle.statement.predicate)
     worked = [case for run in runs if run.command != "confirm" for case in run.cases]
     case = next(case for case in reversed(worked) if case.name == record.name)
@@ -206,8 +211,8 @@ def _shortfall(bundle: Verified, record: CaseRecord) -> tuple[CaseStatus, str | 
         return case.status, case.reason
     if (
         case.status != "passed"
-        and lineage.is_an_offboarding(bundle)
-        and not LedgerView(record.rows).looked_back
+        and bundle_chain.is_an_offboarding(bundle)
+        and not LedgerView(record.rows).post_checks_passed
     ):
         return "inconclusive", "the post-action checks have not passed: go on with `offboard --apply`"
     if unchecked := [step for step in case.unfinished if step not in TAKEN_AGAIN]:
@@ -218,7 +223,7 @@ def _shortfall(bundle: Verified, record: CaseRecord) -> tuple[CaseStatus, str | 
 
 
 def _lost_transit_key(bundle: Verified, record: CaseRecord) -> str | None:
-    """Once the key is destroyed Vault is not asked, so the last answer stands."""
+    """Returns why the Transit key was last seen to be lost. Vault is not asked once the CMK is destroyed."""
     lost = None
     for row in record.rows:
         if row.verdict == "blocked":
@@ -229,12 +234,12 @@ def _lost_transit_key(bundle: Verified, record: CaseRecord) -> str | None:
     return lost
 
 
-def _judged(case: Case, judgement: Judgement, shortfall: tuple[CaseStatus, str | None] | None) -> Case:
-    """A new verdict takes the place of an old one. It does not mend a case that fell short in another way."""
+def _judged(case: Case, judgement: Judgement, other_failure: tuple[CaseStatus, str | None] | None) -> Case:
+    """Returns the case with its new verdict, which cannot pass one that fell short in another way."""
     status: CaseStatus = OUTCOMES[judgement.verdict]
     reason = describe_causes(judgement.causes) or None
-    if shortfall and (status == "passed" or shortfall[0] == "failed"):
-        status, reason = shortfall
+    if other_failure and (status == "passed" or other_failure[0] == "failed"):
+        status, reason = other_failure
     expected = judgement.verdict if judgement.verdict in SHREDDED else case.expected
     return replace(
         case, status=status, expected=expected, observed=judgement.verdict, reason=reason, unfinished=()

@@ -6,19 +6,23 @@ import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from lastrites.config.offboarding import TenantConfig
+from lastrites.controller.dependencies import Action
 from lastrites.errors import UnavailableError
+from lastrites.model.steps import COMMERCIAL
 from lastrites.records import utc_now
+from lastrites.runbook.context import CommercialStep
 
 Part = Literal["run", "check", "undo"]
 CREDENTIAL_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 def environment_for_programs(profile: str | None) -> dict[str, str]:
-    """Without our passphrases, and without keys that would outrank the profile whose account was checked."""
+    """Returns our environment without passphrases, or keys that would outrank the checked profile."""
     withheld = ("LASTRITES_", *(CREDENTIAL_VARIABLES if profile else ()))
     kept = {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
     return kept | ({"AWS_PROFILE": profile} if profile else {})
@@ -31,12 +35,25 @@ class Commands:
     log: Path
     environment: Mapping[str, str]
 
+    def commercial_steps(self) -> dict[str, CommercialStep]:
+        configured = {step: self.tenant.step(step) for step in COMMERCIAL}
+        return {
+            step: CommercialStep(
+                bool(how.run), partial(self.holds, step) if how.check else None, repr(how.check)
+            )
+            for step, how in configured.items()
+        }
+
+    def action(self, step: str) -> Action | None:
+        """Returns the call with which the controller runs this step, if it has a command."""
+        return (lambda _tenant: self.perform(step, "run")) if self.tenant.step(step).run else None
+
     def holds(self, step: str) -> bool:
         return self._exit_code(step, "check") == 0
 
     def perform(self, step: str, part: Part) -> None:
         if code := self._exit_code(step, part):
-            raise self._trouble(step, part, f"exited with {code}")
+            raise self._failure(step, part, f"exited with {code}")
 
     def _exit_code(self, step: str, part: Part) -> int:
         configured = self.tenant.step(step)
@@ -63,14 +80,14 @@ class Commands:
         try:
             code = process.wait(configured.minutes * 60)
         except subprocess.TimeoutExpired as error:
-            raise self._trouble(step, part, f"was stopped after {configured.minutes:g} minutes") from error
+            raise self._failure(step, part, f"was stopped after {configured.minutes:g} minutes") from error
         finally:
             _stop(process)
         if code < 0:
-            raise self._trouble(step, part, f"was ended by signal {-code}")
+            raise self._failure(step, part, f"was ended by signal {-code}")
         return code
 
-    def _trouble(self, step: str, part: Part, what: str) -> UnavailableError:
+    def _failure(self, step: str, part: Part, what: str) -> UnavailableError:
         return UnavailableError(
             f"the `{part}` command of {step} {what}", hint=f"Its output is in {self.log}."
         )

@@ -1,0 +1,1 @@
+"""The commands of a real offboarding. Each returns its result, for `lastrites.cli` to print."""

@@ -1,0 +1,243 @@
+"""`offboard abort`, and the new attempt that may follow it.
+
+Bringing the key back depends on KMS alone, since everything else may be down.
+"""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from lastrites.config.offboarding import TenantConfig, load_tenant
+from lastrites.controller.shredder import Shredder
+from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
+from lastrites.evidence.replication import BundleReplicator
+from lastrites.model.observations import Observation
+from lastrites.model.steps import DESTRUCTIVE, STEPS
+from lastrites.offboarding.console import Console
+from lastrites.offboarding.invocation import Invocation, Pause
+from lastrites.offboarding.resolved_config import find_resolved, remaining_key_family, require_same_endpoint
+from lastrites.offboarding.sealing import CommandResult, archive_pending, save_pause, sealed_after
+from lastrites.offboarding.session import Session, connect, locked
+from lastrites.offboarding.shared_store import Claim, SharedStore, fit_or_left_out
+from lastrites.runbook import dispatch, proof
+from lastrites.runbook.context import Runbook
+from lastrites.runbook.results import OutOfTurnError
+from lastrites.runbook.steps import shred
+from lastrites.target.account import require_account
+from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
+from lastrites.witness.keys import describe_keys
+from lastrites.witness.verdict import KEY_STATE_ERRORS
+
+log = logging.getLogger(__name__)
+
+SHRED = shred.STEP
+
+
+def abort(invocation: Invocation, console: Console, reason: str | None, *, key_only: bool) -> CommandResult:
+    """Calls the offboarding off. It goes by the saved config, so an edit to the file is no obstacle."""
+    reason = fit_or_left_out(reason)
+    tenant = load_tenant(invocation.path)
+    aws = connect(tenant, invocation.profile)
+    require_account(aws, tenant.account_id)
+    if (resolved := find_resolved(invocation.path, tenant, invocation.out)) is None:
+        raise _abort_from_another_machine(aws, tenant)
+    require_same_endpoint(aws, resolved)
+    session, replicator = Session(invocation, console, aws, resolved), BundleReplicator()
+    problems = replicator.problems
+    with locked(session.folder):
+        _require_key_exists(aws, _known_keys(session))
+        try:
+            with replicator.noting_problems(), sealed_after(session, replicator):
+                try:
+                    _call_off(session, reason, replicator, key_only=key_only)
+                finally:
+                    _record_notes_if_possible(session)
+        except (OSError, sqlite3.Error) as error:
+            problems.append(UnavailableError(f"the abort could not be recorded: {error}"))
+        try:
+            if problems and _cancel_deletion(aws, _known_keys(session)):
+                unrecorded = "the deletion was cancelled, but that could not be written to the ledger"
+                problems.append(
+                    UnavailableError(unrecorded, hint=f"After fixing that, run: {invocation.abort()}")
+                )
+        except LastritesError as error:
+            problems.append(error)
+        if not problems:
+            archive_pending(session, replicator)
+        if problems:
+            return CommandResult(replicator.exit_code, problems)
+        again = ("The lead, to start again", invocation.apply("--new-attempt"))
+        save_pause(session, pause := Pause(1, "The offboarding is aborted.", (again,)))
+    return CommandResult(replicator.exit_code, pause=pause)
+
+
+def begin_new_attempt(session: Session) -> None:
+    view, runbook = session.view, session.runbook
+    if not view.aborted and view.seq("attempt") > view.seq(SHRED):
+        return  # it has begun already, and the command was repeated
+    if shred.may_be_scheduled(shred.keys_now(runbook)):
+        raise OutOfTurnError(
+            "the key's deletion is scheduled, or KMS did not say. A new attempt starts from an enabled key",
+            hint=f"To cancel it: {session.invocation.abort('--key-only')}",
+        )
+    if not (view.aborted or view.shredded):
+        raise OutOfTurnError("nothing was aborted or reversed", hint="Leave out --new-attempt.")
+    if view.done(SHRED) or SHRED in runbook.controller.progress().undoable or not _was_aborted(session):
+        _require_key_exists(session.aws, _known_keys(session))
+        _call_off(session, "for a new attempt", BundleReplicator(), key_only=True)
+    runbook.write("attempt", detail="a new attempt, with a new baseline and a new approval")
+
+
+def _was_aborted(session: Session) -> bool:
+    """Whether an abort has run to its end since the last shred."""
+    return session.view.last("abort", after=session.view.seq(SHRED)) is not None
+
+
+def _call_off(session: Session, reason: str | None, replicator: BundleReplicator, *, key_only: bool) -> None:
+    runbook = session.runbook
+    runbook.write("abort", "intent", detail=reason)
+    _close_intents(runbook)
+    progress = runbook.controller.progress()
+    if SHRED in progress.undoable:
+        _undo(session, SHRED)
+    elif runbook.view.done(SHRED):  # the controller has lost its record, and the ledger must not keep it
+        runbook.write("undo", "intent", detail=SHRED)
+    for arn in _cancel_deletion(session.aws, _known_keys(session)):
+        runbook.write("undo", key_arn=arn, basis="stated", detail="a deletion that the saga did not schedule")
+        log.info("undone    the deletion of %s, which this offboarding had not scheduled", arn)
+    if not key_only:
+        # After the purge there is no customer to bring back.
+        for step in () if "purge" in progress.done else (step for step in progress.undoable if step != SHRED):
+            with replicator.noting_problems():
+                _undo(session, step)
+        if left := [step for step in runbook.steps if runbook.view.done(step) and not STEPS[step].read_only]:
+            log.info("Not undone: %s.", ", ".join(left))
+    _prove_data_reads(runbook, reason)
+    runbook.approver.withdraw()
+
+
+def _record_notes_if_possible(session: Session) -> None:
+    """Records the store's notes. It comes last, so that a store that is down does not delay the abort."""
+    try:
+        session.record_notes()
+    except UnavailableError as error:
+        log.warning("Any halts and notes wait for the next command, since %s.", error)
+
+
+def _close_intents(runbook: Runbook) -> None:
+    """Gives each interrupted step an outcome. Only one that had finished is resumed, which is harmless."""
+    for step in DESTRUCTIVE:
+        if (intent := runbook.view.interrupted(step)) is None:
+            continue
+        if intent.approval_request_id in runbook.controller.progress().completed_requests:
+            dispatch.resume(runbook.without_waiting(), intent)
+        else:
+            runbook.write(
+                step, "failed", reason="interrupted", approval_request_id=intent.approval_request_id
+            )
+    if runbook.view.done(SHRED):
+        proof.record_scheduling(runbook)
+
+
+def _undo(session: Session, step: str) -> None:
+    session.runbook.write("undo", "intent", detail=step)
+    if (result := session.runbook.controller.undo(step)).row.result != "done":
+        raise UnavailableError(
+            f"{step} could not be undone: {result.explanation}",
+            hint=f"To try again: {session.invocation.abort()}",
+        )
+    log.info("undone    %s", step)
+
+
+def _prove_data_reads(runbook: Runbook, reason: str | None) -> None:
+    if not any(row.step == SHRED and row.approval_request_id for row in runbook.view.rows):
+        runbook.write("abort", basis="stated", detail=reason)
+        log.info("No shred had begun.")
+        return
+    seen = _probe_until_enabled(runbook)
+    if (unread := [probe for probe in seen.probes if probe.result != "read"]) or not seen.probes:
+        runbook.write("abort", basis="stated", reason="not-all-read", detail=reason)
+        why = ", ".join(sorted({f"{probe.resource} ({probe.error or 'other bytes'})" for probe in unread}))
+        lost = ", ".join(key.arn for key in seen.keys if key.is_unknown_to_kms)
+        raise UnavailableError(
+            f"the deletion is cancelled, but not everything reads again: {why}",
+            hint=f"KMS has deleted {lost}. Replicate the primary key there again, then repeat the abort."
+            if lost
+            else None,
+        )
+    runbook.write("abort", basis="observed", detail=reason)
+    message = "The deletion is cancelled, and the data reads again: all %d probes."
+    log.info(message, len(seen.probes), extra={"outcome": "passed"})
+
+
+def _probe_until_enabled(runbook: Runbook) -> Observation:
+    """Repeats the probes, up to the deadline, while any of them still fails on the key's state."""
+    verifier, deadline = (
+        runbook.without_waiting().verifier(),
+        time.monotonic() + runbook.polling.deadline_seconds,
+    )
+    while True:
+        verifier.reach_verdict()
+        seen = runbook.view.latest("probe", Observation)
+        assert seen
+        is_spreading = any(probe.error in KEY_STATE_ERRORS[probe.kind] for probe in seen.probes)
+        if not is_spreading or time.monotonic() >= deadline:
+            return seen
+        time.sleep(runbook.polling.interval_seconds)
+
+
+def _require_key_exists(aws: Aws, known: Sequence[str]) -> None:
+    if all(key.is_unknown_to_kms for key in describe_keys(aws, known)):
+        raise InvalidError(f"it is too late: KMS has deleted {known[0]}", hint="Nothing was changed.")
+
+
+def _known_keys(session: Session) -> Sequence[str]:
+    """Returns the key and its replicas. The baseline may know more, but damaged evidence is no obstacle."""
+    known = session.resolved.key_arns
+    with suppress(LastritesError, OSError):
+        if baseline := session.view.latest("baseline", Observation):
+            known += baseline.inventory.key_arns
+    return tuple(dict.fromkeys(known))
+
+
+def _cancel_deletion(aws: Aws, known: Sequence[str]) -> Sequence[str]:
+    """Cancels the deletion of each key of the family that has one, enables them, and returns their ARNs."""
+    keys = describe_keys(aws, remaining_key_family(aws, known))
+    scheduled = [key.arn for key in keys if key.is_scheduled]
+    try:
+        Shredder(aws).cancel(scheduled, enable=scheduled)
+    except AWS_ERRORS as error:
+        raise _still_scheduled(keys[0].arn, describe_aws_error(error)) from error
+    for key in keys:
+        if key.error and not key.is_unknown_to_kms:
+            raise _still_scheduled(key.arn, key.error)
+    return scheduled
+
+
+def _still_scheduled(key_arn: str, why: str) -> UnavailableError:
+    return UnavailableError(
+        f"the deletion of {key_arn} may STILL BE SCHEDULED, or the key disabled: {why}",
+        hint="It takes kms:DescribeKey, CancelKeyDeletion and EnableKey. Run the abort again.",
+    )
+
+
+def _abort_from_another_machine(aws: Aws, tenant: TenantConfig) -> LastritesError:
+    """Brings the key back without the run, since KMS does not wait for the lead's machine."""
+    store = SharedStore(aws, tenant)
+    if (claim := store.get("claim", Claim)) is None:
+        return UsageError(f"no offboarding of {tenant.name} has begun")
+    _require_key_exists(aws, claim.key_arns)
+    hint = f"To undo the rest, prove it and record it, run the abort on {claim.host} with --out {claim.out}."
+    if not _cancel_deletion(aws, claim.key_arns):
+        (key,) = describe_keys(aws, claim.key_arns[:1])
+        found = (
+            f"no deletion is scheduled, the key is {key.state or key.error}, and the run is kept elsewhere"
+        )
+        return UnavailableError(found, hint=hint)
+    with suppress(UnavailableError):
+        store.post("note", "The deletion was cancelled by an abort on another machine.", None)
+    return UnavailableError(
+        "the deletion is cancelled and the key enabled, but the run is kept elsewhere", hint=hint
+    )

@@ -1,0 +1,157 @@
+"""`offboard --apply` and `offboard attest`: run the runbook, and tell the lead how to go on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lastrites.errors import ExitCode, LastritesError
+from lastrites.evidence.replication import BundleReplicator
+from lastrites.model.observations import Judgement
+from lastrites.offboarding.bundle_chain import is_sealed
+from lastrites.offboarding.commands.abort import begin_new_attempt
+from lastrites.offboarding.console import Console
+from lastrites.offboarding.invocation import Invocation, Pause
+from lastrites.offboarding.sealing import (
+    LAST_PAUSE,
+    CommandResult,
+    archive_pending,
+    save_pause,
+    sealed_after,
+    with_evidence_steps,
+)
+from lastrites.offboarding.session import Session, open_session
+from lastrites.offboarding.shared_store import fit_for_evidence
+from lastrites.runbook import engine, proof
+from lastrites.runbook.ledger_view import PLANS
+from lastrites.runbook.results import THEN_APPLY, NextAction, OutOfTurnError, StepRefusedError, WaitingError
+from lastrites.runbook.steps.shred import MayBeScheduledError
+
+
+@dataclass(frozen=True)
+class ApplyOptions:
+    accept_changes: bool = False
+    new_attempt: bool = False
+    plan: str | None = None
+
+
+def apply(invocation: Invocation, console: Console, options: ApplyOptions) -> CommandResult:
+    with open_session(invocation, console, accept_changes=options.accept_changes) as session:
+        return _run(session, lambda: _advance(session, options), invocation.apply())
+
+
+def attest(invocation: Invocation, console: Console, step: str, text: str) -> CommandResult:
+    text = fit_for_evidence(text)
+    with open_session(invocation, console) as session:
+        return _run(session, lambda: _record_statement(session, step, text), invocation.attest(step, text))
+
+
+def _run(session: Session, work: Callable[[], Pause], again: str) -> CommandResult:
+    """Does the work and seals what is due. `again` is the command that repeats it."""
+    replicator, code = BundleReplicator(), ExitCode.PASSED
+    session.require_evidence_can_be_kept()
+    (session.folder / LAST_PAUSE).unlink(missing_ok=True)
+    try:
+        archive_pending(session, replicator)
+        with sealed_after(session, replicator):
+            session.record_notes()
+            pause = work()
+    except WaitingError as waiting:
+        pause, code = session.invocation.pause_for(waiting), waiting.exit_code
+    except KeyboardInterrupt:
+        why = "INTERRUPTED. A step that was under way may be partly done, and is taken up again."
+        pause, code = Pause(1, why, (("The lead, to go on", again),)), ExitCode.INCONCLUSIVE
+    except LastritesError as error:
+        error.hint = _hint_for(session, error, again)
+        replicator.problems.insert(0, error)
+        return CommandResult(replicator.exit_code, replicator.problems)
+    save_pause(session, pause)
+    code = ExitCode.gravest(code, replicator.exit_code)
+    return CommandResult(code, replicator.problems, with_evidence_steps(session, pause))
+
+
+def _advance(session: Session, options: ApplyOptions) -> Pause:
+    if options.new_attempt:
+        begin_new_attempt(session)
+    _require_not_aborted(session)
+    if options.plan and session.view.done("destroy"):
+        raise OutOfTurnError("the destroy is done, so there is nothing to plan", hint="Leave out --plan.")
+    try:
+        engine.advance(session.runbook, replan=options.plan)
+    except StepRefusedError as refusal:
+        _wait_if_plan_needs_a_person(session, refusal)
+        raise
+    if not is_sealed(session.bundles[-1]):
+        proof.renew_verdict(session.runbook)
+    return Pause(1, f"Every step is done, and the shred is {session.view.verdict}.", ())
+
+
+def _record_statement(session: Session, step: str, text: str) -> Pause:
+    try:
+        with engine.statement_about(step):
+            _require_not_aborted(session)
+        engine.record_statement(session.runbook, step, text)
+    except engine.StatementNotRecordedError as waiting:
+        again = NextAction("Then the lead, to state it again", "attest", (step, text))
+        raise WaitingError(waiting.why, *waiting.then, again) from waiting
+    return Pause(1, "The statement is recorded.", (("The lead", session.invocation.apply()),))
+
+
+def _require_not_aborted(session: Session) -> None:
+    if session.view.aborted:
+        again = NextAction("The lead, to start again", "apply", ("--new-attempt",))
+        raise WaitingError("for a decision, since this offboarding was aborted", again)
+
+
+def _wait_if_plan_needs_a_person(session: Session, refusal: StepRefusedError) -> None:
+    """Turns a plan's refusal into a pause, where it is an ordinary part of an offboarding."""
+    if refusal.step not in PLANS:
+        return
+    why = str(refusal.hint).rstrip(".")
+    if refusal.reason in ("no-teardown-tag", "key-in-plan") and session.config.workspace:
+        change = NextAction("The lead, once the workspace's code is changed", "apply", ("--plan", "change"))
+        raise WaitingError(f"for a reviewed change, since the gate refuses: {why}", change)
+    if refusal.reason == "no-teardown-tag":
+        raise WaitingError(f"for the teardown tag, since {why}", THEN_APPLY)
+    if refusal.reason == "unreconciled":
+        note = NextAction("The lead", "attest", ("reconcile",))
+        raise WaitingError(f"for a signed note: {why}", note, THEN_APPLY)
+
+
+def _hint_for(session: Session, error: LastritesError, again: str) -> str | None:
+    invocation = session.invocation
+    if isinstance(error, proof.VerdictError):
+        return _hint_after_verdict(session, error.judgement)
+    if isinstance(error, MayBeScheduledError):
+        return (
+            "KMS will delete a scheduled key whether or not that is confirmed here. "
+            f"To check again: {invocation.apply()}. To cancel the deletion: {invocation.abort()}"
+        )
+    if isinstance(error, OutOfTurnError):
+        return error.hint
+    fix = f"{error.hint.rstrip('.')}. " if error.hint else ""
+    return f"{fix}After fixing that, run: {again}"
+
+
+def _hint_after_verdict(session: Session, judgement: Judgement) -> str:
+    invocation, view = session.invocation, session.view
+    has_hidden = any(cause.code == "hidden-finding" for cause in judgement.causes)
+    if proof.is_unprovable(view):
+        files = ("--config", str(invocation.path), "--trail", "FILES")
+        confirm = invocation.command("confirm", str(session.bundles[-1]), *files)
+        way = (
+            f"CloudTrail's own files can still prove it: {confirm}. Without them it stays unproved."
+            if judgement.verdict == "inconclusive" and not has_hidden
+            else "The key is gone now, so there can be no new attempt, and the evidence cannot pass."
+        )
+        if left := view.steps_left(session.steps):
+            return f"{way} To finish all the same, do the next step yourself: {invocation.attest(left[0])}"
+        return way
+    if proof.are_keys_gone(view):
+        return f"After fixing that, run: {invocation.apply()}"
+    abort = invocation.abort("--key-only")
+    if has_hidden:
+        anew = invocation.apply("--new-attempt", "--accept-changes")
+        return f"An approval binds the exceptions, so cancel the deletion: {abort}. Declare it, then: {anew}"
+    if judgement.verdict == "inconclusive":
+        return f"The deletion stays scheduled. To probe again: {invocation.apply()}"
+    anew = f"{abort} && {invocation.apply('--new-attempt')}"
+    return f"To probe again, run the same command. If the deletion was cancelled, start anew: {anew}"

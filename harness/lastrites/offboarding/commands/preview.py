@@ -1,0 +1,233 @@
+"""`offboard` with no `--apply`: shows what it would do, and what would stop it. It changes nothing."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lastrites.config.offboarding import Step, load_tenant_file
+from lastrites.controller.export import (
+    arn_of,
+    checked_destination,
+    is_still_there,
+    require_not_anothers,
+    vet_snapshot,
+)
+from lastrites.controller.order import end_of
+from lastrites.controller.tagged import TaggedDestroyer
+from lastrites.controller.tofu import TofuDestroyer
+from lastrites.errors import ExitCode, InvalidError, LastritesError, UnavailableError
+from lastrites.inventory import take_inventory
+from lastrites.model.observations import Observation
+from lastrites.model.steps import COMMERCIAL, STEPS
+from lastrites.model.tenant import Contract, Export, TransitKey
+from lastrites.offboarding.console import (
+    Console,
+    Line,
+    describe_changes,
+    describe_final_date,
+    describe_unexported,
+)
+from lastrites.offboarding.invocation import Invocation, Pause
+from lastrites.offboarding.resolved_config import amended, find_resolved, resolve
+from lastrites.offboarding.sealing import CommandResult
+from lastrites.offboarding.session import Session, connect
+from lastrites.offboarding.shared_store import Claim
+from lastrites.runbook import post_checks, retained
+from lastrites.target.account import require_account
+from lastrites.target.aws import AWS_ERRORS, describe_aws_error
+from lastrites.target.vault import vault_for
+from lastrites.text import format_time, pluralise
+from lastrites.witness.transit import describe_transit_key
+
+
+def preview(invocation: Invocation, console: Console) -> CommandResult:
+    file = load_tenant_file(invocation.path)
+    aws = connect(file.tenant, invocation.profile)
+    require_account(aws, file.tenant.account_id)
+    earlier = find_resolved(invocation.path, file.tenant, invocation.out)
+    resolved = amended(aws, earlier, file)[0] if earlier else resolve(aws, invocation.path, file)
+    session = Session(invocation, console, aws, resolved)
+    session.worm.check([session.tenant.key_arn])
+    claim = session.store.get("claim", Claim)
+    shown = Preview(session)
+    shown.show()
+    begun = f" It has begun, on {claim.host} with --out {claim.out}." if claim else ""
+    marked = f" See above for {pluralise(len(shown.obstacles), 'obstacle')}." if shown.obstacles else ""
+    pause = Pause(1, f"Nothing was changed.{marked}{begun}", (("The lead, to do it", invocation.apply()),))
+    return CommandResult(
+        ExitCode.gravest(ExitCode.of(shown.inventory.outcome), *shown.obstacles), pause=pause
+    )
+
+
+class Preview:
+    def __init__(self, session: Session) -> None:
+        tenant, survey = session.tenant, session.view.latest("survey", Observation)
+        self.session = session
+        self.console = session.console
+        self.obstacles: list[ExitCode] = []
+        self.surveyed = survey.resources if survey else ()  # which may be gone by now
+        self.inventory = take_inventory(
+            session.aws,
+            tenant.key_arn,
+            tenant.scope,
+            exceptions=tenant.exceptions,
+            protected=session.resolved.protected_buckets,
+            earlier=self.surveyed,
+        )
+
+    def show(self) -> None:
+        session = self.session
+        self.console.show(Line(f"{session.title}. This is what it would do.", "heading"))
+        for step in session.steps:
+            if session.view.done(step):
+                self._add(f"{step}: done")
+            else:
+                self._describe(step)
+        self._add(
+            "post-checks: after the shred, and again at the end, look for whatever of the tenant's remains"
+        )
+        commercial, state = session.commands.commercial_steps(), session.resolved.workspace_state
+        post_checks.warn_of(post_checks.unchecked(session.view, commercial, state))
+        heading = "The inventory as of now. What the destroy deletes will have left it before the shred."
+        self.console.show(Line(), Line(heading, "heading"))
+        self.console.show_inventory(self.inventory)
+
+    def _add(self, text: str) -> None:
+        self.console.show(Line(text))
+
+    @contextmanager
+    def _trying(self, what: str) -> Iterator[None]:
+        """Shows an error in the block as an obstacle and goes on, so that one preview shows them all."""
+        try:
+            try:
+                yield
+            except AWS_ERRORS as error:
+                raise UnavailableError(f"{what} could not be read: {describe_aws_error(error)}") from error
+        except LastritesError as error:
+            unknown = isinstance(error, UnavailableError)
+            self.obstacles.append(ExitCode.INCONCLUSIVE if unknown else ExitCode.FAILED)
+            mark = "COULD NOT CHECK" if unknown else "WOULD BE REFUSED"
+            text = f"  {mark}: {error}. {error.hint or ''}".rstrip()
+            self.console.show(Line(text, "warning" if unknown else "danger"))
+
+    def _describe(self, step: str) -> None:
+        session, contract = self.session, self.session.config.contract
+        if step in COMMERCIAL:
+            self._add(f"{step}: {_after(step, contract)}{_how_it_is_done(session.config.step(step))}")
+        elif step == "prerequisites":
+            self._add(
+                f"{step}: record the end date, {contract.end_date}, and the notice of {contract.notified_on}"
+            )
+        elif step == "export" and session.tenant.export:
+            self._export(session.tenant.export)
+        elif step == "export-receipt":
+            self._add(f"{step}: wait for the recipient's signature")
+        elif step == "destroy":
+            with TemporaryDirectory() as scratch:
+                self._destroy(session.destroyer(Path(scratch)))
+        elif step == "crypto-shred":
+            self._shred()
+
+    def _export(self, export: Export) -> None:
+        aws, tenant, to = self.session.aws, self.session.tenant, export.to
+        self._add(f"export: copy under {export.key_arn}")
+        with self._trying("the export's key"):
+            checked_destination(aws, tenant, export)
+        for bucket in tenant.scope.buckets:
+            copy = f"s3://{bucket.name} to s3://{to.bucket}/{to.prefix}{bucket.name}/"
+            self._copy(arn_of(tenant, bucket), copy, partial(require_not_anothers, aws, tenant, bucket))
+        for arn in export.snapshots:
+            self._copy(
+                arn, f"{arn} to {export.copy_of(arn)}", partial(vet_snapshot, aws, tenant, export, arn)
+            )
+        self.console.show(*describe_unexported(self.session.config, self.inventory.resources))
+
+    def _copy(self, source: str, copy: str, vet: Callable[[], None]) -> None:
+        """Shows one source of the export. One that a survey saw was exported, since that comes first."""
+        with self._trying(source):
+            there = is_still_there(source, self.surveyed, vet)
+            self._add(f"  copy    {copy}" if there else f"  gone    {source}, since it was exported")
+
+    def _destroy(self, destroyer: TofuDestroyer | TaggedDestroyer | None) -> None:
+        session, found = self.session, self.inventory.resources
+        when = _after("destroy", session.config.contract)
+        if destroyer is None:
+            self._add(f"destroy: {when}wait for it to be done elsewhere, and for a signed statement")
+            if not session.view.last("survey"):
+                self._add(
+                    "  If it is stated before `--apply` reaches it, there is no inventory before the destroy."
+                )
+            return
+        self._add(f"destroy: {when}after a second person has approved the plan")
+        planned: set[str] = set()
+        with self._trying("the tenant's resources"):
+            changes = (
+                destroyer.preview()
+                if isinstance(destroyer, TofuDestroyer)
+                else destroyer.preview(session.tenant)
+            )
+            planned = {change.resource for change in changes}
+            self.console.show(
+                *describe_changes(
+                    session.config, changes, already_marked=() if session.view.done("export") else found
+                )
+            )
+            retained.require_plan_keeps(session.tenant, session.resolved.protected_buckets, changes)
+            if isinstance(destroyer, TaggedDestroyer):
+                destroyer.plan(session.tenant)
+        for arn in (each for each in session.config.retained if each not in planned):
+            with self._trying(arn):
+                retained.require_exists(session.aws, session.tenant, arn, found)
+                self._add(f"  keep    {arn}")
+        with self._trying("the workspace's state"):
+            retained.require_state_exists(session.aws, session.resolved.workspace_state)
+
+    def _shred(self) -> None:
+        session, key_arns, contract = self.session, self.inventory.key_arns, self.session.config.contract
+        self._add("crypto-shred: after a second person's approval and step-up")
+        for arn in key_arns:
+            self._add(f"  shred   {arn}")
+        if transit := session.tenant.transit:
+            with self._trying(transit.address):
+                _require_transit_key(session, transit)
+                self._add(f"  keep    {transit.address}")
+        soonest = max(session.now(), _due_from("crypto-shred", contract) or session.now())
+        self.console.show(
+            *describe_final_date(
+                soonest.date(), key_arns, session.tenant.window_days, contract.deletion_deadline
+            )
+        )
+
+
+def _require_transit_key(session: Session, key: TransitKey) -> None:
+    try:
+        vault = vault_for(session.resolved.file.vault)
+    except LastritesError as error:
+        raise UnavailableError(f"{key.address} was not looked for, since {error}") from error
+    seen, _ = describe_transit_key(vault.client(), key, None)
+    if seen.unreachable:
+        hint = "Check the address under `[vault]`, the token, and that Vault is unsealed."
+        raise UnavailableError(f"Vault did not show {key.address}: {seen.error}", hint=hint)
+    if seen.error:
+        raise InvalidError(f"{key.address} does not exist", hint="Check `mount` and `name` under `transit`.")
+
+
+def _due_from(step: str, contract: Contract) -> datetime | None:
+    days = (getattr(contract, name) for name in STEPS[step].waits_for)
+    return max((end_of(day) for day in days if day), default=None)
+
+
+def _after(step: str, contract: Contract) -> str:
+    due = _due_from(step, contract)
+    return f"from {format_time(due)}, " if due else ""
+
+
+def _how_it_is_done(step: Step) -> str:
+    check = f", checked by `{shlex.join(step.check)}`" if step.check else ""
+    if step.run:
+        return f"run `{shlex.join(step.run)}`{check or ', with no check, so only stated'}"
+    return f"wait for it to be done elsewhere{check or ', and for a signed statement'}"

@@ -1,0 +1,97 @@
+"""`offboard status`: where an offboarding stands. It changes nothing."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from lastrites.config.offboarding import load_tenant
+from lastrites.controller.halt import HaltStore
+from lastrites.errors import ExitCode, RefusedError, UsageError
+from lastrites.evidence.folder import parse
+from lastrites.model.observations import KeyStatus, Verdict
+from lastrites.model.rows import Basis
+from lastrites.offboarding.bundle_chain import is_sealed
+from lastrites.offboarding.console import Console
+from lastrites.offboarding.invocation import Invocation, Pause
+from lastrites.offboarding.resolved_config import find_resolved, require_same_endpoint
+from lastrites.offboarding.sealing import LAST_PAUSE, with_evidence_steps
+from lastrites.offboarding.session import Session, connect
+from lastrites.offboarding.shared_store import Claim, SharedStore
+from lastrites.runbook.proof import describe_baseline_keys, have_keys_changed
+from lastrites.target.account import require_account
+
+
+class DoneStep(Struct):
+    at: datetime
+    basis: Basis | None
+
+
+class RunFolder(Struct):
+    path: str
+    sealed: bool
+
+
+class OffboardingStatus(Struct):
+    """The document that `--json` prints."""
+
+    format: Literal[1]
+    tenant: str
+    account_id: str
+    rehearsal: bool
+    steps: dict[str, DoneStep | None]
+    keys: tuple[KeyStatus, ...]
+    halt: str | None
+    aborted: bool
+    verdict: Verdict | None
+    verdict_outdated: bool
+    runs: list[RunFolder]
+    last_stop: Pause
+
+
+def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingStatus, ExitCode]:
+    """Returns the offboarding's title, its status, and the exit code for that."""
+    tenant = load_tenant(invocation.path)
+    aws = connect(tenant, invocation.profile)
+    require_account(aws, tenant.account_id)
+    if (resolved := find_resolved(invocation.path, tenant, invocation.out)) is None:
+        if claim := SharedStore(aws, tenant).get("claim", Claim):
+            raise UsageError(f"this offboarding is kept on {claim.host}, with --out {claim.out}")
+        raise UsageError(f"no offboarding of {tenant.name} has begun", hint=f"See: {invocation.offboard()}")
+    require_same_endpoint(aws, resolved)
+    session = Session(invocation, console, aws, resolved)
+    found = _status_of(session)
+    if found.verdict == "recoverable":
+        return session.title, found, ExitCode.FAILED
+    finished = session.view.proved and all(found.steps.values()) and found.runs[-1].sealed
+    code = ExitCode.PASSED if finished and not found.verdict_outdated else ExitCode.INCONCLUSIVE
+    return session.title, found, code
+
+
+def _status_of(session: Session) -> OffboardingStatus:
+    view, aws, tenant = session.view, session.aws, session.tenant
+    try:
+        HaltStore(aws, session.config.store.location, tenant.name).require_clear()
+        halt = None
+    except RefusedError as error:
+        halt = str(error)
+    pause = Pause(1, "The last command did not reach a stop.", (("The lead", session.invocation.apply()),))
+    if (saved := session.folder / LAST_PAUSE).exists():
+        pause = with_evidence_steps(session, parse(saved.read_bytes(), Pause, str(saved)))
+    keys = describe_baseline_keys(aws, view, tenant)
+    came_back = view.shredded and any(key.state and not key.is_scheduled for key in keys)
+    rows = {step: view.done(step) for step in session.steps}
+    return OffboardingStatus(
+        format=1,
+        tenant=tenant.name,
+        account_id=tenant.account_id,
+        rehearsal=not session.resolved.real,
+        steps={step: DoneStep(row.at, row.basis) if row else None for step, row in rows.items()},
+        keys=keys,
+        halt=halt,
+        aborted=view.aborted,
+        verdict="recoverable" if came_back else view.verdict,
+        verdict_outdated=view.shredded and view.verdict == "blocked" and have_keys_changed(aws, view),
+        runs=[RunFolder(str(run), is_sealed(run)) for run in session.bundles],
+        last_stop=pause,
+    )

@@ -1,0 +1,87 @@
+"""What a lead and an approver are shown and asked before they commit to anything."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import date, timedelta
+from typing import Literal, NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from lastrites.config.offboarding import TenantConfig
+from lastrites.errors import UsageError
+from lastrites.inventory import Inventory
+from lastrites.model.messages import PlannedChange
+from lastrites.model.observations import InventorySummary
+from lastrites.model.values import bucket_of
+
+
+class Line(NamedTuple):
+    text: str = ""
+    emphasis: Literal["heading", "warning", "danger", "success"] | None = None
+
+
+class Console(Protocol):
+    """The terminal, for a command that must show something and get an answer before it goes on."""
+
+    def show(self, *lines: Line) -> None: ...
+
+    def show_inventory(self, inventory: Inventory) -> None: ...
+
+    def ask(self, question: str) -> str: ...
+
+
+def require_typed(console: Console, what: str, expected: str, otherwise: str, *, ignoring: str = "") -> None:
+    """Raises unless the person types what is expected. No option answers this for them."""
+    if not (typed := console.ask(f"Type {what}:")):
+        hint = f"It is read from the terminal, or from standard input. {otherwise}"
+        raise UsageError(f"nothing was typed, and it takes {what}", hint=hint)
+    if "".join(char for char in typed if char not in ignoring) != expected:
+        raise UsageError(f"that is not {what}", hint=otherwise)
+
+
+def describe_changes(
+    tenant: TenantConfig, changes: Sequence[PlannedChange], *, already_marked: Collection[str] = ()
+) -> Iterator[Line]:
+    for change in changes:
+        named = f"  ({change.address})" if change.address not in (None, change.resource) else ""
+        yield Line(f"  {change.action:8}{change.resource}{named}")
+    if not changes:
+        yield Line("  The plan changes nothing.")
+    deleted = {change.resource for change in changes if change.action == "delete"}
+    yield from describe_unexported(tenant, deleted.difference(already_marked))
+
+
+def describe_unexported(tenant: TenantConfig, resources: Iterable[str]) -> Iterator[Line]:
+    """Warns of buckets that the export leaves out. It takes only those that the scope names."""
+    buckets = {name for arn in resources if (name := bucket_of(arn))}
+    for name in sorted(buckets - {each.name for each in tenant.scope.buckets}) if tenant.export else ():
+        yield Line(f"  NOT EXPORTED: s3://{name}, since `scope.buckets` does not name it", "warning")
+
+
+def describe_final_date(day: date, key_arns: Sequence[str], window_days: int, deadline: date) -> list[Line]:
+    """Says when a key that is shredded on `day` is gone, and whether that meets the deadline.
+
+    A primary key's window starts once its replicas are gone, and KMS may take up to a day over each window.
+    """
+    windows = 2 if len(key_arns) > 1 else 1
+    earliest, latest = (day + windows * timedelta(days=window_days + extra) for extra in (0, 1))
+    gone = Line(f"If shredded on {day}, the key is gone for good between {earliest} and {latest}.")
+    if latest <= deadline:
+        return [gone, Line(f"That meets the contract's deletion deadline, {deadline}.")]
+    misses = "MISSES" if earliest > deadline else "MAY MISS"
+    return [gone, Line(f"That {misses} the contract's deletion deadline, {deadline}.", "danger")]
+
+
+def as_inventory(summary: InventorySummary) -> Inventory:
+    """Rebuilds an inventory from the evidence's summary, without the objects' names, which were blinded."""
+    return Inventory(
+        key_arns=summary.key_arns,
+        scope=summary.scope,
+        regions=summary.regions,
+        exceptions=summary.exceptions,
+        covered=summary.covered,
+        findings=tuple(replace(found, objects=()) for found in summary.findings),
+        resources=(),
+        objects=(),
+        sampling="",
+        snapshots=(),
+    )

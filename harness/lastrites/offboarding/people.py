@@ -1,0 +1,125 @@
+"""The lead at their terminal, and the approver on another machine, as the runbook reaches them."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from lastrites.approval.signatory import Signatory
+from lastrites.approval.signers import load_signatory
+from lastrites.config.offboarding import TenantConfig
+from lastrites.errors import UsageError
+from lastrites.model.approvals import Approval, Request, StepUp
+from lastrites.model.envelope import Envelope
+from lastrites.model.messages import Manifest, Plan
+from lastrites.model.observations import InventorySummary
+from lastrites.model.trust import Trust
+from lastrites.offboarding.console import (
+    Console,
+    Line,
+    as_inventory,
+    describe_changes,
+    describe_final_date,
+    require_typed,
+)
+from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
+from lastrites.records import utc_now
+from lastrites.runbook.context import Lead
+
+log = logging.getLogger(__name__)
+
+MAX_RECEIPT_BYTES = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class TerminalLead:
+    console: Console
+    tenant: TenantConfig
+    trust: Trust
+    key: str | None
+    clock: Callable[[], datetime]
+    folder: Path  # where the receipt's text is left
+    receipt: Path | None  # the recipient's signature
+
+    @cached_property
+    def signatory(self) -> Signatory:
+        if self.key is None:
+            raise UsageError("the lead has something to sign", hint="Add --key YOUR_KEY.")
+        return load_signatory(self.trust, None, "lead", key=self.key)
+
+    def review_plan(self, plan: Plan) -> None:
+        self.console.show(*describe_changes(self.tenant, plan.changes))
+
+    def review_baseline(self, inventory: InventorySummary) -> None:
+        self.console.show_inventory(as_inventory(inventory))
+        self._show_final_date(inventory.key_arns)
+
+    def confirm_shred(self, key_arns: Sequence[str]) -> None:
+        tenant, otherwise = self.tenant, "Nothing was shredded."
+        heading = Line(f"About to schedule the deletion of the key of {tenant.name}:", "danger")
+        self.console.show(Line(), heading, *(Line(f"  {arn}") for arn in key_arns))
+        self._show_final_date(key_arns)
+        require_typed(self.console, "the account id", tenant.account_id, otherwise, ignoring=" -")
+        require_typed(self.console, "the tenant's name", tenant.name, otherwise)
+
+    def export_receipt(self, manifest: Manifest) -> bytes | None:
+        if self.receipt is None:
+            (text := self.folder / "receipt.txt").write_bytes(manifest.receipt_text())
+            log.info("Send %s to the export's recipient.", text)
+            return None
+        try:
+            with self.receipt.open("rb") as file:
+                return file.read(MAX_RECEIPT_BYTES)
+        except OSError as error:
+            raise UsageError(f"{self.receipt} cannot be read: {error.strerror}") from error
+
+    def _show_final_date(self, key_arns: Sequence[str]) -> None:
+        window, deadline = self.tenant.window_days, self.tenant.contract.deletion_deadline
+        self.console.show(*describe_final_date(self.clock().date(), key_arns, window, deadline))
+
+
+@dataclass(frozen=True)
+class StoreApprover:
+    """Leaves requests in the shared store, and finds there the answers that `lastrites approve` leaves."""
+
+    store: SharedStore
+    tenant: TenantConfig
+    lead: Lead
+
+    def send(self, request: Envelope, reviewed: Plan | InventorySummary) -> None:
+        lead = self.lead.signatory
+        package = ReviewPackage(
+            format=1,
+            request_id=Request.claimed_by(request).request_id,
+            signer=lead.name,
+            signed_at=utc_now(),
+            request=request,
+            window_days=self.tenant.window_days,
+            deletion_deadline=self.tenant.contract.deletion_deadline,
+            reviewed_plan=reviewed if isinstance(reviewed, Plan) else None,
+            reviewed_inventory=None if isinstance(reviewed, Plan) else reviewed,
+        )
+        self.store.put("dossier", lead.sign(package))
+
+    def has_request(self, request: Envelope) -> bool:
+        posted = self.store.get("dossier", Envelope)
+        return posted is not None and ReviewPackage.claimed_by(posted).request == request
+
+    def approval(self, request: Envelope) -> Envelope | None:
+        answer = self.store.get("approval", Envelope)
+        is_ours = answer and Approval.claimed_by(answer).request_id == Request.claimed_by(request).request_id
+        return answer if is_ours else None
+
+    def step_up(self, request: Envelope, nonce: str, issued_at: datetime) -> Envelope | None:
+        answer = self.store.get("step-up", Envelope)
+        if answer and StepUp.claimed_by(answer).nonce == nonce:
+            return answer
+        self.store.put(
+            "challenge", OpenChallenge(1, Request.claimed_by(request).request_id, nonce, issued_at)
+        )
+        return None
+
+    def withdraw(self) -> None:
+        self.store.withdraw_request()

@@ -1,1 +1,0 @@
-"""What goes into the ledger: what the controller did, what the witness saw, and what nobody did."""

@@ -1,0 +1,330 @@
+"""One command's work on an offboarding, on the lead's machine: the checks before it, and what it opens.
+
+Nothing is opened until it is needed, so a command with nothing to add leaves no new bundle.
+"""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import cached_property, partial
+from pathlib import Path
+
+import filelock
+
+from lastrites.approval.signatory import Signatory
+from lastrites.approval.signers import load_runner
+from lastrites.approval.trust_file import load_trust
+from lastrites.config.offboarding import TenantConfig, TenantFile, load_tenant_file
+from lastrites.config.workspace import TeardownTag
+from lastrites.controller.dependencies import SagaDependencies
+from lastrites.controller.handler import SagaController
+from lastrites.controller.store import Store
+from lastrites.controller.tagged import TaggedDestroyer
+from lastrites.controller.tofu import TofuDestroyer
+from lastrites.errors import InvalidError, UnavailableError, UsageError
+from lastrites.evidence.database import Mirror
+from lastrites.evidence.run import CaseRecord, Run
+from lastrites.evidence.verify import verify_bundle
+from lastrites.evidence.worm import Worm
+from lastrites.model.steps import COMMERCIAL, steps_of
+from lastrites.model.trust import Trust
+from lastrites.offboarding import bundle_chain
+from lastrites.offboarding.console import Console, Line
+from lastrites.offboarding.invocation import Invocation
+from lastrites.offboarding.people import StoreApprover, TerminalLead
+from lastrites.offboarding.programs import Commands, environment_for_programs
+from lastrites.offboarding.resolved_config import (
+    ResolvedTenant,
+    amended,
+    find_resolved,
+    folder_of,
+    require_same_endpoint,
+    resolve,
+)
+from lastrites.offboarding.shared_store import Claim, SharedStore
+from lastrites.records import digest_of, sha256_hex
+from lastrites.runbook.context import Runbook
+from lastrites.runbook.ledger_view import LedgerView, amendment_detail
+from lastrites.runbook.recorder import RecordingClient
+from lastrites.target import caller
+from lastrites.target.account import require_account
+from lastrites.target.aws import AWS_ERRORS, Aws
+from lastrites.target.base import VaultAccess
+from lastrites.target.vault import vault_for
+from lastrites.text import format_time
+from lastrites.witness.keys import caller_and_time
+from lastrites.witness.shred import PollPolicy
+
+log = logging.getLogger(__name__)
+
+FIRST_RUN = "first-run"
+SAGA = "saga.sqlite"
+# The verdict compares these with the baseline's.
+FIXED_BY_A_SHRED = frozenset({"scope", "exceptions", "control", "transit", "export", "window_days"})
+
+
+class Session:
+    def __init__(
+        self,
+        invocation: Invocation,
+        console: Console,
+        aws: Aws,
+        resolved: ResolvedTenant,
+        vault: VaultAccess | None = None,
+    ) -> None:
+        self.invocation = invocation
+        self.console = console
+        self.aws = aws
+        self.resolved = resolved
+        self.vault = vault
+        self.tenant = resolved.tenant
+        self.config = resolved.file.tenant
+        self.evidence = resolved.file.evidence
+        self.folder = folder_of(self.config, invocation.out)
+        self.steps = steps_of(self.tenant)
+        self.case_name = f"Offboarding of {self.tenant.name}"
+        self.store = SharedStore(aws, self.config)
+        self.worm = Worm(self.evidence)
+        self.commands = Commands(
+            self.config,
+            invocation.path.absolute().parent,
+            self.folder / "commands.log",
+            environment_for_programs(invocation.profile),
+        )
+        self.mirror: Mirror | None = None
+        self._case: CaseRecord | None = None
+
+    @property
+    def title(self) -> str:
+        mark = "" if self.resolved.real else " (rehearsal: this is not AWS's own endpoint)"
+        return f"{self.case_name} in {self.tenant.account_id}{mark}"
+
+    @property
+    def bundles(self) -> list[Path]:
+        """The folder of each run so far, oldest first. Only the last can be unsealed."""
+        first = bundle_chain.follow(self.folder / FIRST_RUN)
+        return bundle_chain.chain_from(first) if first else []
+
+    @property
+    def view(self) -> LedgerView:
+        return LedgerView(self._case.rows, self._case.run.directory) if self._case else self._earlier
+
+    @property
+    def case(self) -> CaseRecord:
+        """The ledger, opened for writing. If the last run is sealed, this starts the next."""
+        if self._case is None:
+            run = self._open_run()
+            with suppress(UsageError):  # whoever needs the database has asked for its address already
+                self.mirror = Mirror.configured(run, self.evidence)
+            self._case = CaseRecord(run, self.case_name)
+        with suppress(*AWS_ERRORS, RuntimeError):  # ones that cannot be renewed must not stop the record
+            self._case.run.keep_credentials(self.aws, self.vault)
+        return self._case
+
+    @property
+    def has_new_verdict(self) -> bool:
+        """Whether this command has reached a verdict of its own."""
+        return self.view.seq("verdict") > self._earlier.seq("verdict")
+
+    @cached_property
+    def trust(self) -> Trust:
+        return load_trust(Path(str(self.evidence.trust)))
+
+    @cached_property
+    def runner(self) -> Signatory:
+        return load_runner(self.trust, self.evidence)
+
+    @cached_property
+    def runbook(self) -> Runbook:
+        config, earlier = self.config, self._earlier.rows
+        destroyer = self.destroyer(self.folder)
+        dependencies = SagaDependencies(
+            self.aws,
+            Store(self.folder / SAGA),
+            commercial_steps={step: self.commands.action(step) for step in COMMERCIAL},
+            destroyer=destroyer,
+            rescan=lambda tenant: self.runbook.verifier().rescan(tenant),
+            undo_steps={step: partial(self._undo, step) for step in COMMERCIAL if config.step(step).undo},
+            clock=self.now,
+        )
+        controller = RecordingClient(self, self.tenant.name, SagaController(dependencies))
+        controller.enrol(self.tenant, self.trust, config.store.location)
+        lead = TerminalLead(
+            console=self.console,
+            tenant=config,
+            trust=self.trust,
+            key=self.invocation.key,
+            clock=self.now,
+            folder=self.folder,
+            receipt=self.invocation.receipt,
+        )
+        return Runbook(
+            tenant=self.tenant,
+            ledger=self,
+            controller=controller,
+            lead=lead,
+            approver=StoreApprover(self.store, config, lead),
+            aws=self.aws,
+            vault=self.vault,
+            commercial=self.commands.commercial_steps(),
+            halt_store=config.store.location,
+            clock=self.now,
+            polling=PollPolicy(config.probing.deadline_seconds, config.probing.interval_seconds),
+            export_marks=self.folder / "exported",
+            can_destroy=destroyer is not None,
+            workspace_state=self.resolved.workspace_state,
+            protected_buckets=self.resolved.protected_buckets,
+            last_earlier_row=earlier[-1].seq if earlier else -1,
+        )
+
+    def destroyer(self, folder: Path) -> TofuDestroyer | TaggedDestroyer | None:
+        """Returns what carries out the destroy, keeping its plans in `folder`."""
+        if workspace := self.config.workspace:
+            return TofuDestroyer(workspace, folder, environment_for_programs(self.invocation.profile))
+        if self.config.destroy_by_tag:
+            return TaggedDestroyer(self.aws, [self.config.region], self.config.teardown_tag or TeardownTag())
+        return None
+
+    def now(self) -> datetime:
+        """Returns AWS's time, so that a laptop's clock cannot bring a purge forward."""
+        return caller_and_time(self.aws)[1]
+
+    def require_evidence_can_be_kept(self) -> None:
+        self.runner  # noqa: B018 - opening the key is the check
+        self.worm.check([self.tenant.key_arn])
+
+    def record_notes(self) -> None:
+        """Copies into the ledger the notes and halts that were left in the store, from any machine."""
+        recorded = {row.digest for row in self.view.rows}
+        for name in self.store.note_names():
+            if (digest := sha256_hex(name.encode())) in recorded:
+                continue
+            try:
+                note = self.store.note(name)
+            except InvalidError as error:
+                log.warning("Passed over: %s", error)
+                continue
+            if note:
+                row = self.case.write(
+                    note.step,
+                    basis="stated",
+                    tenant=self.tenant.name,
+                    person=self.case.run.screened(note.person),  # a refused row would stop every command
+                    detail=f"{note.text} (written {format_time(note.at)})",
+                    digest=digest,
+                )
+                log.info("recorded  %s: %s", note.step, row.detail)
+
+    @cached_property
+    def _earlier(self) -> LedgerView:
+        """The ledger as earlier commands left it."""
+        return bundle_chain.read_ledger(bundles[-1]) if (bundles := self.bundles) else LedgerView([])
+
+    def _open_run(self) -> Run:
+        self._earlier  # noqa: B018 - it must be read before anything is added
+        if not (bundles := self.bundles):
+            return bundle_chain.start_run(self.folder / FIRST_RUN, self.invocation.out)
+        if bundle_chain.is_sealed(bundles[-1]):
+            return bundle_chain.continue_chain(verify_bundle(bundles[-1], self.trust), self.invocation.out)
+        return Run.resume(bundles[-1])
+
+    def _undo(self, step: str, _tenant: str) -> None:
+        self.commands.perform(step, "undo")
+        done = self.view.last(step)
+        if done and done.basis == "observed" and self.config.step(step).check and self.commands.holds(step):
+            raise InvalidError(f"the `undo` command of {step} ran, but its check says that it still holds")
+
+
+def connect(tenant: TenantConfig, profile: str | None) -> Aws:
+    return caller.connect(profile, tenant.region)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other commands out of an offboarding's folder."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / "lock", mode=0o600).acquire(blocking=False)
+    except filelock.Timeout as error:
+        hint = "Wait for it to end, or stop it: nothing is lost by that."
+        raise UnavailableError("another command is running on this offboarding", hint=hint) from error
+    with held:
+        yield
+
+
+@contextmanager
+def open_session(
+    invocation: Invocation, console: Console, *, accept_changes: bool = False
+) -> Iterator[Session]:
+    """Opens the offboarding that the tenant's file describes, and begins it if it is new."""
+    file = load_tenant_file(invocation.path)
+    aws = connect(file.tenant, invocation.profile)
+    require_account(aws, file.tenant.account_id)
+    vault = vault_for(file.vault) if file.tenant.transit else None
+    file.evidence.database_url()
+    with locked(folder_of(file.tenant, invocation.out)):
+        if resolved := find_resolved(invocation.path, file.tenant, invocation.out):
+            require_same_endpoint(aws, resolved)
+            session = Session(invocation, console, aws, resolved, vault)
+            _require_claim(session)
+            session = _with_edits(session, file, accept=accept_changes)
+        else:
+            session = Session(invocation, console, aws, resolve(aws, invocation.path, file), vault)
+            _begin(session)
+        console.show(Line(session.title, "heading"))
+        yield session
+
+
+def _begin(session: Session) -> None:
+    if claim := session.store.get("claim", Claim):
+        raise _already_begun(session, claim)
+    session.require_evidence_can_be_kept()
+    session.resolved.save(session.folder)
+    _require_claim(session)
+
+
+def _require_claim(session: Session) -> None:
+    ours = Claim(
+        format=1,
+        id=session.resolved.id,
+        key_arns=session.resolved.key_arns,
+        host=socket.gethostname(),
+        out=str(session.invocation.out.resolve()),
+    )
+    if (first := session.store.claim(ours)).id != ours.id:
+        raise _already_begun(session, first)
+
+
+def _already_begun(session: Session, claim: Claim) -> UsageError:
+    return UsageError(
+        f"the offboarding of {session.tenant.name} has already begun, on {claim.host} with --out {claim.out}",
+        hint=f"Go on there. If that folder is lost, delete {session.store.address('claim')} to start anew.",
+    )
+
+
+def _with_edits(session: Session, file: TenantFile, *, accept: bool) -> Session:
+    """Returns a session for the file as it now is, and records what has changed in it."""
+    resolved, changed = amended(session.aws, session.resolved, file)
+    if not changed:
+        return session
+    view, invocation = session.view, session.invocation
+    intent, outcome = view.last_try("crypto-shred")
+    refused = outcome and outcome.result == "refused"
+    begun = intent and intent.approval_request_id and not (refused or view.aborted)
+    fixed = FIXED_BY_A_SHRED if begun else {"export"} if view.last("destroy", None) else set()
+    if too_late := sorted(fixed.intersection(changed)):
+        raise UsageError(f"it is too late to change `{too_late[0]}`", hint="Put it back as it was.")
+    if not accept:
+        raise UsageError(
+            f"{invocation.path} has changed since the last command: {', '.join(changed)}",
+            hint=f"To record that, which ends any open approval: {invocation.apply('--accept-changes')}",
+        )
+    edited = Session(invocation, session.console, session.aws, resolved, session.vault)
+    edited.require_evidence_can_be_kept()
+    digest = edited.case.run.blind(digest_of(resolved.tenant))
+    edited.case.write("amend", tenant=resolved.tenant.name, detail=amendment_detail(changed), digest=digest)
+    resolved.save(edited.folder)
+    log.info("recorded  changes to %s", ", ".join(changed))
+    return edited

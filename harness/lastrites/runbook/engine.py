@@ -1,0 +1,156 @@
+"""Takes an offboarding through the table of steps, as far as it can go without waiting."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lastrites.approval.attestation import attest
+from lastrites.controller.halt import HaltStore
+from lastrites.controller.order import check_dates
+from lastrites.errors import LastritesError, RefusedError, UnavailableError
+from lastrites.model.steps import DESTRUCTIVE, STEPS
+from lastrites.runbook import approvals, post_checks, proof
+from lastrites.runbook.context import Runbook
+from lastrites.runbook.dispatch import run_step
+from lastrites.runbook.results import THEN_APPLY, NextAction, OutOfTurnError, StepRefusedError, WaitingError
+from lastrites.runbook.steps import commercial, destroy, reconcile
+
+log = logging.getLogger(__name__)
+
+# Each step whose result is reviewed, and the step that the approval then allows.
+LEADS_TO = {reviewed: step for step, reviewed in DESTRUCTIVE.items()}
+
+
+class StatementNotRecordedError(WaitingError):
+    """The lead's statement came during a halt, or before its step was due."""
+
+
+def advance(
+    runbook: Runbook, *, until: str | None = None, replan: str | None = None, retry: bool = True
+) -> None:
+    """Runs every step that is left, or those before `until`, and proves the shred.
+
+    `replan` names a step that applies a plan, to be planned afresh when its turn comes. With `retry`, an
+    approval that is refused as out of date leads to a new review.
+    """
+    while (step := next_step(runbook)) and step != until:
+        log.debug("the next step is %s", step)
+        if runbook.view.shredded:
+            proof.prove(runbook)
+        require_due(runbook, step)
+        try:
+            if replan and _can_replan(runbook, step):
+                destroy.plan_and_request(runbook, replan)
+                replan = None
+            else:
+                run_step(runbook, step)
+        except StepRefusedError as refusal:
+            if not (retry and approvals.can_be_retried(refusal)):
+                raise
+            log.warning("refused   %s: %s", refusal.step, refusal.hint)
+    if runbook.view.shredded:
+        proof.prove(runbook)
+
+
+def next_step(runbook: Runbook) -> str | None:
+    """Returns the first step that is not done, or a step that is under way in its place."""
+    if not (left := runbook.steps_left()):
+        return None
+    for other in reversed(_alternatives_to(left[0])):
+        if runbook.view.interrupted(other) or approvals.open_request(runbook, other):
+            return other
+    return left[0]
+
+
+def require_due(runbook: Runbook, step: str) -> None:
+    """Waits while there is a halt, or until the contract's dates allow the step.
+
+    The controller checks both again. Asking first keeps a long wait from filling the ledger with refusals.
+    """
+    place = STEPS[step].in_place_of or step
+    try:
+        HaltStore(runbook.aws, runbook.halt_store, runbook.tenant.name).require_clear()
+        # An approval lasts a day, so there is no use in planning before the plan may be applied.
+        check_dates(LEADS_TO.get(place, place), runbook.tenant, runbook.clock())
+    except RefusedError as error:
+        if error.reason == "halt-unreadable":
+            raise UnavailableError(str(error)) from error
+        if error.reason == "halted":
+            lift = NextAction("Whoever decides so", "halt", ("--lift",))
+            raise WaitingError("for the halt to be lifted", lift, THEN_APPLY) from error
+        when = f". {error.hint.rstrip('.')}" if error.hint else ""
+        raise WaitingError(f"for a date: {error}{when}", THEN_APPLY) from error
+
+
+def record_statement(runbook: Runbook, step: str, text: str) -> None:
+    """Settles a step by the lead's signed statement. `teardown` means every step before the shred."""
+    for each in _settled_by(runbook.steps_left(), step):
+        with statement_about(each if STEPS[each].attestable else step):
+            require_due(runbook, each)
+        if not STEPS[each].attestable:
+            run_step(runbook, each)
+            continue
+        if runbook.view.shredded:
+            _prove_if_possible(runbook)
+        if _alternatives_to(each) and runbook.view.interrupted("reconcile"):
+            run_step(runbook, "reconcile")
+        _attest(runbook, each, text)
+    if runbook.view.shredded:
+        proof.prove(runbook)
+
+
+@contextmanager
+def statement_about(step: str) -> Iterator[None]:
+    """Adds to any wait in the block that the statement was not recorded."""
+    try:
+        yield
+    except WaitingError as waiting:
+        why = f"{waiting.why}. The statement was NOT recorded for {step}"
+        raise StatementNotRecordedError(why, *(a for a in waiting.then if a != THEN_APPLY)) from waiting
+
+
+def _attest(runbook: Runbook, step: str, text: str) -> None:
+    if STEPS[step].is_commercial:
+        commercial.require_check_passes(runbook, step)
+    statement = attest(runbook.lead.signatory, runbook.tenant, step, text)
+    if step == "reconcile":
+        reconcile.record_intent(runbook, statement)
+    runbook.controller.attest(statement).require_done()
+    if step == "destroy":
+        post_checks.warn_of(post_checks.missing_survey(runbook.view))
+
+
+def _settled_by(left: list[str], step: str) -> list[str]:
+    """Returns the steps that a statement about `step` settles, which must be the next ones."""
+    before_shred = left[: left.index("crypto-shred")] if "crypto-shred" in left else []
+    if step == "teardown" and before_shred:
+        return before_shred
+    if left and step in _alternatives_to(left[0]) and STEPS[step].attestable:
+        return [step]
+    if step in left and STEPS[step].attestable and step not in LEADS_TO:
+        earlier = left[: left.index(step)]
+        # The contract's dates go on record by themselves, and a statement covers the step's own plan.
+        if set(earlier) <= {"prerequisites", STEPS[step].approval_of}:
+            return [*earlier, step]
+    turn = f"The next step is {left[0]}." if left else "Every step is done."
+    raise OutOfTurnError(f"a statement cannot settle {step!r} now", hint=turn)
+
+
+def _alternatives_to(step: str) -> list[str]:
+    """Returns the steps that may run while this one is due, in its place or in its plan's."""
+    places = {step, STEPS[step].approval_of} - {None}
+    return [name for name, other in STEPS.items() if other.in_place_of in places]
+
+
+def _can_replan(runbook: Runbook, step: str) -> bool:
+    """A new plan replaces the controller's record of the last, so what a crash left open comes first."""
+    return bool(STEPS[step].in_place_of or _alternatives_to(step)) and not runbook.view.interrupted(step)
+
+
+def _prove_if_possible(runbook: Runbook) -> None:
+    """Proves the shred, unless nothing ever could. The contract wants its purge either way."""
+    try:
+        proof.prove(runbook)
+    except LastritesError:
+        if not proof.is_unprovable(runbook.view):
+            raise

@@ -1,0 +1,114 @@
+"""Proves a shred that has been done: the keys as scheduled, the verdict, and the post-action checks."""
+
+import logging
+
+from lastrites.errors import InvalidError, LastritesError, UnavailableError
+from lastrites.evidence.statement_rules import SHREDDED
+from lastrites.model.observations import Judgement, KeyCheck, KeyStatus, Observation, Scheduling
+from lastrites.model.tenant import Tenant
+from lastrites.runbook import post_checks
+from lastrites.runbook.context import Runbook
+from lastrites.runbook.ledger_view import LedgerView
+from lastrites.runbook.results import UNKNOWN_REASON
+from lastrites.target.aws import Aws
+from lastrites.text import format_time
+from lastrites.witness.keys import describe_keys
+from lastrites.witness.verdict import describe_causes
+
+log = logging.getLogger(__name__)
+
+
+class VerdictError(LastritesError):
+    """The verdict is neither `blocked` nor `destroyed`."""
+
+    def __init__(self, what: str, judgement: Judgement) -> None:
+        super().__init__(f"{what}: {describe_causes(judgement.causes)}")
+        self.judgement = judgement
+
+
+class RecoverableError(VerdictError, InvalidError):
+    pass
+
+
+class NotProvedError(VerdictError, UnavailableError):
+    pass
+
+
+def prove(runbook: Runbook) -> None:
+    """Does whatever of the proof is still missing, and probes again if a key has changed since."""
+    record_scheduling(runbook)
+    if (verdict := runbook.view.verdict) not in SHREDDED:
+        log.info("Probing, until the key's new state has spread.")
+        require_shredded(runbook)
+    elif verdict == "blocked" and have_keys_changed(runbook.aws, runbook.view):
+        require_shredded(runbook.without_waiting())
+    if not runbook.view.post_checks_passed:
+        post_checks.run(runbook)
+
+
+def require_shredded(runbook: Runbook) -> Judgement:
+    """Reaches a new verdict, and raises unless it is `blocked` or `destroyed`."""
+    try:
+        judgement = runbook.verifier().reach_verdict()
+    except LastritesError:
+        runbook.write("probe", "failed", reason=UNKNOWN_REASON)  # so that no earlier verdict stands in
+        raise
+    if judgement.verdict == "recoverable":
+        raise RecoverableError("the data is recoverable", judgement)
+    if judgement.verdict == "inconclusive":
+        raise NotProvedError("the shred is not proved", judgement)
+    until = f", and can be undone until {format_time(judgement.undo_until)}" if judgement.undo_until else ""
+    log.info("done      the shred is %s%s", judgement.verdict, until)
+    return judgement
+
+
+def renew_verdict(runbook: Runbook) -> None:
+    """Judges a proved shred again, unless this command already has. An old verdict may no longer hold."""
+    if runbook.view.proved and runbook.view.seq("verdict") <= runbook.last_earlier_row:
+        require_shredded(runbook.without_waiting())
+
+
+def record_scheduling(runbook: Runbook) -> None:
+    """Records the keys as the shred left them, unless KMS has already answered for all of them."""
+    view = runbook.view
+    _, outcome = view.last_try("crypto-shred")
+    if outcome is None or outcome.result == "refused" or not (before := view.latest("glance", KeyCheck)):
+        return
+    recorded = view.latest("scheduling", Scheduling, after=outcome.seq)
+    if recorded is None or _can_be_completed(runbook.aws, recorded):
+        began_at = recorded.began_at if recorded else before.at
+        runbook.verifier().record_scheduling(began_at)
+
+
+def describe_baseline_keys(aws: Aws, view: LedgerView, tenant: Tenant) -> tuple[KeyStatus, ...]:
+    """Returns the present state of the tenant's key, and of the replicas that the baseline found."""
+    baseline = view.latest("baseline", Observation)
+    return describe_keys(aws, baseline.inventory.key_arns if baseline else [tenant.key_arn])
+
+
+def have_keys_changed(aws: Aws, view: LedgerView) -> bool:
+    """Whether any key differs from the last probe. One that is deleted may have been brought back first."""
+    probed = view.latest("probe", Observation)
+    return probed is None or describe_keys(aws, [key.arn for key in probed.keys]) != probed.keys
+
+
+def are_keys_gone(view: LedgerView) -> bool:
+    probed = view.latest("probe", Observation)
+    return probed is not None and all(key.is_unknown_to_kms for key in probed.keys)
+
+
+def is_unprovable(view: LedgerView) -> bool:
+    """Whether the keys are gone, and all that stands against the shred is history that cannot change."""
+    judgement = view.latest("verdict", Judgement)
+    if not (judgement and view.verdict and are_keys_gone(view)):
+        return False
+    codes = {cause.code for cause in judgement.causes}
+    rest = codes - {"hidden-finding"}
+    return bool(codes) and (rest <= {"key-came-back"} or rest - {"no-delete-event"} == {"trail-too-short"})
+
+
+def _can_be_completed(aws: Aws, recorded: Scheduling) -> bool:
+    """Whether KMS gave no answer for a key then, and gives a deletion date for every key now."""
+    if not any(key.error for key in recorded.keys):
+        return False
+    return all(key.is_scheduled for key in describe_keys(aws, [key.arn for key in recorded.keys]))

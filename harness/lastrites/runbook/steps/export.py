@@ -1,0 +1,44 @@
+"""The customer's export, and the check that it is still complete when the destroy comes."""
+
+import logging
+
+from lastrites.model.tenant import Export
+from lastrites.runbook.context import Runbook
+from lastrites.runbook.dispatch import attempt
+from lastrites.runbook.ledger_view import OUTDATED
+from lastrites.runbook.results import CheckResult, NextAction, WaitingError
+from lastrites.witness.export_check import ExportCheck
+
+log = logging.getLogger(__name__)
+
+
+def run(runbook: Runbook, step: str) -> None:
+    log.info("Exporting, and comparing each copy with its source.")
+    attempt(runbook, step).require_done()
+
+
+def check(runbook: Runbook, step: str) -> CheckResult | None:
+    if (export := runbook.tenant.export) is None:
+        return None
+    return CheckResult.of(_export_check(runbook, export).is_whole(), "a copy is missing, or differs")
+
+
+def require_current(runbook: Runbook) -> None:
+    """Takes the export back, and waits, if objects were written after it.
+
+    Weeks can lie between the export and the destroy, and the tenant's install runs on meanwhile.
+    """
+    row, export = runbook.view.done("export"), runbook.tenant.export
+    if not (export and row and row.basis == "observed"):
+        return
+    if count := _export_check(runbook, export).count_left_out():
+        for step in [each for each in ("export", "export-receipt") if runbook.view.done(each)]:
+            runbook.write(step, "failed", basis="observed", reason=OUTDATED)
+        raise WaitingError(
+            f"for writes to stop, since the export lacks objects that came after it: {count:,}",
+            NextAction("Then the lead, to export again", "apply"),
+        )
+
+
+def _export_check(runbook: Runbook, export: Export) -> ExportCheck:
+    return ExportCheck(runbook.aws, runbook.tenant.scope, export, runbook.export_marks)

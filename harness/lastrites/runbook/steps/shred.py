@@ -1,0 +1,139 @@
+"""The shred: a baseline, an approval with a step-up, and then the key's deletion is scheduled."""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+from lastrites.errors import InvalidError, LastritesError, UnavailableError
+from lastrites.model.approvals import Terms
+from lastrites.model.observations import InventorySummary, KeyStatus
+from lastrites.runbook import approvals, proof
+from lastrites.runbook.context import Runbook
+from lastrites.runbook.dispatch import SignedRequest, attempt_approved, resume
+from lastrites.runbook.results import CONFIRMED, UNKNOWN_REASON, CheckResult, StepResult, poll
+from lastrites.witness.keys import describe_keys
+from lastrites.witness.verdict import describe_causes
+
+log = logging.getLogger(__name__)
+
+STEP = "crypto-shred"
+
+
+class MayBeScheduledError(UnavailableError):
+    """The shred is not confirmed, and yet KMS may be counting down to the key's deletion."""
+
+
+def run(runbook: Runbook, step: str) -> None:
+    intent, outcome = runbook.view.last_try(step)
+    has_failed = outcome is not None and outcome.result == "failed"
+    if intent and (outcome is None or (has_failed and may_be_scheduled(keys_now(runbook)))):
+        _finish(runbook, _with_scheduling(runbook, resume(runbook, intent)))
+        return
+    if (request := approvals.open_request(runbook, step)) is None:
+        log.info("Taking the baseline, for %s to request the shred.", runbook.lead.signatory.name)
+        take_baseline(runbook)
+        _try_without_approval(runbook)
+        request = request_approval(runbook)
+    request = approvals.fully_signed(runbook, step, request)
+    runbook.lead.confirm_shred(runbook.verifier().baseline.inventory.key_arns)
+    # This row keeps the time at which the shred began, and the intent's sync puts it on disk.
+    require_enabled("the CMK", runbook.verifier().check_key().keys)
+    _finish(runbook, attempt(runbook, request))
+
+
+def take_baseline(runbook: Runbook, *, allow_findings: bool = False) -> None:
+    """Takes the inventory and runs every probe. Raises unless a shred could be proved from there."""
+    verifier = runbook.verifier()
+    require_enabled("the CMK", describe_keys(runbook.aws, [runbook.tenant.key_arn]))
+    problems = verifier.take_baseline(runbook.staged_probes)
+    inventory = verifier.baseline.inventory
+    runbook.lead.review_baseline(inventory)
+    if not allow_findings:
+        _require_no_findings(inventory)
+    if problems:
+        raise UnavailableError(f"the baseline failed: {describe_causes(problems)}")
+
+
+def request_approval(runbook: Runbook) -> SignedRequest:
+    inventory = runbook.verifier().baseline.inventory
+    return approvals.request_approval(runbook, Terms.of_shred(runbook.tenant, inventory), inventory)
+
+
+def attempt(runbook: Runbook, request: SignedRequest | None, *, key: str | None = None) -> StepResult:
+    """Asks the controller for the shred. The caller has just recorded the key's state with `check_key`."""
+    result = attempt_approved(runbook, STEP, request, key=key or runbook.tenant.key_arn)
+    return _with_scheduling(runbook, result)
+
+
+def check(runbook: Runbook, step: str) -> CheckResult:
+    return poll(lambda: _all_scheduled(keys_now(runbook)), runbook.polling)
+
+
+def keys_now(runbook: Runbook) -> tuple[KeyStatus, ...]:
+    return proof.describe_baseline_keys(runbook.aws, runbook.view, runbook.tenant)
+
+
+def may_be_scheduled(keys: Iterable[KeyStatus]) -> bool:
+    """Whether any of these keys is scheduled for deletion, or could not be described."""
+    return any(key.is_scheduled or (key.error and not key.is_unknown_to_kms) for key in keys)
+
+
+def require_enabled(what: str, keys: Iterable[KeyStatus]) -> None:
+    for key in keys:
+        if key.error:
+            raise UnavailableError(f"{key.arn} could not be described: {key.error}")
+        if key.state != "Enabled":
+            raise InvalidError(
+                f"{what} is {key.state}, which no approved step accounts for: {key.arn}",
+                hint="Find out who did that. A shred can be proved only from a key that is enabled.",
+            )
+
+
+def _all_scheduled(keys: Sequence[KeyStatus]) -> CheckResult:
+    for key in keys:
+        if key.state and not key.is_scheduled:
+            return CheckResult("contradicted", f"{key.arn} is {key.state}")
+    for key in keys:
+        if key.error:
+            return CheckResult("unknown", f"{key.arn} could not be described: {key.error}")
+    return CONFIRMED
+
+
+def _with_scheduling(runbook: Runbook, result: StepResult) -> StepResult:
+    if result.row.result != "refused":
+        proof.record_scheduling(runbook)
+    return result
+
+
+def _finish(runbook: Runbook, result: StepResult) -> None:
+    """Raises unless the shred is done. An error never keeps quiet about a key that may be scheduled."""
+    try:
+        result.require_done()
+    except LastritesError as error:
+        says_done = result.row.reason == UNKNOWN_REASON
+        if not (says_done or (result.is_controller_error and may_be_scheduled(keys_now(runbook)))):
+            raise
+        claim = "reports that it HAS SCHEDULED" if says_done else "MAY HAVE SCHEDULED"
+        raise MayBeScheduledError(
+            f"{error}. The controller {claim} the deletion of {runbook.tenant.key_arn}, "
+            f"with a window of {runbook.tenant.window_days} days"
+        ) from error
+    runbook.approver.withdraw()
+
+
+def _require_no_findings(inventory: InventorySummary) -> None:
+    if kinds := {finding.kind for finding in inventory.findings if finding.blocks}:
+        raise (UnavailableError if kinds == {"unread"} else InvalidError)(
+            "the shred is refused: the inventory has findings that are not declared",
+            hint="Fix them, or declare exceptions in the tenant's file.",
+        )
+
+
+def _try_without_approval(runbook: Runbook) -> None:
+    """Shows that the controller refuses a shred that nobody approved, and leaves the key alone."""
+    verifier = runbook.verifier()
+    before = verifier.check_key()
+    result = attempt(runbook, None)
+    require_enabled("the CMK", verifier.check_key(before.at).keys)
+    if result.row.reason != "no-approval":
+        result.require_done()
+    log.info("done      a shred with no approval was refused, and the key is untouched")
