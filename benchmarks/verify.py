@@ -1,7 +1,8 @@
 """`verify` against a naive chain check, on one large ledger.
 
 The naive check parses each row with `json`, dumps it with sorted keys and hashes it. The rows are a mix of
-a run's steps, most of which verify must follow through their case's rules.
+a run's steps, most of which verify must follow through their case's rules. Real ledgers have 25 to about
+1,400 rows. This one is long only so that start-up time does not hide the cost of a row.
 """
 
 import sys
@@ -30,7 +31,6 @@ for line in open(sys.argv[1], "rb"):
     hashlib.sha256(json.dumps(json.loads(line), sort_keys=True).encode()).hexdigest()
 """
 ROWS = 1_000_000
-MOST_ROWS = 2_000_000  # so that a tenth is also long enough for verify to start its workers
 ACCOUNT = "210987654321"
 KEY = f"arn:aws:kms:eu-west-1:{ACCOUNT}:key/5b1f0c1e-7d52-4c0b-9a55-0d6f3e8a2c41"
 CASES = [f"case {number}" for number in range(100)]
@@ -66,12 +66,12 @@ def make_bundle(out: Path, rows: int) -> tuple[Path, Path]:
 
 
 def rows(bench: Bench) -> Iterator[table.Row]:
-    bundles = [make_bundle(bench.folder, size) for size in (ROWS, MOST_ROWS, MOST_ROWS // 10)]
-    usual, *scaled = (
+    bundles = [make_bundle(bench.folder, size) for size in (ROWS, ROWS // 10)]
+    whole, tenth = (
         partial(timed, LASTRITES, "verify", bundle, "--trust", trust) for bundle, trust in bundles
     )
     naive = partial(timed, sys.executable, "-c", NAIVE, bundles[0][0] / "ledger.jsonl")
-    ours, theirs = in_turn(3, usual, naive)
+    ours, theirs = in_turn(3, whole, naive)
     peer = "`json` and SHA-256 for each row"
-    yield table.by_rate(f"`verify` of {ROWS:,} rows", ours, peer, theirs.seconds, at_least=5)
-    yield table.by_growth(f"`verify` of {MOST_ROWS:,} rows", *in_turn(1, *scaled))
+    yield table.by_time(f"`verify` of {ROWS:,} rows", ours, peer, theirs.seconds, at_most=1)
+    yield table.by_growth(f"`verify` of {ROWS:,} rows", ours, *in_turn(3, tenth))

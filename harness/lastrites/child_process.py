@@ -1,9 +1,11 @@
 """A child process that cannot outlive this one, even if this one is killed."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -45,3 +47,15 @@ class SupervisedProcess:
             os.killpg(self.pid, signal.SIGKILL)
         with self._process, self._log:
             self._process.wait()
+
+
+def follow_parent() -> None:
+    """Makes this `multiprocessing` worker ignore Ctrl-C, and exit when its parent does, however that ends."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()

@@ -20,5 +20,15 @@ class Attestation(Document):
 
 
 def attest(lead: Signatory, tenant: Tenant, step: str, text: str) -> Envelope:
-    name = f"att-{secrets.token_hex(8)}"
-    return lead.sign(Attestation(1, name, lead.name, utc_now(), tenant.name, tenant.account_id, step, text))
+    request_id = f"att-{secrets.token_hex(8)}"
+    attestation = Attestation(
+        format=1,
+        request_id=request_id,
+        signer=lead.name,
+        signed_at=utc_now(),
+        tenant=tenant.name,
+        account_id=tenant.account_id,
+        step=step,
+        text=text,
+    )
+    return lead.sign(attestation)

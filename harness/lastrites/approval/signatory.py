@@ -47,15 +47,36 @@ class Signatory:
 
     def request(self, terms: Terms, lifetime: timedelta = APPROVAL_LIFETIME) -> Envelope:
         now = utc_now()
-        return self.sign(Request(1, f"apr-{secrets.token_hex(8)}", self.name, now, terms, now + lifetime))
+        request = Request(
+            format=1,
+            request_id=f"apr-{secrets.token_hex(8)}",
+            signer=self.name,
+            signed_at=now,
+            terms=terms,
+            expires_at=now + lifetime,
+        )
+        return self.sign(request)
 
     def approve(self, request: Envelope) -> Envelope:
-        request_id = Request.claimed_by(request).request_id
-        return self.sign(Approval(1, request_id, self.name, utc_now(), sha256_hex(request.payload)))
+        approval = Approval(
+            format=1,
+            request_id=Request.claimed_by(request).request_id,
+            signer=self.name,
+            signed_at=utc_now(),
+            request_digest=sha256_hex(request.payload),
+        )
+        return self.sign(approval)
 
     def step_up(self, request: Envelope, nonce: str) -> Envelope:
-        request_id = Request.claimed_by(request).request_id
-        return self.sign(StepUp(1, request_id, self.name, utc_now(), sha256_hex(request.payload), nonce))
+        step_up = StepUp(
+            format=1,
+            request_id=Request.claimed_by(request).request_id,
+            signer=self.name,
+            signed_at=utc_now(),
+            request_digest=sha256_hex(request.payload),
+            nonce=nonce,
+        )
+        return self.sign(step_up)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The customer's hand-off: their objects and snapshots, copied under a key that survives, and checked."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -15,7 +16,7 @@ from lastrites.controller.ownership import (
     require_tenants_object,
     require_tenants_snapshot,
 )
-from lastrites.controller.snapshots import NO_SUCH_SNAPSHOT, SNAPSHOT_KINDS, describe_snapshot
+from lastrites.controller.snapshots import NO_SUCH_SNAPSHOT, RDS_KINDS, describe_snapshot
 from lastrites.errors import InvalidError, RefusedError, UnavailableError
 from lastrites.model.messages import Manifest
 from lastrites.model.scope import BucketScope
@@ -23,6 +24,8 @@ from lastrites.model.tenant import Export, Location, Tenant
 from lastrites.model.values import Arn
 from lastrites.records import Record
 from lastrites.target.aws import AWS_ERRORS, Aws, error_code, tags_of
+
+log = logging.getLogger(__name__)
 
 COPIES_AT_ONCE = 8
 
@@ -47,7 +50,8 @@ def arn_of(tenant: Tenant, bucket: BucketScope) -> str:
 
 def run_export(aws: Aws, tenant: Tenant, export: Export, exported: Collection[str] = ()) -> Manifest:
     key_arn, s3 = checked_destination(aws, tenant, export), aws.client("s3")
-    # All before any is copied: one stranger among them casts doubt on the whole scope.
+    # Check every source before copying any: one that is not the tenant's means that the scope is wrong.
+    log.debug("checking who owns the sources of the export")
     snapshots = [
         arn
         for arn in export.snapshots
@@ -58,15 +62,17 @@ def run_export(aws: Aws, tenant: Tenant, export: Export, exported: Collection[st
         for bucket in tenant.scope.buckets
         if is_still_there(arn_of(tenant, bucket), exported, partial(_vet_bucket, aws, tenant, export, bucket))
     ]
+    log.debug("copying %d snapshots", len(snapshots))
     for snapshot in snapshots:
         _start_copy(aws, Arn.parse(snapshot), Arn.parse(export.copy_of(snapshot)), key_arn)
     for snapshot in snapshots:
         _check_copy(aws, Arn.parse(snapshot), Arn.parse(export.copy_of(snapshot)), key_arn)
     # Last, since waiting for a snapshot is what may have to be tried again.
+    log.debug("copying the objects of %d buckets", len(buckets))
     objects, size = _for_each_object(s3, buckets, partial(_export_one, s3, tenant, export, key_arn))
     if not objects and not export.snapshots:
         raise InvalidError("there is nothing to export", hint="Name the tenant's buckets in its scope.")
-    return Manifest(tenant.name, export, objects, size)
+    return Manifest(tenant=tenant.name, export=export, objects=objects, size=size)
 
 
 def checked_destination(aws: Aws, tenant: Tenant, export: Export) -> str:
@@ -160,9 +166,9 @@ def _export_one(
     copy = {"Bucket": export.to.bucket, "Key": f"{export.to.prefix}{bucket.name}/{name}"}
     original = s3.get_object(**source)
     digest = _digest(original)
-    require_tenants_object(tenant, export, bucket, name, original)  # it may have come since the vetting
-    sealed = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key_arn}
-    s3.copy(source, **copy, ExtraArgs={**sealed, "CopySourceIfMatch": original["ETag"]})
+    require_tenants_object(tenant, export, bucket, name, original)  # it may be newer than the first check
+    encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key_arn}
+    s3.copy(source, **copy, ExtraArgs={**encryption, "CopySourceIfMatch": original["ETag"]})
     stored = s3.get_object(**copy)
     if _digest(stored) != digest:
         raise InvalidError(f"an object of {bucket.name} differs from its exported copy")
@@ -177,7 +183,7 @@ def _digest(reply: dict[str, Any]) -> bytes:
 
 def _start_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> None:
     kind, _, name = copy.resource.partition(":")
-    noun, operation = SNAPSHOT_KINDS[kind]
+    noun, operation = RDS_KINDS[kind]
     names = {f"Source{noun}Identifier": str(source), f"Target{noun}Identifier": name}
     try:
         getattr(aws.client("rds", copy.region), f"copy_{operation}")(**names, KmsKeyId=key_arn)
@@ -188,7 +194,7 @@ def _start_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> None:
 
 def _check_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> None:
     kind, _, name = copy.resource.partition(":")
-    noun, operation = SNAPSHOT_KINDS[kind]
+    noun, operation = RDS_KINDS[kind]
     with suppress(WaiterError):  # its status says why
         aws.client("rds", copy.region).get_waiter(f"{operation}_available").wait(
             **{f"{noun}Identifier": name}

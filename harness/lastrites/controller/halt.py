@@ -4,7 +4,7 @@ from lastrites.errors import RefusedError
 from lastrites.model.tenant import Location
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 
-CLOSED_OR_MISSING = ("AccessDenied", "NoSuchBucket")  # any other error brings its own mend
+CLOSED_OR_MISSING = ("AccessDenied", "NoSuchBucket")  # any other error has its own hint
 
 
 class HaltStore:

@@ -1,5 +1,6 @@
 """Answers the controller protocol for our saga, and keeps its audit rows."""
 
+import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import get_args
@@ -26,6 +27,8 @@ from lastrites.model.messages import (
     Undo,
 )
 from lastrites.target.aws import AWS_ERRORS, describe_aws_error
+
+log = logging.getLogger(__name__)
 
 
 class SagaController:
@@ -57,7 +60,7 @@ class SagaController:
 
     def _audited(self, step: str, message: AnyMessage, act: Callable[[], Reply]) -> Reply:
         try:
-            # A halt is most wanted while another runner is at work.
+            # A halt takes no lock, since it must get through while another runner holds it.
             with nullcontext() if isinstance(message, Halt) else self._store.exclusively():
                 reply = act()
         except RefusedError as error:
@@ -66,8 +69,15 @@ class SagaController:
             reply = Reply("failed", "step-failed", _explained(error))
         except AWS_ERRORS as error:
             reply = Reply("failed", "aws-error", f"a call to AWS failed: {describe_aws_error(error)}")
+        log.debug("%s: %s%s", step, reply.status, f" ({reply.reason})" if reply.reason else "")
         request_id = reply.approval_request_id or getattr(message, "approval_request_id", None)
-        row = AuditRow(step, reply.status, reply.reason, request_id, getattr(message, "key", None))
+        row = AuditRow(
+            step=step,
+            status=reply.status,
+            reason=reply.reason,
+            approval_request_id=request_id,
+            key_arn=getattr(message, "key", None),
+        )
         resumed = isinstance(message, RunStep) and message.resume
         if not (resumed and row in self._store.audit_trail(message.tenant).rows):
             self._store.audit(message.tenant, row)

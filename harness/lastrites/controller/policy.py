@@ -1,5 +1,6 @@
 """Puts a plan to OPA. Only a policy that ran, and answered with no refusal, lets it through."""
 
+import logging
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,12 +16,14 @@ from lastrites.records import Record
 from lastrites.suite import ROOT
 from lastrites.tools import find_tool
 
+log = logging.getLogger(__name__)
+
 OUR_POLICY = ROOT / "fixtures" / "teardown_gate.rego"
 QUERY = "data.lastrites.gate.deny"
 OPA_SECONDS = 300
 ADDRESSES_SHOWN = 20
 
-# Gravest first: what is wrong, and its mend.
+# By reason code, most serious first: what is wrong, and a hint.
 REASONS = {
     "key-in-plan": (
         "would destroy or disable a key, which only an approved shred may",
@@ -76,6 +79,7 @@ def require_policy_allows(
 
 
 def _evaluate(policy: Path, document: bytes) -> list[Any]:
+    log.debug("evaluating the policy %s", policy.name)
     if not policy.exists():
         raise _broken(policy, "it does not exist")
     # By its name alone, since OPA would read a colon in a path as a prefix.

@@ -1,5 +1,6 @@
 """Schedules the deletion of a tenant's key: with all its replicas, or not at all."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -9,6 +10,8 @@ from lastrites.model.tenant import Tenant
 from lastrites.model.values import Arn
 from lastrites.records import Record
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, paged
+
+log = logging.getLogger(__name__)
 
 PENDING = ("PendingDeletion", "PendingReplicaDeletion")
 
@@ -45,12 +48,13 @@ class Shredder:
     def as_found(self, key_arns: Sequence[str], earlier: Shredding | None) -> Shredding:
         enabled = {arn for arn in key_arns if self._describe(arn)["KeyState"] == "Enabled"}
         enabled.update(earlier.enabled if earlier else ())
-        return Shredding(tuple(key_arns), tuple(arn for arn in key_arns if arn in enabled))
+        return Shredding(key_arns=tuple(key_arns), enabled=tuple(arn for arn in key_arns if arn in enabled))
 
     def has_begun(self, key_arns: Sequence[str]) -> bool:
         return any(self._describe(arn)["KeyState"] in PENDING for arn in key_arns)
 
     def schedule(self, shredding: Shredding, window_days: int) -> None:
+        log.debug("scheduling the deletion of %d keys, in %d days", len(shredding.key_arns), window_days)
         for arn in shredding.key_arns:
             try:
                 if not self.has_begun([arn]):
@@ -77,6 +81,7 @@ class Shredder:
 
     def cancel(self, key_arns: Sequence[str], *, enable: Sequence[str]) -> None:
         """Cancelling leaves a key disabled."""
+        log.debug("cancelling the deletion of %d keys", len(key_arns))
         for arn in key_arns:
             if self.has_begun([arn]):
                 self._kms(arn).cancel_key_deletion(KeyId=arn)

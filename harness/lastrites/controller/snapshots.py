@@ -1,14 +1,24 @@
 """RDS snapshots, of an instance or of a cluster."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from lastrites.model.values import Arn
 from lastrites.target.aws import Aws, paged
 
-# RDS words the same calls differently for an instance's snapshot and a cluster's.
-SNAPSHOT_KINDS = {
-    "snapshot": ("DBSnapshot", "db_snapshot"),
-    "cluster-snapshot": ("DBClusterSnapshot", "db_cluster_snapshot"),
+
+class RdsKind(NamedTuple):
+    """How the RDS API spells one kind of resource."""
+
+    noun: str  # in parameters, replies and error codes: `{noun}Identifier`, `{noun}s`, `{noun}Arn`
+    operation: str  # in calls and waiters: `describe_{operation}s`, `copy_{operation}`
+
+
+# By the resource type in an ARN. The witness has a table of its own, since it shares no code with a subject.
+RDS_KINDS = {
+    "db": RdsKind("DBInstance", "db_instance"),
+    "cluster": RdsKind("DBCluster", "db_cluster"),
+    "snapshot": RdsKind("DBSnapshot", "db_snapshot"),
+    "cluster-snapshot": RdsKind("DBClusterSnapshot", "db_cluster_snapshot"),
 }
 NO_SUCH_SNAPSHOT = ("DBSnapshotNotFound", "DBClusterSnapshotNotFoundFault")
 
@@ -21,7 +31,7 @@ def is_automated(arn: Arn) -> bool:
 def describe_snapshot(aws: Aws, arn: str) -> Any:
     snapshot = Arn.parse(arn)
     kind, _, name = snapshot.resource.partition(":")
-    noun, operation = SNAPSHOT_KINDS[kind]
+    noun, operation = RDS_KINDS[kind]
     describe = getattr(aws.client("rds", snapshot.region), f"describe_{operation}s")
     (found,) = describe(**{f"{noun}Identifier": name})[f"{noun}s"]
     return found

@@ -63,7 +63,7 @@ class Store:
         try:
             held = self._lock.acquire(blocking=False)
         except filelock.Timeout as error:
-            raise RefusedError("busy", "another runner is at work on this offboarding") from error
+            raise RefusedError("busy", "another runner is working on this offboarding") from error
         with held:
             yield
 

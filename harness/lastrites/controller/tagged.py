@@ -4,6 +4,7 @@ The Tagging API lags, so it only suggests. A resource's own tags decide, in the 
 """
 
 import json
+import logging
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,8 @@ from lastrites.model.tenant import Tenant
 from lastrites.model.values import Arn
 from lastrites.records import digest_of
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, paged, tags_of
+
+log = logging.getLogger(__name__)
 
 TagsByArn = dict[str, dict[str, str]]
 
@@ -41,7 +44,7 @@ class TaggedDestroyer:
             _require_deletable(Arn.parse(arn))
         _require_tag(self._teardown_tag, doomed)
         changes = tuple(PlannedChange("delete", arn) for arn in doomed)
-        return Plan(digest_of((tenant.name, changes)), changes)
+        return Plan(digest=digest_of((tenant.name, changes)), changes=changes)
 
     @contextmanager
     def checked(self, tenant: Tenant, plan: Plan) -> Iterator[Callable[[], None]]:
@@ -55,8 +58,9 @@ class TaggedDestroyer:
         return not any(self._still_owned(tenant, change.resource) for change in plan.changes)
 
     def _delete(self, tenant: Tenant, changes: Sequence[PlannedChange]) -> None:
-        for change in changes:
-            if tags := self._still_owned(tenant, change.resource):  # the one before may have taken hours
+        for number, change in enumerate(changes, 1):
+            log.debug("deleting resource %d of %d", number, len(changes))
+            if tags := self._still_owned(tenant, change.resource):  # the last deletion may have taken hours
                 _require_tag(self._teardown_tag, {change.resource: tags})
                 if _is_bucket(arn := Arn.parse(change.resource)):
                     _delete_bucket(self._aws, arn, tenant.account_id)
@@ -159,8 +163,8 @@ def _delete_bucket(aws: Aws, arn: Arn, owner: str) -> None:
     with suppress(s3.exceptions.NoSuchBucket):
         for page in s3.get_paginator("list_object_versions").paginate(**bucket):
             versions = (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
-            if doomed := [{"Key": v["Key"], "VersionId": v["VersionId"]} for v in versions]:
-                s3.delete_objects(**bucket, Delete={"Objects": doomed, "Quiet": True})
+            if objects := [{"Key": v["Key"], "VersionId": v["VersionId"]} for v in versions]:
+                s3.delete_objects(**bucket, Delete={"Objects": objects, "Quiet": True})
         s3.delete_bucket(**bucket)
 
 

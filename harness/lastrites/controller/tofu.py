@@ -1,7 +1,7 @@
 """A destroy by OpenTofu or Terraform. Its invariants:
 
 1. A plan's digest is that of its saved file. The file is read once, and those bytes are hashed, put to the
-   gate and applied, from a copy that has no name.
+   gate and applied, from an anonymous temporary file.
 2. The gate runs when a plan is made, and again when it is applied.
 3. A plan is applied only to the state that it was made from.
 4. The state forgets a resource only when its provider has found it gone.
@@ -53,7 +53,7 @@ class TofuDestroyer:
             self._require_reconciled(shown)
         listed = shown.deleted_by_hand if kind == "reconcile" else shown.resource_changes
         changes = for_evidence(listed, "forget" if kind == "reconcile" else None, beside=state.deletions())
-        plan = Plan(sha256_hex(content), changes, kind, state.version)
+        plan = Plan(digest=sha256_hex(content), changes=changes, kind=kind, state=state.version)
         write_atomically(self.plan_file(plan), content, scratch=self._tofu.folder, mode=0o600)
         return plan
 
@@ -99,7 +99,7 @@ class TofuDestroyer:
                 self._shown[digest] = self._tofu.run("show", "-json", plan=file, answer=True)
         printed = self._shown[digest]
         shown = read(printed, ShownPlan, "no-plan")
-        if kind != "reconcile":  # 2: that one is never applied
+        if kind != "reconcile":  # 2: a reconcile plan is never applied
             require_policy_allows(read(printed, dict[str, Any], "no-plan"), kind, tenant, self._workspace)
         return shown
 
@@ -115,8 +115,8 @@ class TofuDestroyer:
     def _state(self) -> State:
         """With no state at all, as under a wrong backend, every destroy would succeed."""
         program = shlex.quote(self._workspace.program)
-        look = f"TF_WORKSPACE={shlex.quote(self._workspace.name)} {program} state list"
-        mend = f"Run `{program} init` there. If that has been done, `{look}` shows what is wrong."
+        inspect = f"TF_WORKSPACE={shlex.quote(self._workspace.name)} {program} state list"
+        mend = f"Run `{program} init` there. If that has been done, `{inspect}` shows what is wrong."
         state = read(self._tofu.run("state", "pull", answer=True, mend=mend), State, "no-state")
         if not state.lineage or (state.is_empty and state.serial <= 1):
             raise RefusedError("no-state", f"workspace {self._workspace.name!r} has never held anything")

@@ -1,6 +1,7 @@
 """Runs OpenTofu or Terraform in one workspace. All that it prints stays in the private folder."""
 
 import fcntl
+import logging
 import signal
 import subprocess
 import tempfile
@@ -13,6 +14,8 @@ from lastrites.config.workspace import Workspace
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.records import utc_now
 from lastrites.tools import find_tool
+
+log = logging.getLogger(__name__)
 
 SECONDS_TO_STOP = 300
 
@@ -42,9 +45,10 @@ class Tofu:
             plan.seek(0)
         handed = [plan.fileno()] if plan else []
         command = [self._program(), *arguments, *(f"/dev/fd/{number}" for number in handed)]
-        with self._turn() as log, tempfile.TemporaryFile(dir=self.folder) as printed:
-            log.write(f"\n== {utc_now():%FT%TZ} {' '.join(arguments)}\n".encode())
-            if self._wait(command, printed if answer else log, log, handed):
+        log.debug("running `%s %s`", Path(command[0]).name, arguments[0])
+        with self._turn() as log_file, tempfile.TemporaryFile(dir=self.folder) as printed:
+            log_file.write(f"\n== {utc_now():%FT%TZ} {' '.join(arguments)}\n".encode())
+            if self._wait(command, printed if answer else log_file, log_file, handed):
                 raise UnavailableError(
                     f"`{Path(command[0]).name} {arguments[0]}` failed in {self.workspace.directory}",
                     hint=mend or f"Its output, which may hold secrets, is in {self.log}.",
@@ -65,11 +69,13 @@ class Tofu:
     def _turn(self) -> Iterator[IO[bytes]]:
         """The program inherits this lock. If we are killed it finishes, and our successor waits."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self.log.open("ab", buffering=0) as log:
-            fcntl.flock(log, fcntl.LOCK_EX)
-            yield log
+        with self.log.open("ab", buffering=0) as log_file:
+            fcntl.flock(log_file, fcntl.LOCK_EX)
+            yield log_file
 
-    def _wait(self, command: Sequence[str], output: IO[bytes], log: IO[bytes], handed: Sequence[int]) -> int:
+    def _wait(
+        self, command: Sequence[str], output: IO[bytes], log_file: IO[bytes], handed: Sequence[int]
+    ) -> int:
         try:
             process = subprocess.Popen(
                 command,
@@ -77,7 +83,7 @@ class Tofu:
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
-                stderr=log,
+                stderr=log_file,
                 pass_fds=handed,
                 start_new_session=True,  # a second Ctrl-C would make it quit without saving its state
             )

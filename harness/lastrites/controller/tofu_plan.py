@@ -106,7 +106,7 @@ def for_evidence(
     objects = (each for each in (*resources, *beside) if each.type in OBJECT_TYPES)
     hidden = {index for each in objects for index in NAMED_INDEX.findall(each.address)}
     return tuple(
-        PlannedChange(action or _action(each.change.actions), *_names(each, hidden))
+        _redacted(each, action or _action(each.change.actions), hidden)
         for each in resources
         if each.mode != "data" and each.change.actions != ["no-op"]
     )
@@ -127,12 +127,12 @@ def _action(actions: list[str]) -> str:
     return "replace" if sorted(actions) == ["create", "delete"] else "-".join(actions)
 
 
-def _names(resource: ResourceChange, hidden: set[str]) -> tuple[str, str]:
+def _redacted(resource: ResourceChange, action: str, hidden: set[str]) -> PlannedChange:
     address = NAMED_INDEX.sub(lambda index: "[...]" if index[0] in hidden else index[0], resource.address)
     arn = (resource.change.before or {}).get("arn")
     if arn and resource.type in OBJECT_TYPES:
         arn = arn.partition("/")[0]
-    return _identifier(str(arn or address)), address
+    return PlannedChange(action=action, resource=_identifier(str(arn or address)), address=address)
 
 
 def _identifier(text: str) -> str:

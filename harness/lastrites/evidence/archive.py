@@ -1,6 +1,7 @@
 """A bundle and its co-signatures in WORM storage: putting them there, comparing them, fetching them back."""
 
-from collections.abc import Collection, Iterator
+import logging
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
@@ -18,8 +19,9 @@ from lastrites.evidence.receipt import Locked, Receipt
 from lastrites.evidence.statement_rules import folder_name
 from lastrites.evidence.verify import Contents, Verified, verify_bundle
 from lastrites.evidence.worm import History, Worm
-from lastrites.model.rows import Row
 from lastrites.model.trust import Trust
+
+log = logging.getLogger(__name__)
 
 WORM_SETTINGS = "worm.json"  # in the private folder, so that `archive` needs no config
 
@@ -36,32 +38,30 @@ def remembered_worm(run: Path) -> Worm | None:
 
 def archive_bundle(bundle: Contents, worm: Worm) -> Receipt:
     """Adds what the bucket lacks, and writes archive.json once all of it has been read back, locked."""
-    now = worm.check({row.key_arn for rows in bundle.blocks(_one_a_key) for row in rows if row.key_arn})
+    log.debug("archiving the bundle in s3://%s", worm.bucket)
+    now = worm.check({row.key_arn for rows in bundle.blocks() for row in rows if row.key_arn})
     prefix = run_prefix(bundle, worm)
     histories = worm.histories(prefix)
     objects = [
         _original(worm, key, histories, digest) or worm.put(key, content, digest, now)
         for key, content, digest in _objects(bundle, prefix)
     ]
-    receipt = Receipt(1, worm.bucket, prefix, worm.sandbox, tuple(objects))
+    receipt = _receipt(worm, prefix, objects, sandbox=worm.sandbox)
     root = bundle.folder.root.resolve()
     write_atomically(root / RECEIPT, msgspec.json.format(msgspec.json.encode(receipt)), scratch=root.parent)
     check_nothing_hides(receipt, worm, histories)
     return receipt
 
 
-def _one_a_key(rows: list[Row]) -> list[Row]:
-    return list({row.key_arn: row for row in rows}.values())
-
-
 def compare_with_worm(bundle: Contents, worm: Worm) -> Receipt:
+    log.debug("comparing the bundle with its copy in s3://%s", worm.bucket)
     prefix = run_prefix(bundle, worm)
     histories = worm.histories(prefix)
     objects = {key: _original(worm, key, histories, digest) for key, _, digest in _objects(bundle, prefix)}
     for key, history in histories.items():
         if key not in objects and history.versions:
             raise InvalidError(f"s3://{worm.bucket}/{key} is in the archive, but not in this copy")
-    receipt = Receipt(1, worm.bucket, prefix, worm.sandbox, tuple(filter(None, objects.values())))
+    receipt = _receipt(worm, prefix, filter(None, objects.values()), sandbox=worm.sandbox)
     check_nothing_hides(receipt, worm, histories)
     for key, locked in objects.items():
         if locked is None:
@@ -72,12 +72,13 @@ def compare_with_worm(bundle: Contents, worm: Worm) -> Receipt:
 
 def fetch(worm: Worm, prefix: str, into: Path) -> tuple[Path, Receipt, dict[str, History]]:
     """Takes the first version of each object, whatever has been put over it since."""
+    log.debug("fetching a bundle from s3://%s", worm.bucket)
     histories = worm.histories(prefix)
     originals = {key: history.original for key, history in histories.items() if history.versions}
     if prefix + PACKED not in originals:
         hint = "Name one run: s3://BUCKET/PREFIX/RUN-ID."
         raise UnavailableError(f"there is no {PACKED} under s3://{worm.bucket}/{prefix}", hint=hint)
-    # A co-signature's envelope goes up last. Until then its reports say nothing, for or against.
+    # A co-signature's envelope is uploaded last. Reports without one are ignored.
     unfinished = set(_unfinished_cosignatures(prefix, originals))
     originals = {key: version for key, version in originals.items() if key not in unfinished}
     budget = Budget()
@@ -90,7 +91,7 @@ def fetch(worm: Worm, prefix: str, into: Path) -> tuple[Path, Receipt, dict[str,
     for key, version in originals.items():
         with create_within(root, key.removeprefix(prefix)) as file:
             objects.append(worm.get(key, version["VersionId"], file))
-    return root, Receipt(1, worm.bucket, prefix, False, tuple(objects)), histories
+    return root, _receipt(worm, prefix, objects, sandbox=False), histories
 
 
 def earlier_rejections(bundle: Verified, worm: Worm, trust: Trust) -> Iterator[Cosignature]:
@@ -129,6 +130,10 @@ def check_nothing_hides(receipt: Receipt, worm: Worm, histories: dict[str, Histo
 
 def run_prefix(bundle: Contents, worm: Worm) -> str:
     return worm.prefix_of(folder_name(bundle.statement.predicate))
+
+
+def _receipt(worm: Worm, prefix: str, objects: Iterable[Locked], *, sandbox: bool) -> Receipt:
+    return Receipt(format=1, bucket=worm.bucket, prefix=prefix, sandbox=sandbox, objects=tuple(objects))
 
 
 def _objects(bundle: Contents, prefix: str) -> Iterator[tuple[str, IO[bytes], str]]:

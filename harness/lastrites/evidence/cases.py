@@ -9,7 +9,7 @@ A case that claims `blocked` or `destroyed` at any point also:
 5. observed the baseline before the shred, and the scheduling and the probe after it;
 6. if it passed, saw and undid nothing after its last verdict.
 
-A step that was only stated, intent and all, has no papers to check. A real shred is never one.
+A step that was only stated, intent and all, has no signed approval to check. A real shred is never one.
 """
 
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ from lastrites.evidence.statement_rules import SHREDDED
 from lastrites.model.approvals import Authorisation, Terms
 from lastrites.model.envelope import Envelope
 from lastrites.model.messages import Plan
-from lastrites.model.observations import Judgement, Observation, Scheduling
+from lastrites.model.observations import InventorySummary, Judgement, Observation, Scheduling
 from lastrites.model.rows import Row
 from lastrites.model.statement import Case, Predicate
 from lastrites.model.steps import DESTRUCTIVE, REQUIRED_ROWS, STEPS
@@ -50,7 +50,9 @@ class CaseFacts:
 
     case: Case
     done: dict[str, Row] = field(default_factory=dict)  # the latest `done` row of each step in FOLLOWED
-    approved: dict[str, Approved] = field(default_factory=dict)  # by step, where the papers were checked
+    approved: dict[str, Approved] = field(
+        default_factory=dict
+    )  # by step, where the signed approval was verified
     # The latest judgement, and what it was made from.
     judgement: Judgement | None = None
     baseline: Observation | None = None
@@ -198,7 +200,10 @@ class CaseAudit:
         approved = check_approval(authorisation, self._trust, intent.row.at)
         self.involved |= {approved.request.signer, approved.approval.signer}
         if approved.request.request_id != row.approval_request_id:
-            raise InvalidError(f"its papers are for request {approved.request.request_id}, not the one named")
+            raise InvalidError(
+                f"the signed approval is for request {approved.request.request_id}, "
+                f"but the row names {row.approval_request_id}"
+            )
         if self._approvers.get(row.approval_request_id) != approved.approval.signer:
             raise InvalidError("no `approve` row before it names this approval and its approver")
         check_terms(approved.request.terms, self._actual_terms(row, intent, approved.request.terms))
@@ -207,21 +212,30 @@ class CaseAudit:
         return approved
 
     def _actual_terms(self, row: Row, intent: Intent, approved: Terms) -> Terms:
-        account_id, tenant = self._predicate.target.account_id, row.tenant or ""
+        coverage: Terms | InventorySummary
         if intent.reviewed is None:
             raise InvalidError(f"no `{DESTRUCTIVE[row.step]}` came before its intent")
         if row.step != "crypto-shred":
             # A plan is bound by its digest, and by its list of resources where the approver saw that.
-            reach = (approved.key_arns, approved.scope, approved.regions, approved.exceptions)
+            coverage = approved
             digest = intent.reviewed.digest or ""
             listing = approved.listing and self._artifact(intent.reviewed, Plan).listing
         else:
-            inventory = self._artifact(intent.reviewed, Observation).inventory
-            reach = (inventory.key_arns, inventory.scope, inventory.regions, inventory.exceptions)
-            digest, listing = inventory.digest, None
+            coverage = self._artifact(intent.reviewed, Observation).inventory
+            digest, listing = coverage.digest, None
         if row.digest != digest:
             raise InvalidError(f"its digest is not that of the latest `{intent.reviewed.step}`")
-        return Terms(row.step, tenant, account_id, *reach, digest, listing)
+        return Terms(
+            action=row.step,
+            tenant=row.tenant or "",
+            account_id=self._predicate.target.account_id,
+            key_arns=coverage.key_arns,
+            scope=coverage.scope,
+            regions=coverage.regions,
+            exceptions=coverage.exceptions,
+            digest=digest,
+            listing=listing,
+        )
 
     def _see_verdict(self, row: Row) -> None:
         if (row.step, row.result) != ("verdict", "done") or row.verdict is None:

@@ -24,9 +24,9 @@ def place(seq: int) -> str:
 class Chain:
     """How far a ledger has been found to hold together."""
 
-    def __init__(self, rows: int = 0, head: str = GENESIS) -> None:
-        self.rows = rows
-        self.head = head
+    def __init__(self) -> None:
+        self.rows = 0
+        self.head = GENESIS
         self.torn = b""  # what follows the last newline
 
     def read(self, file: BinaryIO, *, may_be_torn: bool = False) -> Iterator[list[Row]]:

@@ -57,10 +57,10 @@ def sign_cosignature(
     cosignature: Cosignature, report_digests: Mapping[str, str], signer: "Signer"
 ) -> Envelope:
     statement = CosignStatement(
-        "https://in-toto.io/Statement/v1",
-        tuple(Subject(name, Digest(digest)) for name, digest in report_digests.items()),
-        "urn:lastrites:cosignature:v1",
-        cosignature,
+        type="https://in-toto.io/Statement/v1",
+        subject=tuple(Subject(name, Digest(digest)) for name, digest in report_digests.items()),
+        predicate_type="urn:lastrites:cosignature:v1",
+        predicate=cosignature,
     )
     return Envelope.sign(PAYLOAD_TYPE, msgspec.json.encode(statement), signer)
 

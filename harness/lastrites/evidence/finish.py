@@ -1,5 +1,6 @@
 """Ends a run, for every command: search for its secrets, sign, archive, verify."""
 
+import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,8 @@ from lastrites.evidence.verify import Verified, unauthenticated_contents, verify
 from lastrites.evidence.worm import Worm
 from lastrites.model.statement import Case
 from lastrites.model.trust import Trust
+
+log = logging.getLogger(__name__)
 
 __all__ = ["Finished", "RunSummary", "finish", "publish_throwaway_trust"]
 
@@ -54,8 +57,9 @@ def finish(
     finished = Finished(bundle=run.directory, signed_outcome=summary.outcome)
     if mirror:
         mirror.stop()
-    screened = [msgspec.structs.replace(case, reason=run.screened(case.reason)) for case in summary.cases]
-    summary, search = summary._replace(cases=screened), SecretSearch(run.secrets)
+    log.debug("searching the evidence for secrets")
+    cases = [msgspec.structs.replace(case, reason=run.screened(case.reason)) for case in summary.cases]
+    summary, search = summary._replace(cases=cases), SecretSearch(run.secrets)
     if leak := _withhold_leaks(run, summary, search):
         finished.problems.append(leak)
         finished.signed_outcome = "failed"
@@ -63,6 +67,7 @@ def finish(
     if worm and not worm.sandbox:
         settings = msgspec.convert(worm.config, WormConfig, from_attributes=True)
         run.write_private(WORM_SETTINGS, msgspec.json.encode(settings))
+    log.debug("signing %d rows", run.ledger.rows)
     seal(run, summary, runner)
     # A bundle that records a broken rule is evidence too, so it is kept whether or not it verifies.
     with finished.noting_problems():
@@ -91,7 +96,7 @@ def _only_the_failure(summary: RunSummary, search: SecretSearch) -> RunSummary:
     if search.finds(msgspec.json.encode(target)):
         target = msgspec.structs.replace(target, backend="(withheld)")
     failure = Case("secret check", "failed", reason="a secret was found in the evidence")
-    # With its history withheld, it could not show that it was real.
+    # It is marked as a rehearsal: without its rows, it cannot prove that it was real.
     return RunSummary(summary.command, target, "failed", (failure,))
 
 

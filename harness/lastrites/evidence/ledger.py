@@ -46,7 +46,7 @@ class Ledger:
         with self._lock:
             if self.closed:
                 raise UsageError(f"{self.path} is closed, and takes no more rows")
-            row = Row(self.rows, self.head, at or utc_now(), step, result, **fields)
+            row = Row(seq=self.rows, prev=self.head, at=at or utc_now(), step=step, result=result, **fields)
             line = msgspec.json.encode(row)
             if len(line) > LIMITS.row_bytes:
                 raise UsageError(f"the `{step}` row is longer than the limit of {LIMITS.row_bytes:,} bytes")

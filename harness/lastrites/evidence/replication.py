@@ -1,5 +1,6 @@
 """Sends a sealed bundle to WORM storage and the database. Trouble with one does not stop the other."""
 
+import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lastrites.approval.trust_file import load_trust
-from lastrites.cli.terminal import echo_error
 from lastrites.config.evidence import EvidenceConfig
 from lastrites.error_hints import describe_error
 from lastrites.errors import ExitCode, LastritesError, UnavailableError, UsageError
@@ -18,6 +18,8 @@ from lastrites.evidence.receipt import SANDBOX_ENDED, Receipt, read_receipt
 from lastrites.evidence.statement_rules import signed_statement
 from lastrites.evidence.verify import Contents, unauthenticated_contents, verify_bundle
 from lastrites.evidence.worm import Worm
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -37,6 +39,7 @@ class BundleReplicator:
             with self.noting_problems(f"{again} --config FILE" if worm.sandbox else again):
                 self.receipt = archive_bundle(bundle, worm)
         if database_url:
+            log.debug("copying the ledger to the database")
             with self.noting_problems(f"{again} --config FILE"), Database(database_url) as database:
                 database.complete(bundle.statement.predicate.run_id, root / LEDGER)
                 self.mirrored = True
@@ -52,10 +55,6 @@ class BundleReplicator:
             self.problems.append(
                 UnavailableError(f"a file could not be used: {describe_error(error)}", hint=hint)
             )
-
-    def echo_problems(self) -> None:
-        for problem in self.problems:
-            echo_error(problem, problem.hint)
 
 
 def finish_copies(path: Path, config: EvidenceConfig, trust_file: Path | None) -> BundleReplicator:

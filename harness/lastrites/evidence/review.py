@@ -18,9 +18,8 @@ from lastrites.evidence.offboarding_details import OffboardingDetails, offboardi
 from lastrites.evidence.receipt import read_receipt
 from lastrites.evidence.sources import Source, opened
 from lastrites.evidence.statement_rules import is_offboarding
-from lastrites.evidence.verify import Verified, read_sifted, verify_bundle
+from lastrites.evidence.verify import Verified, verify_bundle
 from lastrites.model.observations import Verdict
-from lastrites.model.rows import Row
 from lastrites.model.scope import DeclaredException
 from lastrites.model.statement import CaseStatus, TargetSummary
 from lastrites.model.trust import Trust
@@ -55,8 +54,8 @@ class CaseReview(msgspec.Struct):
     tenant: str | None  # from the shred's row, which its approval binds. A case's name proves nothing
     key_arns: tuple[str, ...]
     approvals: list[ApprovalReview]  # verified
-    stated: tuple[str, ...]  # steps that rest on someone's word
-    unverified_approvals: tuple[str, ...]  # destructive steps done with no papers that hold
+    stated: tuple[str, ...]  # steps that the witness did not observe
+    unverified_approvals: tuple[str, ...]  # destructive steps done without a valid signed approval
     exceptions: tuple[DeclaredException, ...]  # what the verdict does not cover
     excluded_regions: tuple[str, ...]
     disclosures: list[str]  # of an offboarding: what a later verdict must not hide
@@ -118,8 +117,10 @@ def review_ledger(path: Path, config: EvidenceConfig, required: Requirements) ->
     chain, run_id = Chain(), ""
     try:
         with path.open("rb") as file:
-            for openings in filter(None, read_sifted(chain, file, _run_openings)):
-                run_id = openings[-1].detail or ""
+            for rows in chain.read(file):
+                for row in rows:
+                    if row.step in ("begin", "link"):
+                        run_id = row.detail or ""
     except InvalidError as error:
         return _broken(error)
     review = Review(rows=chain.rows, head=chain.head, run_id=run_id)
@@ -128,10 +129,6 @@ def review_ledger(path: Path, config: EvidenceConfig, required: Requirements) ->
     hint = "Verify the bundle's folder, or compare this head with one that you trust."
     review.add_problem(unsigned("a ledger alone is not signed: it may have been cut or rewritten", hint=hint))
     return review.concluded()
-
-
-def _run_openings(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row.step in ("begin", "link")]
 
 
 def _broken(error: InvalidError) -> Review:
@@ -169,12 +166,16 @@ def _describe_case(verified: Verified, facts: CaseFacts) -> CaseReview:
         for step, (request, approval) in facts.approved.items()
     ]
     shred, inventory = facts.done.get("crypto-shred"), facts.baseline and facts.baseline.inventory
-    disclosures, particulars = [], OffboardingDetails()
+    disclosures, details = [], OffboardingDetails()
     if is_offboarding(case, verified.statement.predicate):
         disclosures = history_of(verified, verified.rows_of([case.name])).disclosures
-        particulars = offboarding_details(verified, facts, verified.rows_of([case.name]))
+        details = offboarding_details(verified, facts, verified.rows_of([case.name]))
     return CaseReview(
-        *(case.name, case.status, case.expected, case.observed, case.reason),
+        name=case.name,
+        status=case.status,
+        expected=case.expected,
+        observed=case.observed,
+        reason=case.reason,
         undo_until=facts.judgement.undo_until if facts.judgement else None,
         tenant=shred.tenant if shred else None,
         key_arns=inventory.key_arns if inventory else (),
@@ -184,7 +185,7 @@ def _describe_case(verified: Verified, facts: CaseFacts) -> CaseReview:
         exceptions=inventory.exceptions if inventory else (),
         excluded_regions=inventory.scope.excluded_regions if inventory else (),
         disclosures=disclosures,
-        particulars=particulars,
+        particulars=details,
     )
 
 

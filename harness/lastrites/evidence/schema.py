@@ -1,37 +1,54 @@
-"""Prints the JSON Schema of the evidence format, made from the records themselves."""
+"""Builds the JSON Schema of the evidence format, made from the records themselves."""
 
 from typing import Any
 
 import msgspec
 
 from lastrites.approval.attestation import Attestation
-from lastrites.cli.terminal import print_json
 from lastrites.evidence.cosignature import CosignStatement
 from lastrites.evidence.receipt import Receipt
 from lastrites.model.approvals import Approval, Authorisation, Request, StepUp
 from lastrites.model.envelope import Envelope
 from lastrites.model.messages import AuditTrail, Manifest, Plan
-from lastrites.model.observations import Judgement, KeyCheck, Observation, Scheduling
+from lastrites.model.observations import (
+    CarriedFinding,
+    Judgement,
+    KeyCheck,
+    KeyStatus,
+    Observation,
+    Scheduling,
+    TransitKeyStatus,
+)
 from lastrites.model.rows import Row
 from lastrites.model.statement import Statement
 from lastrites.model.tenant import Contract
 from lastrites.witness.post_checks import PostCheckResult
 
 BUNDLE = (Envelope, Statement, Row, Receipt, CosignStatement)
-SEEN = (Observation, Scheduling, Judgement, KeyCheck, PostCheckResult)
+OBSERVED = (Observation, Scheduling, Judgement, KeyCheck, PostCheckResult)
 STATED = (Plan, Manifest, Contract, AuditTrail)
-PAPERS = (Authorisation, Request, Approval, StepUp, Attestation)
+SIGNED = (Authorisation, Request, Approval, StepUp, Attestation)
+
+# The schema's names are published, so a class that is renamed keeps its first name here.
+PUBLISHED_NAMES = {
+    PostCheckResult.__name__: "Aftermath",
+    KeyCheck.__name__: "Glance",
+    KeyStatus.__name__: "KeySighting",
+    TransitKeyStatus.__name__: "TransitSighting",
+    CarriedFinding.__name__: "Trace",
+}
 
 
 def evidence_schema() -> dict[str, Any]:
-    references, definitions = msgspec.json.schema_components((*BUNDLE, *SEEN, *STATED, *PAPERS))
-    return {
+    references, definitions = msgspec.json.schema_components((*BUNDLE, *OBSERVED, *STATED, *SIGNED))
+    published = {name: PUBLISHED_NAMES.get(name, name) for name in definitions}
+    schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "lastrites evidence, format 1",
         "anyOf": list(references),
-        "$defs": definitions,
+        "$defs": {published[name]: body | {"title": published[name]} for name, body in definitions.items()},
     }
-
-
-if __name__ == "__main__":
-    print_json(evidence_schema())
+    text = msgspec.json.encode(schema).decode()
+    for name, pinned in PUBLISHED_NAMES.items():
+        text = text.replace(f'"#/$defs/{name}"', f'"#/$defs/{pinned}"')
+    return msgspec.json.decode(text, type=dict[str, Any])

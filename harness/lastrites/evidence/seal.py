@@ -58,7 +58,12 @@ def seal(run: Run, summary: RunSummary, runner: Signatory) -> None:
     subjects = tuple(
         Subject(name, Digest(folder.digest(name))) for name in folder.sizes if is_sealed_in(name)
     )
-    statement = Statement("https://in-toto.io/Statement/v1", subjects, "urn:lastrites:evidence:v1", predicate)
+    statement = Statement(
+        type="https://in-toto.io/Statement/v1",
+        subject=subjects,
+        predicate_type="urn:lastrites:evidence:v1",
+        predicate=predicate,
+    )
     write_atomically(run.directory / ENVELOPE, signed(statement, runner), scratch=run.private)
     run.close()
 

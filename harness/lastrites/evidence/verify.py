@@ -4,20 +4,19 @@
 2. The ledger and the artifacts are exactly those that it lists, and nothing else is there.
 3. The ledger's chain holds, and has the signed length and head.
 4. Each case's rows support what it claims (`cases.py`), and no approval was used twice.
-5. The outcome follows from the cases (`claims.py`).
+5. The outcome follows from the cases (`statement_rules.py`).
 6. Each bundle that this one continues is signed, is a prefix of it, and was as real as it claims to be.
 7. Each co-signature is an officer's, for this bundle and the reports beside it (`cosignature.py`).
 """
 
 import hashlib
-import os
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from lastrites.approval.rules import CLOCK_SKEW
 from lastrites.errors import InvalidError, RefusedError, UsageError
@@ -25,8 +24,7 @@ from lastrites.evidence.cases import FOLLOWED, CaseAudit, CaseFacts
 from lastrites.evidence.chain import Chain, place
 from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature
 from lastrites.evidence.folder import Folder, parse
-from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER, LIMITS, MIB, RECEIPT
-from lastrites.evidence.sieve import Sieve
+from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER, LIMITS, RECEIPT
 from lastrites.evidence.statement_rules import (
     check_lineage,
     check_outcome,
@@ -41,7 +39,7 @@ from lastrites.model.steps import DESTRUCTIVE
 from lastrites.model.trust import Trust
 from lastrites.records import Record, sha256_hex, utc_now
 
-WORTH_SHARING_BYTES = 32 * MIB  # below this, a second process costs more than it saves
+log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Record)
 
@@ -68,11 +66,11 @@ class Contents:
     def load(self, name: str, shape: type[R]) -> R:
         return parse(self.read(name, LIMITS.record_bytes), shape, name)
 
-    def blocks(self, sieve: Callable[[list[Row]], list[Row]] = list) -> Iterator[list[Row]]:
+    def blocks(self) -> Iterator[list[Row]]:
         """The rows that `sieve` keeps. They are to be believed only once the last block has been taken."""
         chain, signed = Chain(), self.statement.predicate
         with self.folder.open(LEDGER) as file:
-            yield from read_sifted(chain, file, sieve)
+            yield from chain.read(file)
         if chain.rows < signed.rows:
             raise InvalidError(f"{LEDGER}: ends after {chain.rows} rows, but {signed.rows} were signed")
         if chain.rows > signed.rows:
@@ -86,12 +84,13 @@ class Contents:
         return [row for rows in self.blocks() for row in rows if case in (None, row.case)]
 
     def rows_of(self, cases: Collection[str | None]) -> Iterator[Row]:
-        for rows in self.blocks(partial(_of_cases, frozenset(cases))):
-            yield from rows
+        wanted = frozenset(cases)
+        for rows in self.blocks():
+            yield from (row for row in rows if row.case in wanted)
 
     def check_files(self) -> None:
         if self.folder.digest(LEDGER) != self.digests[LEDGER]:
-            for _ in self.blocks():  # which names the row
+            for _ in self.blocks():  # reading the chain names the row at fault
                 pass
             raise InvalidError(f"{LEDGER}: not the file that was signed")
         for name in sorted(self.digests.keys() - {LEDGER}):
@@ -114,46 +113,48 @@ class Verified(Contents):
     earlier_rejections: tuple[Row, ...]  # of the bundles that this one continues
 
 
-def _of_cases(cases: frozenset[str | None], rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row.case in cases]
-
-
-def read_sifted(chain: Chain, file: BinaryIO, sieve: Callable[[list[Row]], list[Row]]) -> Iterator[list[Row]]:
-    if (size := os.fstat(file.fileno()).st_size) > WORTH_SHARING_BYTES:
-        from lastrites.evidence.workers import fast_forward
-
-        yield from fast_forward(chain, file, size, sieve)
-    yield from map(sieve, chain.read(file))
-
-
 def verify_bundle(path: Path, trust: Trust) -> Verified:
     """Raises InvalidError, naming the first thing that is wrong and where."""
     # 1
+    log.debug("checking the runner's signature")
     folder, envelope = _open(path)
     statement = signed_statement(envelope, trust, ENVELOPE)
     predicate = statement.predicate
     if predicate.sealed_at - utc_now() > CLOCK_SKEW:
         raise InvalidError(f"{ENVELOPE}: sealed in the future, at {predicate.sealed_at.isoformat()}")
     # 2
+    log.debug("checking the digests of %d files", len(statement.subject))
     contents = Contents(folder, envelope, statement, subject_digests(statement, ENVELOPE))
     contents.check_files()
     # 3, 4
+    log.debug("checking %d rows of %d cases", predicate.rows, len(predicate.cases))
     walk = _Walk(contents, trust)
-    for rows in contents.blocks(walk.sieve):
+    for rows in contents.blocks():
         walk.see(rows)
     cases = {name: audit.close() for name, audit in walk.audits.items()}
     # 5
     check_outcome(predicate)
     # 6
+    log.debug("checking %d earlier bundles", len(walk.links))
     earlier = tuple(_linked(contents, walk.links, trust))
     check_lineage((*earlier, predicate))
     # 7
+    log.debug("checking the co-signatures")
     involved = frozenset(run.runner for run in (*earlier, predicate)).union(
         *(audit.involved for audit in walk.audits.values())
     )
     cosignatures = dict(_cosignatures(contents, involved, trust))
-    found = (cases, earlier, involved, cosignatures, tuple(walk.rejections))
-    return Verified(folder, envelope, statement, contents.digests, *found)
+    return Verified(
+        folder=folder,
+        envelope=envelope,
+        statement=statement,
+        digests=contents.digests,
+        cases=cases,
+        earlier=earlier,
+        involved=involved,
+        cosignatures=cosignatures,
+        earlier_rejections=tuple(walk.rejections),
+    )
 
 
 def unauthenticated_contents(path: Path) -> Contents:
@@ -169,11 +170,11 @@ def _open(path: Path) -> tuple[Folder, Envelope]:
     if not path.is_dir():
         raise UsageError(f"{path} is not a bundle's folder")
     if not (path / LEDGER).exists() and not (path / ENVELOPE).exists():
-        meant = [path.with_suffix("")] if path.suffix == ".private" else []
-        meant += sorted(envelope.parent for envelope in path.glob(f"*/{ENVELOPE}"))
-        raise (UsageError if meant else InvalidError)(  # else it may be a bundle that was emptied
+        candidates = [path.with_suffix("")] if path.suffix == ".private" else []
+        candidates += sorted(envelope.parent for envelope in path.glob(f"*/{ENVELOPE}"))
+        raise (UsageError if candidates else InvalidError)(  # else it may be a bundle that was emptied
             f"{path} is not a bundle: it has no {LEDGER} and no {ENVELOPE}",
-            hint=f"Name one run's folder, such as {meant[-1] if meant else 'evidence/<run-id>'}.",
+            hint=f"Name one run's folder, such as {candidates[-1] if candidates else 'evidence/<run-id>'}.",
         )
     folder = Folder(path)
     return folder, parse(folder.read(ENVELOPE, LIMITS.envelope_bytes), Envelope, ENVELOPE)
@@ -189,15 +190,16 @@ class _Walk:
         }
         self.links: list[Row] = []
         self.rejections: list[Row] = []
-        self.sieve = Sieve({None, *self.audits}, {None, *contents.digests} - {LEDGER})
+        self._signed_cases = {None, *self.audits}
+        self._signed_artifacts = {None, *contents.digests} - {LEDGER}
         self._approvals: set[tuple[str | None, str]] = set()
         self._spent: dict[tuple[str | None, str], Row] = {}
 
     def see(self, rows: list[Row]) -> None:
         for row in rows:
-            if row.case not in self.sieve.cases:
+            if row.case not in self._signed_cases:
                 raise InvalidError(f"{place(row.seq)}: its case, {row.case!r}, is not in the statement")
-            if row.artifact not in self.sieve.artifacts:
+            if row.artifact not in self._signed_artifacts:
                 raise InvalidError(f"{place(row.seq)}: its artifact, {row.artifact!r}, was not signed")
             if row.step in FOLLOWED or row.step == "link" or row.verdict:
                 self._follow(row)

@@ -150,7 +150,13 @@ class Worm:
             if retention.get("Mode") != "COMPLIANCE":
                 raise InvalidError(f"s3://{self.bucket}/{key} is not locked in COMPLIANCE mode")
             digest = self.digest(key, version_id, into)
-        return Locked(key, version_id, digest, "COMPLIANCE", retention["RetainUntilDate"])
+        return Locked(
+            key=key,
+            version_id=version_id,
+            sha256=digest,
+            mode="COMPLIANCE",
+            retain_until=retention["RetainUntilDate"],
+        )
 
     def digest(self, key: str, version_id: str, into: IO[bytes] | None = None) -> str:
         digest = hashlib.sha256()

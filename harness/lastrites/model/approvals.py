@@ -29,28 +29,28 @@ class Terms(Record):
     @classmethod
     def of_plan(cls, action: str, tenant: Tenant, digest: str, listing: str | None = None) -> Self:
         return cls(
-            action,
-            tenant.name,
-            tenant.account_id,
-            (tenant.key_arn,),
-            tenant.scope,
-            (),
-            tenant.exceptions,
-            digest,
-            listing,
+            action=action,
+            tenant=tenant.name,
+            account_id=tenant.account_id,
+            key_arns=(tenant.key_arn,),
+            scope=tenant.scope,
+            regions=(),
+            exceptions=tenant.exceptions,
+            digest=digest,
+            listing=listing,
         )
 
     @classmethod
     def of_shred(cls, tenant: Tenant, inventory: InventorySummary) -> Self:
         return cls(
-            "crypto-shred",
-            tenant.name,
-            tenant.account_id,
-            inventory.key_arns,
-            inventory.scope,
-            inventory.regions,
-            inventory.exceptions,
-            inventory.digest,
+            action="crypto-shred",
+            tenant=tenant.name,
+            account_id=tenant.account_id,
+            key_arns=inventory.key_arns,
+            scope=inventory.scope,
+            regions=inventory.regions,
+            exceptions=inventory.exceptions,
+            digest=inventory.digest,
         )
 
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import pytest
 
-from lastrites.evidence.workers import follow_parent
+from lastrites.child_process import follow_parent
 from lastrites.model.observations import Verdict
 from lastrites.model.rows import Row
 from lastrites.model.statement import CaseStatus

@@ -1,5 +1,6 @@
 """Runs npm's `allure`, which is installed into the user's cache on first need."""
 
+import logging
 import os
 import re
 import shutil
@@ -10,6 +11,8 @@ from lastrites.errors import UnavailableError
 from lastrites.records import sha256_hex
 from lastrites.tools import OFFLINE, cache_dir, install_once, package_prefix
 
+log = logging.getLogger(__name__)
+
 # Its lock file pins `allure` and all that it needs, each by version and digest.
 NPM_PROJECT = Path(__file__).with_name("npm")
 OLDEST_NODE = (20, 19)
@@ -17,7 +20,7 @@ TIMEOUT_SECONDS = 600
 # With no network, npm's own pauses add up to minutes of silence. Behind a proxy that refuses, it retries
 # without end while any package is queued for a socket.
 GIVE_UP_SOON = ("--fetch-retry-mintimeout=500", "--fetch-retry-maxtimeout=2000", "--maxsockets=256")
-UNHARMED = "The bundle is unharmed. Run `lastrites report` on it once this is mended."
+UNHARMED = "The bundle is unharmed. After fixing that, run `lastrites report` on it."
 
 
 def generate(results: Path) -> str:
@@ -69,6 +72,7 @@ def _install(node: Path, npm: Path, prefix: Path) -> None:
 def _run(
     command: list[Path | str], folder: Path, environment: dict[str, str], purpose: str, hint: str = UNHARMED
 ) -> str:
+    log.debug("starting to %s", purpose)
     try:
         done = subprocess.run(
             command,

@@ -2,6 +2,7 @@
 
 import errno
 import filecmp
+import logging
 import os
 import secrets
 import shutil
@@ -13,7 +14,6 @@ import msgspec
 
 from lastrites.approval.signatory import Signatory
 from lastrites.atomic_write import sync, write_atomically
-from lastrites.cli.terminal import ask, echo
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature, sign_cosignature
@@ -24,6 +24,8 @@ from lastrites.evidence.verify import Verified, verify_bundle
 from lastrites.model.trust import Trust
 from lastrites.records import sha256_hex, utc_now
 from lastrites.report.second_look import SecondLook
+
+log = logging.getLogger(__name__)
 
 
 class Decision(NamedTuple):
@@ -46,7 +48,7 @@ def bundle_to_sign(address: str, trust: Trust, config: WormConfig, out: Path) ->
         except OSError as error:
             hint = "Name another folder with --out."
             raise UsageError(f"{copy}: cannot be written: {error.strerror}", hint=hint) from error
-    echo(f"Your co-signature will go into a copy of the bundle: {copy}", stderr=True)
+    log.info("Your co-signature will go into a copy of the bundle: %s", copy)
     return verify_bundle(copy, trust)
 
 
@@ -60,21 +62,6 @@ def _copy(bundle: Verified, copy: Path) -> None:
             raise UsageError(f"{copy} holds another {name}", hint="Name another folder with --out.")
     if not os.access(copy, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only")
-
-
-def ask_decision(basis: str) -> Decision:
-    echo(
-        f'Read both reports. Your co-signature will cover exactly those files, and say "{basis}".',
-        stderr=True,
-    )
-    answer = ask("Type accept or reject:").lower()
-    if answer == "accept":
-        return Decision("accepted")
-    if answer != "reject":
-        raise UsageError("the answer was neither accept nor reject, so nothing was signed")
-    if not (reason := ask("Why? It is kept for good, so leave out personal data:")):
-        raise UsageError("a rejection needs a reason, so nothing was signed")
-    return Decision("rejected", reason)
 
 
 def claim(bundle: Verified, officer: Signatory, decision: Decision, look: SecondLook) -> Cosignature:

@@ -1,9 +1,9 @@
 """Both reports of a bundle."""
 
+import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lastrites.cli.terminal import echo
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.evidence.cosignature import ALLURE_NAME, CERTIFICATE_NAME
 from lastrites.evidence.statement_rules import folder_name
@@ -13,24 +13,13 @@ from lastrites.report.allure_input import write_allure_input
 from lastrites.report.certificate import render_certificate
 from lastrites.report.templating import template
 
+log = logging.getLogger(__name__)
+
 ALLURE_TITLE = "<title>Allure Report</title>"
 
 
 def reports_folder(out: Path, bundle: Verified) -> Path:
     return out / "reports" / folder_name(bundle.statement.predicate)
-
-
-def announce(bundle: Verified, folder: Path, *, stderr: bool = False) -> None:
-    headline = wording.headline(bundle)
-    if mark := wording.rehearsal_mark(bundle.statement.predicate):
-        echo(mark, style="magenta", stderr=stderr)
-    echo(f"The bundle is intact. {headline.word}: {headline.sentence}", stderr=stderr)
-    show_paths(folder, stderr=stderr)
-
-
-def show_paths(folder: Path, *, stderr: bool = False) -> None:
-    echo(f"Certificate    {folder / CERTIFICATE_NAME}", stderr=stderr)
-    echo(f"Allure report  {folder / ALLURE_NAME}", stderr=stderr)
 
 
 def write_reports(bundle: Verified, folder: Path) -> dict[str, bytes]:
@@ -39,6 +28,7 @@ def write_reports(bundle: Verified, folder: Path) -> dict[str, bytes]:
         raise UsageError("reports inside the bundle would break it", hint="Give another folder with --out.")
     reports = {}
     for name, render in ((CERTIFICATE_NAME, render_certificate), (ALLURE_NAME, render_allure)):
+        log.debug("rendering %s", name)
         reports[name] = render(bundle).encode()
         try:
             folder.mkdir(parents=True, exist_ok=True)

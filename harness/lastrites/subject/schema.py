@@ -1,10 +1,9 @@
-"""Prints the JSON Schema of the subject protocol, made from the records themselves."""
+"""Builds the JSON Schema of the subject protocol, made from the records themselves."""
 
 from typing import Any
 
 import msgspec
 
-from lastrites.cli.terminal import print_json
 from lastrites.subject.reaper import ReaperSummary
 from lastrites.subject.wire import ControllerReply, ToController, ToReaper
 
@@ -21,7 +20,3 @@ def protocol_schema() -> Any:
     }
     # JSON Schema's patterns are ECMAScript's, which spells the ends of a string otherwise.
     return msgspec.json.decode(msgspec.json.encode(schema).replace(rb"\\A", b"^").replace(rb"\\Z", b"$"))
-
-
-if __name__ == "__main__":
-    print_json(protocol_schema())

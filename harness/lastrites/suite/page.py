@@ -1,4 +1,4 @@
-"""Prints docs/catalogue.md. `make docs` runs it."""
+"""Builds the text of docs/catalogue.md, which `make docs` writes."""
 
 import re
 from collections import defaultdict
@@ -68,7 +68,3 @@ def _row(*cells: object) -> str:
 
 def _text(words: str) -> str:
     return re.sub(r"([\\|<*_\[])", r"\\\1", words)
-
-
-if __name__ == "__main__":
-    print(page(), end="")

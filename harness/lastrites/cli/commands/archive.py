@@ -24,6 +24,7 @@ def archive(
 
     It sends only what is missing, so it can be run any number of times.
     """
+    from lastrites.cli.output.problems import print_problems
     from lastrites.cli.terminal import echo, print_json
     from lastrites.config.schema import load_config
     from lastrites.evidence.replication import finish_copies
@@ -40,5 +41,5 @@ def archive(
             echo(f"Archived in {copies.receipt.describe()}.")
         if copies.mirrored:
             echo("The database has every row.")
-        copies.echo_problems()
+        print_problems(copies.problems)
     raise typer.Exit(copies.exit_code)

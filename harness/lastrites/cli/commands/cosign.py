@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lastrites.cli.options import BundleArgument, ConfigOption, JsonOption, OutOption, TrustOption
-from lastrites.cli.terminal import echo, print_json
-from lastrites.errors import ExitCode, UnavailableError
+from lastrites.cli.terminal import ask, echo, print_json
+from lastrites.errors import ExitCode, UnavailableError, UsageError
 
 if TYPE_CHECKING:
     from lastrites.evidence.replication import BundleReplicator
     from lastrites.evidence.verify import Verified
     from lastrites.evidence.worm import Worm
+    from lastrites.report.cosigning import Decision
     from lastrites.report.second_look import SecondLook
 
 
@@ -43,6 +44,8 @@ def cosign(
     """
     from lastrites.approval.signers import load_signatory
     from lastrites.approval.trust_file import load_trust
+    from lastrites.cli.output.problems import print_problems
+    from lastrites.cli.output.reports import print_report_summary
     from lastrites.config.schema import load_config
     from lastrites.evidence.archive import worm_for
     from lastrites.evidence.cosignature import check_independence
@@ -59,9 +62,9 @@ def cosign(
     look = _look(bundle, profile) if witness or profile is not None else SecondLook()
     folder = render.reports_folder(out, bundle)
     reports = render.write_reports(bundle, folder)
-    render.announce(bundle, folder, stderr=True)
+    print_report_summary(bundle, folder, stderr=True)
 
-    decision = cosigning.ask_decision(look.basis)
+    decision = _ask_decision(look.basis)
     cosigning.check_unchanged(reports, folder)
     signed = cosigning.claim(bundle, officer, decision, look)
     stored = cosigning.store(bundle, signed, reports, officer, trust)
@@ -80,13 +83,12 @@ def cosign(
     else:
         echo(f"{signed.signer} {signed.basis} and {signed.decision} the bundle: {stored}")
         echo(f"Archived in {copies.receipt.describe()}." if copies.receipt else "It is not in WORM storage.")
-        copies.echo_problems()
+        print_problems(copies.problems)
     outcome = bundle.statement.predicate.outcome if signed.decision == "accepted" else "failed"
     raise typer.Exit(ExitCode.gravest(ExitCode.of(outcome), copies.exit_code))
 
 
 def _look(bundle: "Verified", profile: str | None) -> "SecondLook":
-
     from lastrites.report.second_look import take_second_look
     from lastrites.target.aws import Aws
 
@@ -94,6 +96,23 @@ def _look(bundle: "Verified", profile: str | None) -> "SecondLook":
     for line in look.describe():
         echo(line, stderr=True)
     return look
+
+
+def _ask_decision(basis: str) -> "Decision":
+    from lastrites.report.cosigning import Decision
+
+    echo(
+        f'Read both reports. Your co-signature will cover exactly those files, and say "{basis}".',
+        stderr=True,
+    )
+    answer = ask("Type accept or reject:").lower()
+    if answer == "accept":
+        return Decision("accepted")
+    if answer != "reject":
+        raise UsageError("the answer was neither accept nor reject, so nothing was signed")
+    if not (reason := ask("Why? It is kept for good, so leave out personal data:")):
+        raise UsageError("a rejection needs a reason, so nothing was signed")
+    return Decision("rejected", reason)
 
 
 def _archive(bundle: "Verified", worm: "Worm | None") -> "BundleReplicator":

@@ -25,6 +25,7 @@ def report(
     Exits 1 if the bundle is broken, and otherwise with the code of the outcome in it.
     """
     from lastrites.approval.trust_file import load_trust
+    from lastrites.cli.output.reports import print_report_summary
     from lastrites.config.schema import load_config
     from lastrites.evidence.sources import opened
     from lastrites.evidence.verify import verify_bundle
@@ -43,5 +44,5 @@ def report(
         verdict = wording.headline(bundle).word.lower()
         print_json({"format": 1, **facts, "verdict": verdict, "certificate": certificate, "allure": allure})
     else:
-        render.announce(bundle, folder)
+        print_report_summary(bundle, folder)
     raise typer.Exit(ExitCode.of(run.outcome))
