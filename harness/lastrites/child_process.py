@@ -1,11 +1,9 @@
 """A child process that cannot outlive this one, even if this one is killed."""
 
-import multiprocessing
 import os
 import signal
 import subprocess
 import tempfile
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -51,6 +49,8 @@ class SupervisedProcess:
 
 def follow_parent() -> None:
     """Makes this `multiprocessing` worker ignore Ctrl-C, and exit when its parent does, however that ends."""
+    import multiprocessing
+    import threading
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():

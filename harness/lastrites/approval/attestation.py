@@ -1,4 +1,4 @@
-"""A lead's signed word that a step was done where we cannot see it."""
+"""A lead's signed statement that a step was done where the witness cannot check it."""
 
 import secrets
 
@@ -20,6 +20,7 @@ class Attestation(Document):
 
 
 def attest(lead: Signatory, tenant: Tenant, step: str, text: str) -> Envelope:
+    """Returns the lead's signed statement that `step` was done for this tenant."""
     request_id = f"att-{secrets.token_hex(8)}"
     attestation = Attestation(
         format=1,

@@ -1,4 +1,4 @@
-"""Changes to a trust file that keep its comments and layout. Nothing is ever removed from it."""
+"""Edits a trust file, and keeps its comments and layout. Nothing is ever removed from it."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -66,7 +66,7 @@ def retire(path: Path, name: str, last_day: date, fingerprint_start: str | None 
 
 
 def end_role(path: Path, name: str, role: Role, last_day: date) -> date:
-    """Returns the role's last day, which is only ever brought forward."""
+    """Ends one of a person's roles, and returns its last day, which is only ever brought forward."""
     with _editing(path) as (trust, document):
         person = trust.people[index := _index_of(name, trust, path)]
         if role not in person.roles:
@@ -84,6 +84,7 @@ def _index_of(name: str, trust: Trust, path: Path) -> int:
 
 
 def _is_new(trust: Trust, name: str, key: PersonKey) -> bool:
+    """Returns whether the key is not yet enrolled. Raises if it is, with another holder, use or dates."""
     ours = fingerprint(key.material())
     holders = [(p.name, k) for p in trust.people for k in p.keys if fingerprint(k.material()) == ours]
     for holder, held in holders:
@@ -106,7 +107,10 @@ def _fields(key: PersonKey) -> dict[str, Any]:
 
 
 def _take_trailing_comments(table: object) -> list[Any]:
-    """tomlkit counts the comment above the next entry as the end of this one."""
+    """Removes and returns the comments at the end of a table.
+
+    tomlkit counts the comment above the next entry as the end of this one.
+    """
     body = table.value.body if isinstance(table, Table) else []
     taken: list[Any] = []
     while body and isinstance(body[-1][1], Comment | Whitespace):
@@ -121,7 +125,10 @@ def _put_back(table: object, trailing: list[Any]) -> None:
 
 @contextmanager
 def _editing(path: Path) -> Iterator[tuple[Trust, Any]]:
-    """The draft is also the lock. It takes the file's place only once it reads back as a trust file."""
+    """Yields the trust and its TOML document, and saves the document afterwards.
+
+    The draft file is also the lock. It replaces the original only once it reads back as a trust file.
+    """
     path = path.resolve()
     draft = path.with_name(f"{path.name}.draft")
     try:

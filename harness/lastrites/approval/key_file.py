@@ -1,4 +1,4 @@
-"""Private keys in passphrase-protected files, and the asking for a passphrase or PIN."""
+"""Creates and opens passphrase-protected key files, and asks for a passphrase or PIN."""
 
 import os
 import sys
@@ -20,6 +20,7 @@ BCRYPT_ROUNDS = 32
 
 
 def ask_secret(what: str, variable: str) -> str:
+    """Returns the secret in the environment variable, or else asks for it on the terminal."""
     if secret := os.environ.get(variable):
         return secret
     if not sys.stdin.isatty():
@@ -30,7 +31,7 @@ def ask_secret(what: str, variable: str) -> str:
 
 
 def make_key_file(path: Path, passphrase: str) -> str:
-    """Returns the public key, as PEM."""
+    """Writes a new private key to `path`, and returns its public key as PEM."""
     if len(passphrase) < MIN_PASSPHRASE_LENGTH:
         raise UsageError(f"the passphrase must have at least {MIN_PASSPHRASE_LENGTH} characters")
     layout = serialization.PrivateFormat.OpenSSH
@@ -49,7 +50,7 @@ def make_key_file(path: Path, passphrase: str) -> str:
 
 
 def read_public_key(path: Path) -> str:
-    """Only the key is kept, never whatever else the file holds."""
+    """Returns the file's public key as PEM, without anything else that the file holds."""
     try:
         return as_pem(PersonKey(_read(path).decode("utf-8-sig")).material())
     except ValueError as error:
@@ -75,6 +76,7 @@ def _read(path: Path) -> bytes:
 
 
 def open_key_file(path: Path, variable: str) -> ec.EllipticCurvePrivateKey:
+    """Decrypts a private key, with the passphrase in `variable` or one that it asks for."""
     text = _read(path)
     if b"BEGIN OPENSSH PRIVATE KEY" not in text:
         raise UsageError(f"{path}: not an OpenSSH private key", hint="Make one with `lastrites keys make`.")

@@ -30,12 +30,14 @@ D = TypeVar("D", bound=Document)
 
 
 class Approved(NamedTuple):
+    """A request and its approval, both verified."""
+
     request: Request
     approval: Approval
 
 
 def opened(envelope: Envelope, kind: type[D], trust: Trust, at: datetime) -> D:
-    """The document, once its signature has been checked."""
+    """Returns the envelope's document, and raises RefusedError unless its signer held its role at `at`."""
     document = kind.claimed_by(envelope)
     trust.authenticate(envelope, name=document.signer, role=kind.ROLE, at=at, use=kind.KEY_USE)
     if document.signed_at > at + CLOCK_SKEW:
@@ -44,6 +46,7 @@ def opened(envelope: Envelope, kind: type[D], trust: Trust, at: datetime) -> D:
 
 
 def check_approval(authorisation: Authorisation, trust: Trust, at: datetime) -> Approved:
+    """Raises RefusedError unless rules 1 to 3 hold at `at`, and returns the verified documents."""
     # 1
     request = opened(authorisation.request, Request, trust, at)
     if authorisation.approval is None:
@@ -66,6 +69,7 @@ def check_approval(authorisation: Authorisation, trust: Trust, at: datetime) -> 
 
 
 def check_terms(approved: Terms, actual: Terms) -> None:
+    """Raises RefusedError, naming the first field that differs, unless rule 4 holds."""
     # 4
     for field in Terms.__struct_fields__:
         if getattr(approved, field) != getattr(actual, field):
@@ -74,6 +78,7 @@ def check_terms(approved: Terms, actual: Terms) -> None:
 
 
 def check_step_up(authorisation: Authorisation, approved: Approved, trust: Trust, at: datetime) -> None:
+    """Raises RefusedError unless rules 5 and 6 hold at `at`."""
     # 5
     if authorisation.step_up is None:
         raise RefusedError("no-step-up", "the approver has not stepped up")

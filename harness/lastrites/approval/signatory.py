@@ -1,4 +1,4 @@
-"""A person with their private keys at hand, and the papers that they sign."""
+"""Signs requests, approvals and step-ups with a person's private keys."""
 
 import secrets
 from collections.abc import Mapping
@@ -27,17 +27,20 @@ SANDBOX_NAMES: dict[Role, str] = {
 
 @dataclass(frozen=True)
 class Signatory:
+    """A person whose private keys are open for signing."""
+
     name: str
     signers: "dict[KeyUse, Signer]"
 
     @classmethod
     def throwaway(cls, name: str) -> "Signatory":
-        """Keys that exist only in memory, for a rehearsal with nobody present."""
+        """Returns a person with new keys that exist only in memory, for a rehearsal with nobody present."""
         from securesystemslib.signer import CryptoSigner
 
         return cls(name, {"signing": CryptoSigner.generate_ecdsa(), "step-up": CryptoSigner.generate_ecdsa()})
 
     def enrolled_as(self, *roles: Role) -> Person:
+        """Returns this person's entry for a trust file."""
         keys = (PersonKey(signer.public_key.keyval["public"], use) for use, signer in self.signers.items())
         return Person(self.name, roles, tuple(keys))
 

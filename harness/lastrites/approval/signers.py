@@ -46,7 +46,7 @@ RUNNER_VARIABLE = "LASTRITES_RUNNER_PASSPHRASE"
 
 
 class CheckedSigner(Signer):
-    """Explains a failure, and lets no signature out that the public key does not verify."""
+    """Wraps a signer to explain its failures, and to verify each signature before returning it."""
 
     def __init__(self, address: str, inner: Signer) -> None:
         self.address = address
@@ -72,6 +72,7 @@ class CheckedSigner(Signer):
 
 
 def open_signer(address: str, passphrase_variable: str = PASSPHRASE_VARIABLE) -> CheckedSigner:
+    """Returns the signer at an address in this module's table."""
     scheme, colon, rest = address.strip().partition(":")
     with _explained(address):
         if colon and scheme in _SERVICES:
@@ -106,10 +107,12 @@ def load_signatory(
 
 
 def load_runner(trust: Trust, config: EvidenceConfig) -> Signatory:
+    """Opens the runner's key that the config names."""
     return load_signatory(trust, config.runner, "runner", key=config.runner_key)
 
 
 def _holder(trust: Trust, name: str | None, role: Role, signer: CheckedSigner, use: KeyUse) -> Person:
+    """Returns the one person who holds this key, and raises UsageError unless they may use it today."""
     ours, now = fingerprint(PersonKey(signer.public_pem).material()), utc_now()
     entries = [
         (person, key)
@@ -154,7 +157,7 @@ def _option(rest: str, known: str) -> tuple[str, str | None]:
 
 
 class _KmsSigner(AWSSigner):
-    """AWSSigner makes its own client in the default Region and profile, wherever the key is."""
+    """An AWSSigner that uses the key's own Region and a chosen profile, in place of the defaults."""
 
     def __init__(self, rest: str) -> None:
         key_id, profile = _option(rest, "profile")
@@ -167,7 +170,10 @@ class _KmsSigner(AWSSigner):
 
 
 def _vault_signer(rest: str) -> Signer:
-    """VaultSigner signs with any Transit key, but its `import_` reads only Ed25519 ones."""
+    """Returns a signer for a P-256 Transit key.
+
+    VaultSigner signs with any Transit key, but its `import_` reads only Ed25519 ones.
+    """
     import hvac
 
     name, _, version = rest.partition("/")

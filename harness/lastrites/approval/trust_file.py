@@ -1,4 +1,4 @@
-"""The trust file on disk."""
+"""Reads and writes the trust file."""
 
 from datetime import date
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The controller's approval system. It keeps the papers, and lets each be spent once."""
+"""The controller's approval system. It stores signed requests and approvals, and lets each be used once."""
 
 import secrets
 
@@ -14,7 +14,7 @@ from lastrites.records import utc_now
 
 
 class ApprovalGate:
-    """One request's way through: filed, approved, challenged, started, used."""
+    """Takes one request through its states: filed, approved, challenged, started, used."""
 
     def __init__(self, store: Store, trust: Trust, request_id: str | None) -> None:
         self._store = store
@@ -26,6 +26,7 @@ class ApprovalGate:
 
     @staticmethod
     def file(store: Store, trust: Trust, envelope: Envelope) -> str:
+        """Verifies and stores a lead's request, and returns its id."""
         request = opened(envelope, Request, trust, utc_now())
         store.add_approval(request.request_id, Authorisation(envelope))
         return request.request_id
@@ -40,9 +41,11 @@ class ApprovalGate:
         self._update(authorisation=authorisation)
 
     def require_approval_of(self, actual: Terms) -> None:
+        """Raises RefusedError unless the request has a valid approval of exactly these terms."""
         check_terms(check_approval(self._record.authorisation, self._trust, utc_now()).request.terms, actual)
 
     def challenge(self) -> str:
+        """Issues and returns a new nonce for the approver to sign."""
         nonce = secrets.token_hex(16)
         self._update(authorisation=replace(self._record.authorisation, nonce=nonce), challenged_at=utc_now())
         return nonce
@@ -51,7 +54,10 @@ class ApprovalGate:
         self._update(authorisation=replace(self._record.authorisation, nonce=None), challenged_at=None)
 
     def require_step_up(self, step_up: Envelope | None) -> None:
-        """Right or wrong, an answer spends the challenge."""
+        """Raises RefusedError unless the step-up answers the open challenge.
+
+        Any answer, right or wrong, uses the challenge up.
+        """
         authorisation, challenged_at = (
             replace(self._record.authorisation, step_up=step_up),
             self._record.challenged_at,

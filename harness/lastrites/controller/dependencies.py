@@ -1,4 +1,4 @@
-"""What a saga acts through."""
+"""The clients, store and callbacks that a saga is given."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -17,16 +17,20 @@ Action = Callable[[str], None]  # takes the tenant's name, and is safe to run ag
 
 
 class Destroyer(Protocol):
+    """Plans and applies the deletion of a tenant's infrastructure."""
+
     def plan(self, tenant: Tenant, kind: PlanKind) -> Plan: ...
 
     def checked(self, tenant: Tenant, plan: Plan) -> AbstractContextManager[Callable[[], None]]:
-        """Makes every check that can refuse the plan, and then gives the call that applies it."""
+        """Makes every check that can refuse the plan, and then yields the function that applies it."""
 
     def is_applied(self, tenant: Tenant, plan: Plan) -> bool:
-        """Asked after a crash. False when in doubt."""
+        """Returns whether the plan took effect before a crash, or False if that is uncertain."""
 
 
 class Rescan(NamedTuple):
+    """The result of the inventory that is taken again just before a shred."""
+
     terms: Terms  # of a shred, as things stand now
     baseline_passed: bool
     blocking_findings: int
@@ -34,7 +38,7 @@ class Rescan(NamedTuple):
 
 @dataclass(frozen=True)
 class SagaDependencies:
-    """Where there is `None`, only a lead's signed statement can settle the step."""
+    """Everything that a saga calls. A step whose action is None needs a lead's signed statement instead."""
 
     aws: Aws
     store: Store

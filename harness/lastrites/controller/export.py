@@ -1,4 +1,4 @@
-"""The customer's hand-off: their objects and snapshots, copied under a key that survives, and checked."""
+"""Copies the customer's objects and snapshots under a key that survives the shred, and checks the copies."""
 
 import hashlib
 import logging
@@ -41,6 +41,7 @@ class Exported(Record):
 
 
 def sources_of(tenant: Tenant, export: Export) -> list[str]:
+    """Lists the ARNs of the buckets and snapshots that the export reads."""
     return [*(arn_of(tenant, bucket) for bucket in tenant.scope.buckets), *export.snapshots]
 
 
@@ -49,6 +50,10 @@ def arn_of(tenant: Tenant, bucket: BucketScope) -> str:
 
 
 def run_export(aws: Aws, tenant: Tenant, export: Export, exported: Collection[str] = ()) -> Manifest:
+    """Copies everything in scope, checks each copy, and returns the manifest.
+
+    `exported` names the sources that an earlier export finished, which may since have been destroyed.
+    """
     key_arn, s3 = checked_destination(aws, tenant, export), aws.client("s3")
     # Check every source before copying any: one that is not the tenant's means that the scope is wrong.
     log.debug("checking who owns the sources of the export")
@@ -60,7 +65,9 @@ def run_export(aws: Aws, tenant: Tenant, export: Export, exported: Collection[st
     buckets = [
         bucket
         for bucket in tenant.scope.buckets
-        if is_still_there(arn_of(tenant, bucket), exported, partial(_vet_bucket, aws, tenant, export, bucket))
+        if is_still_there(
+            arn_of(tenant, bucket), exported, partial(_require_exportable_bucket, aws, tenant, export, bucket)
+        )
     ]
     log.debug("copying %d snapshots", len(snapshots))
     for snapshot in snapshots:
@@ -76,7 +83,7 @@ def run_export(aws: Aws, tenant: Tenant, export: Export, exported: Collection[st
 
 
 def checked_destination(aws: Aws, tenant: Tenant, export: Export) -> str:
-    """Returns the ARN of the export's key."""
+    """Checks that the export's key and bucket are usable and will survive, and returns the key's ARN."""
     kms = aws.client("kms", Arn.parse(export.key_arn).region)
     key = kms.describe_key(KeyId=export.key_arn)["KeyMetadata"]
     if is_tenants_key(tenant, key["Arn"]):
@@ -94,10 +101,14 @@ def checked_destination(aws: Aws, tenant: Tenant, export: Export) -> str:
     return str(key["Arn"])
 
 
-def is_still_there(source: str, exported: Collection[str], vet: Callable[[], None]) -> bool:
-    """Only what was exported before may be gone. Otherwise a mistyped name would export nothing, and pass."""
+def is_still_there(source: str, exported: Collection[str], check: Callable[[], None]) -> bool:
+    """Runs `check` on a source, and returns whether the source exists.
+
+    A missing source raises unless it was exported before. Otherwise a mistyped name would export nothing, and
+    pass.
+    """
     try:
-        vet()
+        check()
     except AWS_ERRORS as error:
         if error_code(error) not in ("NoSuchBucket", *NO_SUCH_SNAPSHOT):
             raise
@@ -109,10 +120,12 @@ def is_still_there(source: str, exported: Collection[str], vet: Callable[[], Non
 
 
 def vet_snapshot(aws: Aws, tenant: Tenant, export: Export, arn: str) -> None:
+    """Raises RefusedError unless the snapshot's key and tags show that it is the tenant's."""
     require_tenants_snapshot(tenant, export, arn, describe_snapshot(aws, arn))
 
 
 def require_not_anothers(aws: Aws, tenant: Tenant, bucket: BucketScope) -> None:
+    """Raises RefusedError if a bucket that is wholly in scope is tagged as another tenant's."""
     if bucket.prefixes:  # a shared one may have any owner
         return
     try:
@@ -124,16 +137,16 @@ def require_not_anothers(aws: Aws, tenant: Tenant, bucket: BucketScope) -> None:
     require_no_other_owner(tenant, bucket.name, tags_of(tags), hint="Check the scope.")
 
 
-def _vet_bucket(aws: Aws, tenant: Tenant, export: Export, bucket: BucketScope) -> None:
+def _require_exportable_bucket(aws: Aws, tenant: Tenant, export: Export, bucket: BucketScope) -> None:
     require_not_anothers(aws, tenant, bucket)
     s3 = aws.client("s3")
-    _for_each_object(s3, [bucket], partial(_vet_one, s3, tenant, export))
+    _for_each_object(s3, [bucket], partial(_require_exportable_object, s3, tenant, export))
 
 
 def _for_each_object(
     s3: Any, buckets: Sequence[BucketScope], act: Callable[[BucketScope, str], None]
 ) -> tuple[int, int]:
-    """Returns their count and size."""
+    """Calls `act` on every object in scope, and returns their count and total size."""
     objects = size = 0
     listing = s3.get_paginator("list_objects_v2")
     with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
@@ -147,7 +160,7 @@ def _for_each_object(
 
 
 def _outermost(prefixes: tuple[str, ...]) -> list[str]:
-    """So that no object is counted twice."""
+    """Drops each prefix that lies under another, so that no object is counted twice."""
     kept: list[str] = []
     for prefix in sorted(prefixes or ("",)):
         if not (kept and prefix.startswith(kept[-1])):
@@ -155,7 +168,9 @@ def _outermost(prefixes: tuple[str, ...]) -> list[str]:
     return kept
 
 
-def _vet_one(s3: Any, tenant: Tenant, export: Export, bucket: BucketScope, name: str) -> None:
+def _require_exportable_object(
+    s3: Any, tenant: Tenant, export: Export, bucket: BucketScope, name: str
+) -> None:
     require_tenants_object(tenant, export, bucket, name, s3.head_object(Bucket=bucket.name, Key=name))
 
 

@@ -8,6 +8,8 @@ CLOSED_OR_MISSING = ("AccessDenied", "NoSuchBucket")  # any other error has its 
 
 
 class HaltStore:
+    """Sets, lifts and checks one tenant's halt."""
+
     def __init__(self, aws: Aws, location: Location, tenant: str) -> None:
         self._s3 = aws.client("s3")
         self._address = {"Bucket": location.bucket, "Key": f"{location.prefix}halts/{tenant}"}
@@ -19,7 +21,10 @@ class HaltStore:
         self._s3.delete_object(**self._address)
 
     def require_clear(self) -> None:
-        """GetObject, because HeadObject's bare 404 cannot tell a missing halt from a missing bucket."""
+        """Raises RefusedError if the tenant is halted, or if the store cannot be read.
+
+        It uses GetObject, because HeadObject's bare 404 cannot tell a missing halt from a missing bucket.
+        """
         try:
             self._s3.get_object(**self._address)["Body"].close()
         except AWS_ERRORS as error:

@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 
 class SagaController:
+    """Our controller. It builds a saga for each message, from the tenant's stored enrolment."""
+
     def __init__(
         self, dependencies: SagaDependencies, saga: Callable[[SagaDependencies, Enrol], Saga] = Saga
     ) -> None:
@@ -59,6 +61,7 @@ class SagaController:
         return reply
 
     def _audited(self, step: str, message: AnyMessage, act: Callable[[], Reply]) -> Reply:
+        """Runs `act` under the store's lock, turns its errors into a reply, and adds an audit row."""
         try:
             # A halt takes no lock, since it must get through while another runner holds it.
             with nullcontext() if isinstance(message, Halt) else self._store.exclusively():

@@ -1,4 +1,7 @@
-"""What an export may take. No approval comes before it, and it cannot be taken back."""
+"""Checks that what an export would copy is the tenant's.
+
+An export needs no approval, and cannot be taken back.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,12 +16,15 @@ from lastrites.target.aws import tags_of
 def require_tenants_object(
     tenant: Tenant, export: Export, bucket: BucketScope, name: str, headers: Mapping[str, Any]
 ) -> None:
-    """A refusal can reach the evidence, so it never gives the object's name."""
+    """Raises RefusedError unless the object's key and prefix show that it is the tenant's.
+
+    A refusal can reach the evidence, so it never gives the object's name.
+    """
     under_kms = headers.get("ServerSideEncryption", "").startswith("aws:kms")
     key_arn = headers.get("SSEKMSKeyId", "a key that S3 does not name") if under_kms else None
     if key_arn and is_tenants_key(tenant, key_arn):
         return
-    if not _is_plainly_in(bucket, name):
+    if not _is_under_whole_prefix(bucket, name):
         prefix = max((each for each in bucket.prefixes if name.startswith(each)), key=len)
         raise RefusedError(
             "open-prefix",
@@ -36,6 +42,7 @@ def require_tenants_object(
 
 
 def require_tenants_snapshot(tenant: Tenant, export: Export, arn: str, snapshot: Mapping[str, Any]) -> None:
+    """Raises RefusedError unless the snapshot's key and tags show that it is the tenant's."""
     tags, key_arn = tags_of(snapshot.get("TagList")), snapshot.get("KmsKeyId")
     require_no_other_owner(tenant, arn, tags, hint="Check `export.snapshots`.")
     if key_arn and not (is_tenants_key(tenant, key_arn) or key_arn in export.source_keys):
@@ -54,6 +61,7 @@ def require_tenants_snapshot(tenant: Tenant, export: Export, arn: str, snapshot:
 
 
 def require_no_other_owner(tenant: Tenant, resource: str, tags: Mapping[str, str], *, hint: str) -> None:
+    """Raises RefusedError if one of the tenant's owner tags has another value on the resource."""
     for key, value in tenant.owner_tags.items():
         if tags.get(key, value) != value:
             why = f"{resource} is tagged as another tenant's: its `{key}` is not {value}"
@@ -61,11 +69,14 @@ def require_no_other_owner(tenant: Tenant, resource: str, tags: Mapping[str, str
 
 
 def is_tenants_key(tenant: Tenant, key_arn: str) -> bool:
-    """The same key id in another Region is a sibling, which the shred takes too."""
+    """Returns whether this is the tenant's key, or a replica with the same id in another Region."""
     return key_arn.endswith(f":{Arn.parse(tenant.key_arn).resource}")
 
 
-def _is_plainly_in(bucket: BucketScope, name: str) -> bool:
-    """`acme` plainly means `acme` and `acme/a`, but not `acme-corp/a`."""
+def _is_under_whole_prefix(bucket: BucketScope, name: str) -> bool:
+    """Returns whether a prefix covers the name up to a slash.
+
+    `acme` covers `acme` and `acme/a`, but not `acme-corp/a`.
+    """
     folders = tuple(f"{prefix.removesuffix('/')}/" for prefix in bucket.prefixes)
     return not folders or f"{name}/".startswith(folders)

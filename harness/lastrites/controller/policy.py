@@ -1,4 +1,4 @@
-"""Puts a plan to OPA. Only a policy that ran, and answered with no refusal, lets it through."""
+"""Checks a plan with OPA. The plan passes only if every policy ran and denied nothing."""
 
 import logging
 import subprocess
@@ -57,13 +57,14 @@ class Denial(Record):
 def require_policy_allows(
     plan: Mapping[str, Any], kind: PlanKind, tenant: Tenant, workspace: Workspace
 ) -> None:
+    """Raises RefusedError unless our policy and each of the workspace's allow the plan."""
     settings = {
         "kind": kind,
         "tenant": tenant.name,
         "account_id": tenant.account_id,
         "owner_tags": tenant.owner_tags,
         "teardown_tag": {"key": workspace.teardown_tag.key, "value": workspace.teardown_tag.value},
-        "retained": tenant.must_stay(workspace.state.bucket if workspace.state else None),
+        "retained": tenant.protected_arns(workspace.state.bucket if workspace.state else None),
     }
     document = msgspec.json.encode({**plan, "lastrites": settings})
     denials = msgspec.convert(_evaluate(OUR_POLICY, document), list[Denial])
@@ -79,6 +80,7 @@ def require_policy_allows(
 
 
 def _evaluate(policy: Path, document: bytes) -> list[Any]:
+    """Returns a policy's denials, and raises RefusedError if it gives no answer."""
     log.debug("evaluating the policy %s", policy.name)
     if not policy.exists():
         raise _broken(policy, "it does not exist")

@@ -1,4 +1,7 @@
-"""A snapshot cannot be read, so its recipient signs for it: with OpenSSL, and nothing of ours."""
+"""Checks the recipient's signature on an export, which they make with OpenSSL alone.
+
+A snapshot cannot be compared by digest, so its recipient signs for it.
+"""
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
@@ -10,6 +13,7 @@ from lastrites.model.trust import PersonKey
 
 
 def check_receipt(manifest: Manifest, signature: bytes | None) -> None:
+    """Raises RefusedError unless the export's recipient signed the manifest's receipt text."""
     try:
         key = PersonKey(manifest.export.recipient_key or "").material()
     except ValueError as error:

@@ -17,7 +17,7 @@ PENDING = ("PendingDeletion", "PendingReplicaDeletion")
 
 
 class Shredding(Record):
-    """Kept from just before a shred, so that calling it off enables only what was enabled."""
+    """The keys' states just before a shred, kept so that an abort enables only those that were enabled."""
 
     STORED_AS: ClassVar[str] = "Shredding"
 
@@ -26,10 +26,13 @@ class Shredding(Record):
 
 
 class Shredder:
+    """Schedules and cancels the deletion of KMS keys, each in its own Region."""
+
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
 
     def require_tenants_key(self, tenant: Tenant, approved: Sequence[str]) -> None:
+        """Raises RefusedError unless `approved` is the tenant's own key and all its replicas."""
         key = self._describe(tenant.key_arn)
         if key["Arn"] != tenant.key_arn or key["AWSAccountId"] != tenant.account_id:
             raise RefusedError("not-tenants-key", f"{tenant.key_arn} is not a key ARN of {tenant.account_id}")
@@ -46,14 +49,17 @@ class Shredder:
                 raise RefusedError("not-tenants-key", f"{arn} is not tagged {tenant.tag}={tenant.name}")
 
     def as_found(self, key_arns: Sequence[str], earlier: Shredding | None) -> Shredding:
+        """Returns which keys are enabled now, or were at an earlier attempt."""
         enabled = {arn for arn in key_arns if self._describe(arn)["KeyState"] == "Enabled"}
         enabled.update(earlier.enabled if earlier else ())
         return Shredding(key_arns=tuple(key_arns), enabled=tuple(arn for arn in key_arns if arn in enabled))
 
     def has_begun(self, key_arns: Sequence[str]) -> bool:
+        """Returns whether any of the keys is pending deletion."""
         return any(self._describe(arn)["KeyState"] in PENDING for arn in key_arns)
 
     def schedule(self, shredding: Shredding, window_days: int) -> None:
+        """Schedules every key's deletion. If one fails, it cancels the others and raises UnavailableError."""
         log.debug("scheduling the deletion of %d keys, in %d days", len(shredding.key_arns), window_days)
         for arn in shredding.key_arns:
             try:
@@ -71,7 +77,7 @@ class Shredder:
                 ) from error
 
     def surviving(self, key_arns: Sequence[str]) -> list[str]:
-        """Replicas are deleted a whole window before their primary."""
+        """Lists the keys that KMS has not yet deleted. Replicas go a whole window before their primary."""
         found = []
         for arn in key_arns:
             with suppress(self._kms(arn).exceptions.NotFoundException):
@@ -80,7 +86,7 @@ class Shredder:
         return found
 
     def cancel(self, key_arns: Sequence[str], *, enable: Sequence[str]) -> None:
-        """Cancelling leaves a key disabled."""
+        """Cancels any pending deletions, which leaves those keys disabled, then enables `enable`."""
         log.debug("cancelling the deletion of %d keys", len(key_arns))
         for arn in key_arns:
             if self.has_begun([arn]):

@@ -1,4 +1,4 @@
-"""RDS snapshots, of an instance or of a cluster."""
+"""Looks up RDS snapshots, and holds the controller's table of RDS API names."""
 
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ NO_SUCH_SNAPSHOT = ("DBSnapshotNotFound", "DBClusterSnapshotNotFoundFault")
 
 
 def is_automated(arn: Arn) -> bool:
-    """Only RDS can put a colon in a snapshot's name."""
+    """Returns whether the ARN is an automated snapshot's. Only RDS can put a colon in a snapshot's name."""
     return arn.service == "rds" and arn.resource.startswith(("snapshot:rds:", "cluster-snapshot:rds:"))
 
 
@@ -38,7 +38,10 @@ def describe_snapshot(aws: Aws, arn: str) -> Any:
 
 
 def database_of(aws: Aws, arn: str) -> str | None:
-    """Its ARN. An instance is found by its resource id, since a name can be changed or used again."""
+    """Returns the ARN of the snapshot's database, or None if its instance is gone.
+
+    An instance is found by its resource id, since a name can be changed or used again.
+    """
     snapshot, place = describe_snapshot(aws, arn), Arn.parse(arn)
     if place.resource.startswith("cluster-"):
         return str(place._replace(resource=f"cluster:{snapshot['DBClusterIdentifier']}"))

@@ -1,4 +1,4 @@
-"""The controller's memory: steps done, the plan under review, approvals, and its own audit rows."""
+"""Keeps the controller's state in SQLite: steps done, the plan under review, approvals and audit rows."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -26,11 +26,13 @@ PRAGMA user_version = {FORMAT};
 """
 
 
-class Stored(Protocol):
+class StoredRecord(Protocol):
+    """A record of which the store keeps one for each tenant."""
+
     STORED_AS: ClassVar[str]  # its key in the `facts` table, which must outlive any renaming of the class
 
 
-R = TypeVar("R", bound=Stored)
+R = TypeVar("R", bound=StoredRecord)
 
 
 class ApprovalRecord(Record):
@@ -42,6 +44,8 @@ class ApprovalRecord(Record):
 
 
 class Store:
+    """The controller's database."""
+
     def __init__(self, path: Path | Literal[":memory:"]) -> None:
         self._db = sqlite3.connect(path, isolation_level=None)
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -56,7 +60,10 @@ class Store:
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
-        """While one runner is at work, another must not take its started step for a crashed one."""
+        """Holds the store's lock, or raises RefusedError if another runner has it.
+
+        Without the lock, a second runner would take a step in progress for one that crashed.
+        """
         if self._lock is None:
             yield
             return
@@ -73,8 +80,8 @@ class Store:
         with self._db:
             yield
 
-    def put(self, tenant: str, fact: Stored) -> None:
-        """Keeps the latest of each type of record."""
+    def put(self, tenant: str, fact: StoredRecord) -> None:
+        """Stores a record, in place of the tenant's earlier one of that type."""
         row = (tenant, fact.STORED_AS, msgspec.json.encode(fact))
         self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", row)
 
@@ -83,11 +90,11 @@ class Store:
         found = self._db.execute(query, (tenant, kind.STORED_AS)).fetchone()
         return msgspec.json.decode(found[0], type=kind) if found else None
 
-    def delete(self, tenant: str, kind: type[Stored]) -> None:
+    def delete(self, tenant: str, kind: type[StoredRecord]) -> None:
         self._db.execute("DELETE FROM facts WHERE tenant = ? AND name = ?", (tenant, kind.STORED_AS))
 
     def add_approval(self, request_id: str, authorisation: Authorisation) -> None:
-        """Filing a request again changes nothing, so it cannot make a used approval new."""
+        """Stores a new request. Filing it again changes nothing, so that cannot make a used approval new."""
         row = (
             request_id,
             Request.claimed_by(authorisation.request).terms.tenant,
@@ -104,13 +111,16 @@ class Store:
         return msgspec.json.decode(found[0], type=ApprovalRecord)
 
     def update_approval(self, request_id: str, old: ApprovalRecord, new: ApprovalRecord) -> None:
-        """Only if it is still as it was read, so that two runners cannot both spend it."""
+        """Replaces an approval's record, unless it has changed since it was read.
+
+        So two runners cannot both use it.
+        """
         row = (msgspec.json.encode(new), request_id, msgspec.json.encode(old))
         if not self._db.execute("UPDATE approvals SET body = ? WHERE id = ? AND body = ?", row).rowcount:
             raise RefusedError("already-used", f"another runner is using approval {request_id}")
 
     def void_approvals(self, tenant: str) -> None:
-        """What was approved before an offboarding was called off does not count after it."""
+        """Marks all the tenant's approvals as used, so that none from before an abort counts after it."""
         for (request_id,) in self._db.execute(
             "SELECT id FROM approvals WHERE tenant = ?", (tenant,)
         ).fetchall():
@@ -125,7 +135,7 @@ class Store:
         return AuditTrail(tuple(msgspec.json.decode(body, type=AuditRow) for (body,) in rows))
 
     def steps_done(self, tenant: str) -> dict[str, str | None]:
-        """Each with the approval that it spent, if it needed one."""
+        """Returns the steps that are done, each with the id of the approval that it used, if any."""
         return dict(self._db.execute("SELECT step, approval FROM done WHERE tenant = ?", (tenant,)))
 
     def mark_done(self, tenant: str, step: str, request_id: str | None = None) -> None:

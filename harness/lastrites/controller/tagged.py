@@ -26,58 +26,66 @@ GONE_OR_UNTAGGED = ("NoSuchBucket", "NoSuchTagSet", "DBInstanceNotFound")
 
 
 class TaggedDestroyer:
+    """Destroys the buckets and RDS instances that carry the tenant's tags."""
+
     def __init__(self, aws: Aws, regions: Sequence[str], teardown_tag: TeardownTag | None = None) -> None:
-        """Only a rehearsal, which made all that it deletes, goes without `teardown_tag`."""
+        """Takes no `teardown_tag` only in a rehearsal, which created everything that it deletes."""
         self._aws = aws
         self._regions = regions
         self._teardown_tag = teardown_tag
 
     def preview(self, tenant: Tenant) -> tuple[PlannedChange, ...]:
-        """What a plan would list, if nothing refused it."""
-        return tuple(PlannedChange("delete", arn) for arn in self._doomed(tenant))
+        """Lists what a plan would delete, without the checks that could refuse it."""
+        return tuple(PlannedChange("delete", arn) for arn in self._find_deletions(tenant))
 
     def plan(self, tenant: Tenant, kind: PlanKind = "destroy") -> Plan:
         if kind != "destroy":
             raise RefusedError("unknown-step", f"a destroy by tag has no workspace to {kind}")
-        doomed = self._doomed(tenant)
-        for arn in doomed:
+        to_delete = self._find_deletions(tenant)
+        for arn in to_delete:
             _require_deletable(Arn.parse(arn))
-        _require_tag(self._teardown_tag, doomed)
-        changes = tuple(PlannedChange("delete", arn) for arn in doomed)
+        _require_tag(self._teardown_tag, to_delete)
+        changes = tuple(PlannedChange("delete", arn) for arn in to_delete)
         return Plan(digest=digest_of((tenant.name, changes)), changes=changes)
 
     @contextmanager
     def checked(self, tenant: Tenant, plan: Plan) -> Iterator[Callable[[], None]]:
-        """What has left the plan since, by deletion or by losing the tenant's tag, is left alone."""
+        """Yields the function that applies the plan, unless the tenant has resources that it lacks.
+
+        A resource that has since been deleted, or has lost the tenant's tag, is left alone.
+        """
         remaining = self.plan(tenant).changes
         if not set(remaining) <= set(plan.changes):
             raise RefusedError("stale-plan", "the tenant has resources that the reviewed plan does not list")
         yield lambda: self._delete(tenant, remaining)
 
     def is_applied(self, tenant: Tenant, plan: Plan) -> bool:
-        return not any(self._still_owned(tenant, change.resource) for change in plan.changes)
+        return not any(self._tags_if_owned(tenant, change.resource) for change in plan.changes)
 
     def _delete(self, tenant: Tenant, changes: Sequence[PlannedChange]) -> None:
         for number, change in enumerate(changes, 1):
             log.debug("deleting resource %d of %d", number, len(changes))
-            if tags := self._still_owned(tenant, change.resource):  # the last deletion may have taken hours
+            if tags := self._tags_if_owned(tenant, change.resource):  # the last deletion may have taken hours
                 _require_tag(self._teardown_tag, {change.resource: tags})
                 if _is_bucket(arn := Arn.parse(change.resource)):
                     _delete_bucket(self._aws, arn, tenant.account_id)
                 else:
                     delete_database(self._aws, arn)
 
-    def _doomed(self, tenant: Tenant) -> TagsByArn:
-        suggested, doomed = self._suggested(tenant), {}
-        for text in sorted(suggested.keys() - tenant.must_stay()):
+    def _find_deletions(self, tenant: Tenant) -> TagsByArn:
+        candidates, to_delete = self._candidates(tenant), {}
+        for text in sorted(candidates.keys() - tenant.protected_arns()):
             can_ask = _is_bucket(arn := Arn.parse(text)) or _is_database(arn)  # a plan refuses the rest
-            if tags := self._still_owned(tenant, text) if can_ask else suggested[text]:
-                doomed[text] = tags
-        settled = {*doomed, *tenant.retained}
-        return {arn: tags for arn, tags in doomed.items() if not self._follows_its_database(arn, settled)}
+            if tags := self._tags_if_owned(tenant, text) if can_ask else candidates[text]:
+                to_delete[text] = tags
+        settled = {*to_delete, *tenant.retained}
+        return {arn: tags for arn, tags in to_delete.items() if not self._follows_its_database(arn, settled)}
 
     def _follows_its_database(self, arn: str, databases: Collection[str]) -> bool:
-        """An automated snapshot goes or stays with it. A plan that listed them would be stale in a day."""
+        """Returns whether this is an automated snapshot that goes or stays with one of `databases`.
+
+        A plan that listed such snapshots would be stale in a day.
+        """
         try:
             return is_automated(Arn.parse(arn)) and database_of(self._aws, arn) in databases
         except AWS_ERRORS as error:
@@ -85,8 +93,8 @@ class TaggedDestroyer:
                 return True
             raise
 
-    def _still_owned(self, tenant: Tenant, arn: str) -> dict[str, str] | None:
-        """Its tags, if it exists and they make it the tenant's."""
+    def _tags_if_owned(self, tenant: Tenant, arn: str) -> dict[str, str] | None:
+        """Returns the resource's tags, if it exists and they show that it is the tenant's."""
         try:
             tags = _own_tags(self._aws, Arn.parse(arn), tenant.account_id)
         except AWS_ERRORS as error:
@@ -99,7 +107,7 @@ class TaggedDestroyer:
             ) from error
         return tags if tenant.owner_tags.items() <= tags.items() else None
 
-    def _suggested(self, tenant: Tenant) -> TagsByArn:
+    def _candidates(self, tenant: Tenant) -> TagsByArn:
         return {
             resource["ResourceARN"]: tags_of(resource.get("Tags"))
             for region in self._regions
@@ -130,8 +138,8 @@ def _own_tags(aws: Aws, arn: Arn, owner: str) -> dict[str, str]:
     return tags_of(tags)
 
 
-def _require_tag(tag: TeardownTag | None, doomed: TagsByArn) -> None:
-    if tag and (lacking := [arn for arn, tags in doomed.items() if tags.get(tag.key) != tag.value]):
+def _require_tag(tag: TeardownTag | None, to_delete: TagsByArn) -> None:
+    if tag and (lacking := [arn for arn, tags in to_delete.items() if tags.get(tag.key) != tag.value]):
         tags = shlex.quote(json.dumps({tag.key: tag.value}))
         raise RefusedError(
             "no-teardown-tag",
@@ -169,6 +177,7 @@ def _delete_bucket(aws: Aws, arn: Arn, owner: str) -> None:
 
 
 def delete_database(aws: Aws, arn: Arn) -> None:
+    """Deletes an RDS instance and its automated backups, with no final snapshot, and waits for it."""
     rds = aws.client("rds", arn.region)
     name = arn.resource.removeprefix("db:")
     with suppress(rds.exceptions.DBInstanceNotFoundFault):

@@ -18,7 +18,7 @@ from lastrites.atomic_write import write_atomically
 from lastrites.config.workspace import Workspace
 from lastrites.controller.policy import require_policy_allows
 from lastrites.controller.tofu_cli import Tofu
-from lastrites.controller.tofu_plan import ShownPlan, State, for_evidence, read
+from lastrites.controller.tofu_plan import ShownPlan, State, read, redacted_changes
 from lastrites.errors import RefusedError
 from lastrites.model.messages import Plan, PlanKind, PlannedChange
 from lastrites.model.tenant import Tenant
@@ -29,6 +29,8 @@ PLAN_AGAIN = "Plan again, and have the new plan approved."
 
 
 class TofuDestroyer:
+    """Plans and applies changes to one workspace, and keeps the plan files in the private folder."""
+
     def __init__(self, workspace: Workspace, private: Path, environment: Mapping[str, str]) -> None:
         self._workspace = workspace
         self._tofu = Tofu(workspace, private / "plans", environment)
@@ -38,8 +40,11 @@ class TofuDestroyer:
         return self._tofu.folder / f"{plan.digest}.tfplan"
 
     def preview(self) -> tuple[PlannedChange, ...]:
-        """All that the state holds. It takes no lock, asks no provider and runs no gate."""
-        return for_evidence(self._state().deletions())
+        """Lists everything in the state as a deletion.
+
+        It takes no lock, asks no provider and runs no policy.
+        """
+        return redacted_changes(self._state().deletions())
 
     def plan(self, tenant: Tenant, kind: PlanKind) -> Plan:
         state = self._state()
@@ -48,11 +53,13 @@ class TofuDestroyer:
         self._tofu.run("plan", "-no-color", *MODES[kind], *variables, f"-out={made}")
         content = made.read_bytes()
         made.unlink()
-        shown = self._reviewed(content, kind, tenant)
+        shown = self._checked_plan(content, kind, tenant)
         if kind == "destroy":
             self._require_reconciled(shown)
-        listed = shown.deleted_by_hand if kind == "reconcile" else shown.resource_changes
-        changes = for_evidence(listed, "forget" if kind == "reconcile" else None, beside=state.deletions())
+        listed = shown.deleted_externally if kind == "reconcile" else shown.resource_changes
+        changes = redacted_changes(
+            listed, "forget" if kind == "reconcile" else None, beside=state.deletions()
+        )
         plan = Plan(digest=sha256_hex(content), changes=changes, kind=kind, state=state.version)
         write_atomically(self.plan_file(plan), content, scratch=self._tofu.folder, mode=0o600)
         return plan
@@ -70,8 +77,8 @@ class TofuDestroyer:
             )
         if self._state().version != plan.state:  # 3
             raise RefusedError("stale-plan", "the state has changed since the plan was made", hint=PLAN_AGAIN)
-        shown = self._reviewed(content, plan.kind, tenant)
-        with self._nameless(content) as file:
+        shown = self._checked_plan(content, plan.kind, tenant)
+        with self._anonymous_file(content) as file:
             yield lambda: self._apply(file, shown, plan.kind)
 
     def is_applied(self, tenant: Tenant, plan: Plan) -> bool:
@@ -89,14 +96,15 @@ class TofuDestroyer:
 
     def _apply(self, file: IO[bytes], shown: ShownPlan, kind: PlanKind) -> None:
         if kind == "reconcile":  # 4
-            self._tofu.run("state", "rm", *(each.address for each in shown.deleted_by_hand))
+            self._tofu.run("state", "rm", *(each.address for each in shown.deleted_externally))
         else:
             self._tofu.run("apply", "-no-color", plan=file)
 
-    def _reviewed(self, content: bytes, kind: PlanKind, tenant: Tenant) -> ShownPlan:
+    def _checked_plan(self, content: bytes, kind: PlanKind, tenant: Tenant) -> ShownPlan:
+        """Parses a plan file, and raises RefusedError unless the policies allow it."""
         if (digest := sha256_hex(content)) not in self._shown:
-            with self._nameless(content) as file:
-                self._shown[digest] = self._tofu.run("show", "-json", plan=file, answer=True)
+            with self._anonymous_file(content) as file:
+                self._shown[digest] = self._tofu.run("show", "-json", plan=file, capture=True)
         printed = self._shown[digest]
         shown = read(printed, ShownPlan, "no-plan")
         if kind != "reconcile":  # 2: a reconcile plan is never applied
@@ -104,8 +112,8 @@ class TofuDestroyer:
         return shown
 
     def _require_reconciled(self, shown: ShownPlan) -> None:
-        listed = self._tofu.run("state", "list", answer=True).decode().splitlines()
-        if gone := shown.passes_over(listed):
+        listed = self._tofu.run("state", "list", capture=True).decode().splitlines()
+        if gone := shown.omitted_addresses(listed):
             raise RefusedError(
                 "unreconciled",
                 f"deleted outside the workspace: {', '.join(gone)}",
@@ -113,17 +121,20 @@ class TofuDestroyer:
             )
 
     def _state(self) -> State:
-        """With no state at all, as under a wrong backend, every destroy would succeed."""
+        """Pulls the state, and raises RefusedError if it has never held anything.
+
+        With no state at all, as under a wrong backend, every destroy would succeed.
+        """
         program = shlex.quote(self._workspace.program)
         inspect = f"TF_WORKSPACE={shlex.quote(self._workspace.name)} {program} state list"
-        mend = f"Run `{program} init` there. If that has been done, `{inspect}` shows what is wrong."
-        state = read(self._tofu.run("state", "pull", answer=True, mend=mend), State, "no-state")
+        hint = f"Run `{program} init` there. If that has been done, `{inspect}` shows what is wrong."
+        state = read(self._tofu.run("state", "pull", capture=True, hint=hint), State, "no-state")
         if not state.lineage or (state.is_empty and state.serial <= 1):
             raise RefusedError("no-state", f"workspace {self._workspace.name!r} has never held anything")
         return state
 
     @contextmanager
-    def _nameless(self, content: bytes) -> Iterator[IO[bytes]]:
+    def _anonymous_file(self, content: bytes) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile(dir=self._tofu.folder) as file:
             file.write(content)
             yield file

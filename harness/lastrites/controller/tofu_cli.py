@@ -21,6 +21,8 @@ SECONDS_TO_STOP = 300
 
 
 class Tofu:
+    """The command line of one workspace."""
+
     def __init__(self, workspace: Workspace, folder: Path, environment: Mapping[str, str]) -> None:
         self.workspace = workspace
         self.folder = folder.absolute()
@@ -35,23 +37,24 @@ class Tofu:
         }
 
     def run(
-        self, *arguments: str, plan: IO[bytes] | None = None, answer: bool = False, mend: str | None = None
+        self, *arguments: str, plan: IO[bytes] | None = None, capture: bool = False, hint: str | None = None
     ) -> bytes:
-        """`plan` is passed as an open file. With `answer`, what is printed is returned and not logged.
+        """Runs one command, and raises UnavailableError if it fails.
 
-        If it fails, `mend` is the hint, in place of the log's path.
+        `plan` is passed as an open file. With `capture`, standard output is returned and not logged. `hint`
+        replaces the error's usual hint, which is the log's path.
         """
         if plan:
             plan.seek(0)
-        handed = [plan.fileno()] if plan else []
-        command = [self._program(), *arguments, *(f"/dev/fd/{number}" for number in handed)]
+        descriptors = [plan.fileno()] if plan else []
+        command = [self._program(), *arguments, *(f"/dev/fd/{number}" for number in descriptors)]
         log.debug("running `%s %s`", Path(command[0]).name, arguments[0])
-        with self._turn() as log_file, tempfile.TemporaryFile(dir=self.folder) as printed:
+        with self._locked_log() as log_file, tempfile.TemporaryFile(dir=self.folder) as printed:
             log_file.write(f"\n== {utc_now():%FT%TZ} {' '.join(arguments)}\n".encode())
-            if self._wait(command, printed if answer else log_file, log_file, handed):
+            if self._wait(command, printed if capture else log_file, log_file, descriptors):
                 raise UnavailableError(
                     f"`{Path(command[0]).name} {arguments[0]}` failed in {self.workspace.directory}",
-                    hint=mend or f"Its output, which may hold secrets, is in {self.log}.",
+                    hint=hint or f"Its output, which may hold secrets, is in {self.log}.",
                 )
             printed.seek(0)
             return printed.read()
@@ -66,15 +69,18 @@ class Tofu:
         return str(find_tool(program)) if program == "tofu" else program
 
     @contextmanager
-    def _turn(self) -> Iterator[IO[bytes]]:
-        """The program inherits this lock. If we are killed it finishes, and our successor waits."""
+    def _locked_log(self) -> Iterator[IO[bytes]]:
+        """Opens the log and locks it.
+
+        The program inherits the lock, so if we are killed it finishes, and the next command waits.
+        """
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self.log.open("ab", buffering=0) as log_file:
             fcntl.flock(log_file, fcntl.LOCK_EX)
             yield log_file
 
     def _wait(
-        self, command: Sequence[str], output: IO[bytes], log_file: IO[bytes], handed: Sequence[int]
+        self, command: Sequence[str], output: IO[bytes], log_file: IO[bytes], descriptors: Sequence[int]
     ) -> int:
         try:
             process = subprocess.Popen(
@@ -84,7 +90,7 @@ class Tofu:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=log_file,
-                pass_fds=handed,
+                pass_fds=descriptors,
                 start_new_session=True,  # a second Ctrl-C would make it quit without saving its state
             )
         except OSError as error:
@@ -100,7 +106,7 @@ class Tofu:
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    """On an interrupt it saves its state and frees its lock."""
+    """Interrupts the program, so that it saves its state and frees its lock. Kills it if it does not exit."""
     process.send_signal(signal.SIGINT)
     try:
         process.wait(SECONDS_TO_STOP)

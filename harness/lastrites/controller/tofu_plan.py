@@ -19,7 +19,7 @@ LONGEST_IDENTIFIER = 512
 T = TypeVar("T")
 
 
-class Change(msgspec.Struct):
+class ChangeDetail(msgspec.Struct):
     actions: list[str]
     before: dict[str, Any] | None = None
 
@@ -28,11 +28,13 @@ class ResourceChange(msgspec.Struct):
     address: str
     mode: str
     type: str
-    change: Change
+    change: ChangeDetail
     previous_address: str | None = None
 
 
 class ShownPlan(msgspec.Struct):
+    """The parts of `show -json` that we read."""
+
     format_version: str
     planned_values: dict[str, Any]  # which tells a plan from a state
     resource_changes: list[ResourceChange] = []
@@ -44,11 +46,15 @@ class ShownPlan(msgspec.Struct):
             raise ValueError("it is incomplete, or in a format that is not known")
 
     @property
-    def deleted_by_hand(self) -> list[ResourceChange]:
+    def deleted_externally(self) -> list[ResourceChange]:
+        """Lists the resources that the provider found to have been deleted outside the workspace."""
         return [each for each in self.resource_drift if each.change.actions == ["delete"]]
 
-    def passes_over(self, state_list: Iterable[str]) -> list[str]:
-        """A destroy plan reports no drift: it just leaves out what it found to be gone."""
+    def omitted_addresses(self, state_list: Iterable[str]) -> list[str]:
+        """Lists the managed resources in the state that the plan does not mention.
+
+        A destroy plan reports no drift: it just leaves out what it found to be gone.
+        """
         named = {name for each in self.resource_changes for name in (each.address, each.previous_address)}
         return [address for address in state_list if address not in named and not DATA_SOURCE.match(address)]
 
@@ -69,10 +75,14 @@ class StateResource(msgspec.Struct):
         name = ".".join(filter(None, (self.module, self.type, self.name)))
         for each in self.instances:
             index = "" if each.index_key is None else f"[{msgspec.json.encode(each.index_key).decode()}]"
-            yield ResourceChange(name + index, self.mode, self.type, Change(["delete"], each.attributes))
+            yield ResourceChange(
+                name + index, self.mode, self.type, ChangeDetail(["delete"], each.attributes)
+            )
 
 
 class State(msgspec.Struct):
+    """The parts of `state pull` that we read."""
+
     lineage: str
     serial: int
     resources: list[StateResource] = []
@@ -90,18 +100,20 @@ class State(msgspec.Struct):
 
 
 def read(printed: bytes, shape: type[T], reason: str) -> T:
+    """Decodes the program's JSON output as `shape`, or raises a RefusedError with the code `reason`."""
     try:
         return msgspec.json.decode(printed, type=shape)
     except msgspec.DecodeError as error:
         raise RefusedError(reason, f"the workspace gave no {reason.removeprefix('no-')}: {error}") from error
 
 
-def for_evidence(
+def redacted_changes(
     resources: Sequence[ResourceChange], action: str | None = None, *, beside: Sequence[ResourceChange] = ()
 ) -> tuple[PlannedChange, ...]:
-    """Names and nothing else: attributes hold secrets.
+    """Returns the changes with only their actions and names, since attributes hold secrets.
 
-    Any index in an object's address can be the object's name, so it is hidden wherever it comes up.
+    An index in an S3 object's address can be the object's name, so the indexes of objects in `resources` or
+    `beside` are hidden in every address.
     """
     objects = (each for each in (*resources, *beside) if each.type in OBJECT_TYPES)
     hidden = {index for each in objects for index in NAMED_INDEX.findall(each.address)}
@@ -113,7 +125,10 @@ def for_evidence(
 
 
 def deleted_by(changes: Sequence[PlannedChange]) -> list[Arn]:
-    """An object is listed under its bucket's ARN, which does not mean that the bucket goes."""
+    """Lists the ARNs that the changes delete or replace.
+
+    It skips S3 objects, which are listed under their bucket's ARN although the bucket stays.
+    """
     return [
         Arn.parse(change.resource)
         for change in changes

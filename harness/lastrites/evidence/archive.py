@@ -1,4 +1,4 @@
-"""A bundle and its co-signatures in WORM storage: putting them there, comparing them, fetching them back."""
+"""Uploads a bundle and its co-signatures to WORM storage, compares them with it, and fetches them back."""
 
 import logging
 from collections.abc import Collection, Iterable, Iterator
@@ -12,13 +12,13 @@ from lastrites.atomic_write import write_atomically
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UnavailableError
 from lastrites.evidence.cosignature import ENVELOPE_NAME, REPORT_NAMES, Cosignature
-from lastrites.evidence.folder import Budget, parse, stream_digest
+from lastrites.evidence.folder import SizeBudget, parse, stream_digest
 from lastrites.evidence.layout import COSIGNATURES, RECEIPT, private_folder
 from lastrites.evidence.packing import PACKED, create_within, pack, unpack
 from lastrites.evidence.receipt import Locked, Receipt
 from lastrites.evidence.statement_rules import folder_name
 from lastrites.evidence.verify import Contents, Verified, verify_bundle
-from lastrites.evidence.worm import History, Worm
+from lastrites.evidence.worm import ObjectVersions, Worm
 from lastrites.model.trust import Trust
 
 log = logging.getLogger(__name__)
@@ -27,17 +27,21 @@ WORM_SETTINGS = "worm.json"  # in the private folder, so that `archive` needs no
 
 
 def worm_for(bundle: Contents, config: WormConfig | None) -> Worm | None:
-    """The config's bucket, else the run's own. Never the receipt's: a bundle must not aim our requests."""
+    """Returns the config's bucket, or else the one that the run saved.
+
+    The receipt's bucket is never used, since a bundle must not choose where our requests go.
+    """
     return Worm(config) if config and config.bucket else remembered_worm(bundle.folder.root)
 
 
 def remembered_worm(run: Path) -> Worm | None:
+    """Returns the bucket whose settings the run saved in its private folder, if it saved any."""
     path = private_folder(run.resolve()) / WORM_SETTINGS
     return Worm.configured(parse(path.read_bytes(), WormConfig, str(path))) if path.is_file() else None
 
 
 def archive_bundle(bundle: Contents, worm: Worm) -> Receipt:
-    """Adds what the bucket lacks, and writes archive.json once all of it has been read back, locked."""
+    """Uploads what the bucket lacks, and writes archive.json once all of it reads back locked."""
     log.debug("archiving the bundle in s3://%s", worm.bucket)
     now = worm.check({row.key_arn for rows in bundle.blocks() for row in rows if row.key_arn})
     prefix = run_prefix(bundle, worm)
@@ -49,11 +53,12 @@ def archive_bundle(bundle: Contents, worm: Worm) -> Receipt:
     receipt = _receipt(worm, prefix, objects, sandbox=worm.sandbox)
     root = bundle.folder.root.resolve()
     write_atomically(root / RECEIPT, msgspec.json.format(msgspec.json.encode(receipt)), scratch=root.parent)
-    check_nothing_hides(receipt, worm, histories)
+    check_not_overwritten(receipt, worm, histories)
     return receipt
 
 
 def compare_with_worm(bundle: Contents, worm: Worm) -> Receipt:
+    """Returns a receipt for the archived copy, and raises unless it is the same as this bundle."""
     log.debug("comparing the bundle with its copy in s3://%s", worm.bucket)
     prefix = run_prefix(bundle, worm)
     histories = worm.histories(prefix)
@@ -62,7 +67,7 @@ def compare_with_worm(bundle: Contents, worm: Worm) -> Receipt:
         if key not in objects and history.versions:
             raise InvalidError(f"s3://{worm.bucket}/{key} is in the archive, but not in this copy")
     receipt = _receipt(worm, prefix, filter(None, objects.values()), sandbox=worm.sandbox)
-    check_nothing_hides(receipt, worm, histories)
+    check_not_overwritten(receipt, worm, histories)
     for key, locked in objects.items():
         if locked is None:
             hint = "`lastrites archive BUNDLE --config FILE` puts it there."
@@ -70,8 +75,11 @@ def compare_with_worm(bundle: Contents, worm: Worm) -> Receipt:
     return receipt
 
 
-def fetch(worm: Worm, prefix: str, into: Path) -> tuple[Path, Receipt, dict[str, History]]:
-    """Takes the first version of each object, whatever has been put over it since."""
+def fetch(worm: Worm, prefix: str, into: Path) -> tuple[Path, Receipt, dict[str, ObjectVersions]]:
+    """Downloads a run into `into`, and returns its folder, a receipt and each object's versions.
+
+    It takes the first version of each object, whatever has been put over it since.
+    """
     log.debug("fetching a bundle from s3://%s", worm.bucket)
     histories = worm.histories(prefix)
     originals = {key: history.original for key, history in histories.items() if history.versions}
@@ -81,7 +89,7 @@ def fetch(worm: Worm, prefix: str, into: Path) -> tuple[Path, Receipt, dict[str,
     # A co-signature's envelope is uploaded last. Reports without one are ignored.
     unfinished = set(_unfinished_cosignatures(prefix, originals))
     originals = {key: version for key, version in originals.items() if key not in unfinished}
-    budget = Budget()
+    budget = SizeBudget()
     for key, version in originals.items():
         budget.admit(key.removeprefix(prefix), version["Size"])
     with create_within(into, PACKED) as file:
@@ -95,19 +103,23 @@ def fetch(worm: Worm, prefix: str, into: Path) -> tuple[Path, Receipt, dict[str,
 
 
 def earlier_rejections(bundle: Verified, worm: Worm, trust: Trust) -> Iterator[Cosignature]:
-    """An officer may have rejected a run that this one continues on their own copy, or only afterwards."""
+    """Yields the archived rejections of the runs that this bundle continues.
+
+    The bundle may not record them: an officer can reject their own copy, or reject after the next run began.
+    """
     for run in bundle.earlier:
         prefix = worm.prefix_of(folder_name(run))
         if not worm.histories(f"{prefix}{COSIGNATURES}/"):
             continue
         with TemporaryDirectory(prefix="lastrites-") as scratch:
             root, _, histories = fetch(worm, prefix, Path(scratch))
-            check_uploads_ended(prefix, worm, histories)
+            check_uploads_complete(prefix, worm, histories)
             signed = verify_bundle(root, trust).cosignatures.values()
         yield from (each for each in signed if each.decision == "rejected")
 
 
-def check_uploads_ended(prefix: str, worm: Worm, histories: dict[str, History]) -> None:
+def check_uploads_complete(prefix: str, worm: Worm, histories: dict[str, ObjectVersions]) -> None:
+    """Raises UnavailableError if a co-signature's reports are in the bucket without its envelope."""
     stored = {key for key, history in histories.items() if history.versions}
     for key in _unfinished_cosignatures(prefix, stored):
         hint = "It may be a rejection. On the officer's machine, `lastrites archive BUNDLE` finishes it."
@@ -122,9 +134,10 @@ def _unfinished_cosignatures(prefix: str, keys: Collection[str]) -> Iterator[str
             yield key
 
 
-def check_nothing_hides(receipt: Receipt, worm: Worm, histories: dict[str, History]) -> None:
+def check_not_overwritten(receipt: Receipt, worm: Worm, histories: dict[str, ObjectVersions]) -> None:
+    """Raises InvalidError if a delete marker or a different version covers one of the receipt's objects."""
     for locked in receipt.objects:
-        if problem := worm.what_hides(locked, histories.get(locked.key, History())):
+        if problem := worm.describe_tampering(locked, histories.get(locked.key, ObjectVersions())):
             raise InvalidError(problem, hint="The original is still there. Find out who tried to hide it.")
 
 
@@ -137,7 +150,7 @@ def _receipt(worm: Worm, prefix: str, objects: Iterable[Locked], *, sandbox: boo
 
 
 def _objects(bundle: Contents, prefix: str) -> Iterator[tuple[str, IO[bytes], str]]:
-    """Each one's key, content and digest."""
+    """Yields the key, content and digest of each object that the archive should hold."""
 
     def entry(name: str, file: IO[bytes]) -> tuple[str, IO[bytes], str]:
         file.seek(0)
@@ -154,7 +167,8 @@ def _objects(bundle: Contents, prefix: str) -> Iterator[tuple[str, IO[bytes], st
                 yield entry(name, file)
 
 
-def _original(worm: Worm, key: str, histories: dict[str, History], digest: str) -> Locked | None:
+def _original(worm: Worm, key: str, histories: dict[str, ObjectVersions], digest: str) -> Locked | None:
+    """Returns the first version of an object, or None if it has none. Raises unless its digest matches."""
     history = histories.get(key)
     if history is None or not history.versions:
         return None

@@ -18,7 +18,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from lastrites.approval.attestation import Attestation
 from lastrites.approval.rules import CLOCK_SKEW, Approved, check_approval, check_step_up, check_terms, opened
 from lastrites.errors import InvalidError, UsageError
-from lastrites.evidence.chain import place
+from lastrites.evidence.chain import row_location
 from lastrites.evidence.statement_rules import SHREDDED
 from lastrites.model.approvals import Authorisation, Terms
 from lastrites.model.envelope import Envelope
@@ -31,16 +31,20 @@ from lastrites.model.trust import Trust
 from lastrites.records import Record
 from lastrites.witness.verdict import judge
 
-# A reader would take a step that is not listed as stated for one that was observed.
-LISTED = (*STEPS, "approve")
-FOLLOWED = frozenset({*LISTED, *DESTRUCTIVE.values(), "scheduling", "probe", "verdict", "undo", "abort"})
-NAMING_PEOPLE = ("request", "approve")
+# Every step must be here: a reader takes any that is not reported as stated to have been observed.
+REPORTED_STEPS = (*STEPS, "approve")
+AUDITED_STEPS = frozenset(
+    {*REPORTED_STEPS, *DESTRUCTIVE.values(), "scheduling", "probe", "verdict", "undo", "abort"}
+)
+STEPS_WITH_SIGNERS = ("request", "approve")
 STATED_ALONGSIDE = {"destroy": "approve", "reconcile": "note"}  # a second row that a statement gives
 
 R = TypeVar("R", bound=Record)
 
 
 class Loader(Protocol):
+    """Reads a signed artifact as a record of the given type."""
+
     def __call__(self, name: str, shape: type[R]) -> R: ...
 
 
@@ -49,7 +53,7 @@ class CaseFacts:
     """What a case's rows were found to show."""
 
     case: Case
-    done: dict[str, Row] = field(default_factory=dict)  # the latest `done` row of each step in FOLLOWED
+    done: dict[str, Row] = field(default_factory=dict)  # the latest `done` row of each of AUDITED_STEPS
     approved: dict[str, Approved] = field(
         default_factory=dict
     )  # by step, where the signed approval was verified
@@ -61,18 +65,19 @@ class CaseFacts:
 
     @property
     def stated(self) -> tuple[str, ...]:
-        """The runbook's steps that rest only on someone's word, in the order in which they were done."""
+        """Lists the steps that were only stated and not observed, in the order in which they were done."""
         checked = {authorisation.request.request_id for authorisation in self.approved.values()}
         return tuple(
             row.step
             for row in sorted(self.done.values(), key=lambda row: row.seq)
-            if row.step in LISTED
+            if row.step in REPORTED_STEPS
             and row.basis != "observed"
             and not (row.step == "approve" and row.approval_request_id in checked)
         )
 
     @property
     def unverified_approvals(self) -> tuple[str, ...]:
+        """Lists the destructive steps that were done without a valid signed approval."""
         return tuple(step for step in DESTRUCTIVE if step in self.done and step not in self.approved)
 
     @property
@@ -81,11 +86,15 @@ class CaseFacts:
 
 
 class Intent(NamedTuple):
+    """The row that announced a destructive step, and the row that its approver reviewed."""
+
     row: Row
     reviewed: Row | None  # the plan or the baseline, as things stood then
 
 
 class CaseAudit:
+    """Applies this module's rules to one case. Add its rows in order, then call `close`."""
+
     def __init__(self, case: Case, predicate: Predicate, trust: Trust, load: Loader) -> None:
         self.facts = CaseFacts(case)
         self.involved: set[str] = set()
@@ -98,19 +107,19 @@ class CaseAudit:
         self._shred_began = -1
         self._progress = 0  # how many steps of the runbook are done
         self._claims = case.observed in SHREDDED
-        self._fault: str | None = None
+        self._deferred_error: str | None = None
 
-    def see(self, row: Row) -> None:
+    def add_row(self, row: Row) -> None:
         if row.verdict or row.step == "verdict":
-            self._see_verdict(row)
+            self._on_verdict(row)
         elif row.result == "done":
-            self._see_done(row)
+            self._on_done(row)
         elif row.result == "intent" and row.step in DESTRUCTIVE:
             self._intents[row.step] = Intent(row, self._done.get(DESTRUCTIVE[row.step]))
 
-    def see_person(self, row: Row) -> None:
-        """A `done` row that names a person may hold their signed word that its step was done."""
-        if row.step in NAMING_PEOPLE:
+    def add_person_row(self, row: Row) -> None:
+        """Notes who took part, and verifies the attestation that the row holds, if it holds one."""
+        if row.step in STEPS_WITH_SIGNERS:
             self.involved.update(person.name for person in self._trust.people if person.name == row.person)
         if row.artifact is None:
             return
@@ -121,24 +130,32 @@ class CaseAudit:
         if envelope.payload_type != Attestation.PAYLOAD_TYPE:
             return
         try:
-            word = opened(envelope, Attestation, self._trust, row.at)
+            attestation = opened(envelope, Attestation, self._trust, row.at)
         except (InvalidError, OverflowError) as error:
-            self.fault(row, error)
+            self.defer_error(row, error)
             return
-        self.involved.add(word.signer)
+        self.involved.add(attestation.signer)
         expected = (row.person, row.tenant, self._predicate.target.account_id)
-        steps = (word.step, STATED_ALONGSIDE.get(word.step))
-        if (word.signer, word.tenant, word.account_id) != expected or row.step not in steps:
-            self.fault(row, "its signed statement is for another person, tenant, account or step")
+        steps = (attestation.step, STATED_ALONGSIDE.get(attestation.step))
+        if (
+            attestation.signer,
+            attestation.tenant,
+            attestation.account_id,
+        ) != expected or row.step not in steps:
+            self.defer_error(row, "its signed statement is for another person, tenant, account or step")
 
-    def fault(self, row: Row, problem: object) -> None:
-        """Held back until the end: a case that never claims a shred may record a subject's wrongdoing."""
-        self._fault = self._fault or f"{place(row.seq)}: {problem}"
+    def defer_error(self, row: Row, problem: object) -> None:
+        """Keeps the first broken rule, for `close` to raise if the case claims a shred.
+
+        A case that claims none may rightly record that a subject broke the rules.
+        """
+        self._deferred_error = self._deferred_error or f"{row_location(row.seq)}: {problem}"
 
     def close(self) -> CaseFacts:
+        """Returns what the rows showed, or raises InvalidError if they do not support the case's claim."""
         case = self.facts.case
-        if self._claims and self._fault:
-            raise InvalidError(self._fault)
+        if self._claims and self._deferred_error:
+            raise InvalidError(self._deferred_error)
         # 1
         last = self._done.get("verdict")
         if case.observed != (recorded := last.verdict if last else None):
@@ -150,24 +167,26 @@ class CaseAudit:
         if last and case.status == "passed" and case.observed in SHREDDED:
             for step in ("baseline", "crypto-shred", "scheduling", "probe", "undo", "abort"):
                 if (row := self._done.get(step)) and row.seq > last.seq:
-                    raise InvalidError(f"{place(row.seq)}: no verdict follows this `{step}`")
+                    raise InvalidError(f"{row_location(row.seq)}: no verdict follows this `{step}`")
         return self.facts
 
-    def _see_done(self, row: Row) -> None:
+    def _on_done(self, row: Row) -> None:
         # 3
         if self._progress < len(REQUIRED_ROWS) and row.step == REQUIRED_ROWS[self._progress]:
             self._progress += 1
         if row.step in DESTRUCTIVE:
             if row.step in REQUIRED_ROWS[self._progress :]:
-                self.fault(row, f"`{row.step}` was done with no `{REQUIRED_ROWS[self._progress]}` before it")
-            self._see_destruction(row)
+                self.defer_error(
+                    row, f"`{row.step}` was done with no `{REQUIRED_ROWS[self._progress]}` before it"
+                )
+            self._on_destructive_step(row)
         elif row.step == "approve":
             self._approvers[row.approval_request_id] = row.person
         self._done[row.step] = row
 
-    def _see_destruction(self, row: Row) -> None:
+    def _on_destructive_step(self, row: Row) -> None:
         intent = self._intents.pop(row.step, None)
-        if intent and _deed(intent.row) != _deed(row):
+        if intent and _action_identity(intent.row) != _action_identity(row):
             intent = None
         self.facts.approved.pop(row.step, None)
         if row.step == "crypto-shred":
@@ -178,7 +197,7 @@ class CaseAudit:
             else:
                 self.facts.approved[row.step] = self._check_authorised(row, intent)
         except (InvalidError, OverflowError) as error:
-            self.fault(row, error)
+            self.defer_error(row, error)
 
     def _check_stated(self, row: Row) -> None:
         if row.step == "crypto-shred" and not self._predicate.rehearsal:
@@ -212,6 +231,7 @@ class CaseAudit:
         return approved
 
     def _actual_terms(self, row: Row, intent: Intent, approved: Terms) -> Terms:
+        """Returns the terms of what the rows say was done, to compare with those that were approved."""
         coverage: Terms | InventorySummary
         if intent.reviewed is None:
             raise InvalidError(f"no `{DESTRUCTIVE[row.step]}` came before its intent")
@@ -237,11 +257,13 @@ class CaseAudit:
             listing=listing,
         )
 
-    def _see_verdict(self, row: Row) -> None:
+    def _on_verdict(self, row: Row) -> None:
         if (row.step, row.result) != ("verdict", "done") or row.verdict is None:
-            raise InvalidError(f"{place(row.seq)}: a verdict belongs on a `verdict` row that is `done`")
+            raise InvalidError(
+                f"{row_location(row.seq)}: a verdict belongs on a `verdict` row that is `done`"
+            )
         if row.at - self._predicate.sealed_at > CLOCK_SKEW:
-            raise InvalidError(f"{place(row.seq)}: a verdict dated after the bundle was sealed")
+            raise InvalidError(f"{row_location(row.seq)}: a verdict dated after the bundle was sealed")
         self._claims |= row.verdict in SHREDDED
         self._done["verdict"] = row
         self.facts.judgement = None
@@ -251,9 +273,9 @@ class CaseAudit:
             elif row.verdict in SHREDDED:
                 raise InvalidError(f"the verdict is {row.verdict}, with no baseline and probe before it")
         except (InvalidError, UsageError, OverflowError) as error:
-            raise InvalidError(f"{place(row.seq)}: {error}") from error
+            raise InvalidError(f"{row_location(row.seq)}: {error}") from error
         if row.verdict in SHREDDED and (problem := self._gap_before_verdict()):
-            self.fault(row, problem)
+            self.defer_error(row, problem)
 
     def _judge_again(self, row: Row) -> None:
         # 2
@@ -265,10 +287,11 @@ class CaseAudit:
         if judgement.verdict != row.verdict:
             why = "".join(f": {cause.detail}" for cause in judgement.causes[:1])
             raise InvalidError(f"the verdict is {row.verdict}, but the probes give {judgement.verdict}{why}")
-        if _substance(self._artifact(row, Judgement)) != _substance(judgement):
+        if _comparable(self._artifact(row, Judgement)) != _comparable(judgement):
             raise InvalidError(f"{row.artifact} is not the judgement that the probes give")
 
     def _gap_before_verdict(self) -> str | None:
+        """Returns what is missing or out of order before a `blocked` or `destroyed` verdict, if anything."""
         # 3
         if self._progress < len(REQUIRED_ROWS):
             return f"the runbook's step `{REQUIRED_ROWS[self._progress]}` is missing before this verdict"
@@ -292,10 +315,11 @@ class CaseAudit:
         return self._load(row.artifact, shape)
 
 
-def _deed(row: Row) -> object:
+def _action_identity(row: Row) -> object:
+    """Returns the fields in which an intent row and its outcome row must agree."""
     return row.approval_request_id, row.tenant, row.key_arn, row.digest
 
 
-def _substance(judgement: Judgement) -> object:
-    """Leaves out the wording of causes, which may change between releases."""
+def _comparable(judgement: Judgement) -> object:
+    """Returns a judgement without the wording of its causes, which may change between releases."""
     return judgement.verdict, judgement.undo_until, {cause.code for cause in judgement.causes}

@@ -17,12 +17,13 @@ BLOCK_BYTES = 128 * 1024
 _decode = msgspec.json.Decoder(Row).decode
 
 
-def place(seq: int) -> str:
+def row_location(seq: int) -> str:
+    """Returns how an error message names a row: by file, line and sequence number."""
     return f"{LEDGER} line {seq + 1} (row {seq})"
 
 
 class Chain:
-    """How far a ledger has been found to hold together."""
+    """Reads a ledger, and keeps the row count and the head hash of the part that it has checked."""
 
     def __init__(self) -> None:
         self.rows = 0
@@ -30,22 +31,29 @@ class Chain:
         self.torn = b""  # what follows the last newline
 
     def read(self, file: BinaryIO, *, may_be_torn: bool = False) -> Iterator[list[Row]]:
+        """Yields the rows in blocks, and raises InvalidError at the first that breaks the chain.
+
+        With `may_be_torn`, a last line with no newline is left in `torn` and is no error.
+        """
         while block := file.read(BLOCK_BYTES):
             *lines, self.torn = (self.torn + block).split(b"\n")
             if lines:
                 yield self._extend(lines)
             _check_length(self.torn, self.rows)
         if self.torn and not may_be_torn:
-            raise InvalidError(f"{place(self.rows)}: cut short, with no newline at its end")
+            raise InvalidError(f"{row_location(self.rows)}: cut short, with no newline at its end")
         if not self.rows:
             raise InvalidError(f"{LEDGER}: holds no rows")
 
     def _extend(self, lines: list[bytes]) -> list[Row]:
-        """Compares whole lists, which is several times faster than a loop, and loops only to name a fault."""
+        """Decodes and checks a block of lines.
+
+        It compares whole lists, which is several times faster than a loop.
+        """
         try:
             rows = list(map(_decode, lines))
         except (ValueError, RecursionError):
-            self._name_the_fault(lines)
+            self._raise_first_error(lines)
         hashes = [self.head, *[sha256(line).hexdigest() for line in lines]]
         head = hashes.pop()
         if (
@@ -53,30 +61,34 @@ class Chain:
             or [row.seq for row in rows] != list(range(self.rows, self.rows + len(rows)))
             or max(map(len, lines)) > LIMITS.row_bytes
         ):
-            self._name_the_fault(lines)
+            self._raise_first_error(lines)
         if self.rows == 0 and (rows[0].step, rows[0].format) != ("begin", 1):
-            raise InvalidError(f"{place(0)}: a ledger starts with a `begin` row that gives its format")
+            raise InvalidError(f"{row_location(0)}: a ledger starts with a `begin` row that gives its format")
         self.rows += len(rows)
         self.head = head
         return rows
 
-    def _name_the_fault(self, lines: list[bytes]) -> NoReturn:
+    def _raise_first_error(self, lines: list[bytes]) -> NoReturn:
         prev = self.head
         for seq, line in enumerate(lines, self.rows):
             _check_length(line, seq)
             if line.endswith(b"\r"):
                 hint = "Get a copy that no editor, mail program or `git` has converted, such as a zip."
-                raise InvalidError(f"{place(seq)}: its line ending was changed to Windows's", hint=hint)
-            row = parse(line, Row, place(seq))
+                raise InvalidError(
+                    f"{row_location(seq)}: its line ending was changed to Windows's", hint=hint
+                )
+            row = parse(line, Row, row_location(seq))
             if row.seq != seq:
-                raise InvalidError(f"{place(seq)}: `seq` is {row.seq}, so a row was dropped, added or moved")
+                raise InvalidError(
+                    f"{row_location(seq)}: `seq` is {row.seq}, so a row was dropped, added or moved"
+                )
             if row.prev != prev:
-                changed = f"{place(seq - 1)}: changed, or else the `prev` of the next row was"
-                raise InvalidError(changed if seq else f"{place(0)}: `prev` is not 64 zeros")
+                changed = f"{row_location(seq - 1)}: changed, or else the `prev` of the next row was"
+                raise InvalidError(changed if seq else f"{row_location(0)}: `prev` is not 64 zeros")
             prev = sha256(line).hexdigest()
-        raise InvalidError(f"{place(self.rows)}: the chain breaks at or after this row")
+        raise InvalidError(f"{row_location(self.rows)}: the chain breaks at or after this row")
 
 
 def _check_length(line: bytes, seq: int) -> None:
     if len(line) > LIMITS.row_bytes:
-        raise InvalidError(f"{place(seq)}: longer than the limit of {LIMITS.row_bytes:,} bytes")
+        raise InvalidError(f"{row_location(seq)}: longer than the limit of {LIMITS.row_bytes:,} bytes")

@@ -32,6 +32,8 @@ REPORT_NAMES = (CERTIFICATE_NAME, ALLURE_NAME)
 
 
 class Cosignature(Record):
+    """An officer's decision on one bundle."""
+
     format: Literal[1]
     run_id: str
     bundle_digest: str  # SHA-256 of the payload of bundle.dsse.json
@@ -56,6 +58,7 @@ class CosignStatement(Record, rename={"type": "_type", "predicate_type": "predic
 def sign_cosignature(
     cosignature: Cosignature, report_digests: Mapping[str, str], signer: "Signer"
 ) -> Envelope:
+    """Returns the signed envelope of a statement that binds the decision to these reports."""
     statement = CosignStatement(
         type="https://in-toto.io/Statement/v1",
         subject=tuple(Subject(name, Digest(digest)) for name, digest in report_digests.items()),
@@ -74,7 +77,10 @@ def check_cosignature(
     sealed_at: datetime,
     trust: Trust,
 ) -> Cosignature:
-    """`report_digests` covers every file beside the envelope; `involved` names who led, approved or ran."""
+    """Returns the co-signature, or raises RefusedError if it breaks one of this module's rules.
+
+    `report_digests` covers every file beside the envelope. `involved` names who led, approved or ran.
+    """
     statement = _claimed_by(envelope)
     claim = statement.predicate
     # 1
@@ -99,6 +105,7 @@ def check_cosignature(
 
 
 def check_independence(officer: str, involved: Collection[str], trust: Trust) -> None:
+    """Raises RefusedError if the officer took part in the run, or shares a key with someone who did."""
     hint = "The officer must be a third person: not the lead, the approver or the runner."
     if officer in involved:
         raise RefusedError("officer-involved", f"{officer!r} led, approved or ran this run", hint=hint)

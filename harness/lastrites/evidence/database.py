@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from lastrites.atomic_write import sync
 from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
-from lastrites.evidence.chain import place
+from lastrites.evidence.chain import row_location
 from lastrites.evidence.leaks import SecretSearch
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ WHERE tgrelid = 'lastrites_ledger'::regclass AND tgname = 'append_only' AND tgen
 """
 
 
-class Database:
+class LedgerDatabase:
+    """The ledger table in one PostgreSQL database. It connects on first use."""
+
     def __init__(self, url: str) -> None:
         try:
             import psycopg
@@ -58,8 +60,8 @@ class Database:
             raise UsageError(
                 "the database's URL is not valid", hint="Use postgresql://USER@HOST/NAME."
             ) from None
-        patience = {"connect_timeout": TIMEOUT_SECONDS, "tcp_user_timeout": TIMEOUT_SECONDS * 1000}
-        self._settings: dict[str, Any] = patience | given
+        timeouts = {"connect_timeout": TIMEOUT_SECONDS, "tcp_user_timeout": TIMEOUT_SECONDS * 1000}
+        self._settings: dict[str, Any] = timeouts | given
         self._connection: psycopg.Connection[Any] | None = None
 
     def __enter__(self) -> Self:
@@ -89,9 +91,12 @@ class Database:
             raise UnavailableError(f"the database could not be used: {why}") from error
 
     def prepare(self) -> None:
-        """Makes the table if it is missing. After that, a role needs only SELECT and INSERT."""
+        """Creates the table if it is missing, and checks that it is append-only.
+
+        Once it exists, a role needs only SELECT and INSERT.
+        """
         with self._transaction() as connection:
-            _take_turn(connection, "schema")
+            _lock(connection, "schema")
             if not _has_table(connection):
                 connection.execute(SCHEMA)
             _check_guard(connection)
@@ -99,13 +104,16 @@ class Database:
     def catch_up(
         self, run_id: str, ledger: Path, stop_at: Callable[[int, bytes], bool] | None = None
     ) -> None:
-        """Sends the rows that the table lacks, in one transaction, so a retry can leave no gap or double."""
+        """Sends the rows that the table lacks, up to the first for which `stop_at` is true.
+
+        It uses one transaction, so a retry can leave no gap and no duplicate.
+        """
         with self._transaction() as connection, ledger.open("rb") as file:
-            _take_turn(connection, run_id)
+            _lock(connection, run_id)
             query = "SELECT seq, line FROM lastrites_ledger WHERE run_id = %s ORDER BY seq DESC LIMIT 1"
             last, stored = connection.execute(query, (run_id,)).fetchone() or (-1, b"")
             if last >= 0 and next(islice(file, last, None), None) != stored + b"\n":
-                raise InvalidError(f"{place(last)}: the database has another row")
+                raise InvalidError(f"{row_location(last)}: the database has another row")
             with connection.cursor().copy("COPY lastrites_ledger (run_id, seq, line) FROM STDIN") as copy:
                 for seq, line in enumerate(file, last + 1):
                     if stop_at and stop_at(seq, line):
@@ -113,11 +121,13 @@ class Database:
                     copy.write_row((run_id, seq, line.removesuffix(b"\n")))
 
     def complete(self, run_id: str, ledger: Path) -> None:
+        """Sends the rest of a sealed ledger, and checks that the table then matches the file."""
         self.prepare()
         self.catch_up(run_id, ledger)
         self.compare(run_id, ledger)
 
     def compare(self, run_id: str, ledger: Path) -> None:
+        """Raises unless the table is append-only and holds exactly the file's rows for this run."""
         with self._transaction() as connection, ledger.open("rb") as lines:
             if not _has_table(connection):
                 raise UnavailableError("the database has no ledger table", hint=_CATCH_UP)
@@ -131,15 +141,15 @@ class Database:
                     if stored is None:
                         raise UnavailableError(f"the database has only the first {seq} rows", hint=_CATCH_UP)
                     if line is None:
-                        raise InvalidError(f"{place(seq)}: in the database, but not in the file")
+                        raise InvalidError(f"{row_location(seq)}: in the database, but not in the file")
                     if stored != (seq, line.removesuffix(b"\n")):
-                        raise InvalidError(f"{place(seq)}: the database has another row")
+                        raise InvalidError(f"{row_location(seq)}: the database has another row")
 
 
 _CATCH_UP = "If it was down, `lastrites archive BUNDLE --config FILE` sends the rest."
 
 
-def _take_turn(connection: Any, name: str) -> None:
+def _lock(connection: Any, name: str) -> None:
     connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", (f"lastrites {name}",))
 
 
@@ -153,19 +163,23 @@ def _check_guard(connection: Any) -> None:
 
 
 class Mirror:
-    """Sends a run's rows as they are written, from a thread, so that no outage can hold the run up."""
+    """Sends a run's rows to the database as they are written.
+
+    It uses a thread, so that an outage cannot block the run.
+    """
 
     def __init__(self, run: "Run", url: str) -> None:
         self.url = url
         self._run = run
         self._ledger = run.ledger
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._follow, args=(Database(url),), daemon=True)
+        self._thread = threading.Thread(target=self._follow, args=(LedgerDatabase(url),), daemon=True)
         self._thread.start()
         atexit.register(self.stop)
 
     @classmethod
     def configured(cls, run: "Run", config: "EvidenceConfig") -> "Mirror | None":
+        """Starts a mirror if the config names a database."""
         url = config.database_url()
         return cls(run, url) if url else None
 
@@ -175,7 +189,7 @@ class Mirror:
         self._stopping.set()
         self._thread.join(TIMEOUT_SECONDS)
 
-    def _follow(self, database: Database) -> None:
+    def _follow(self, database: LedgerDatabase) -> None:
         sent, last_round = 0, False
         with database:
             while not last_round:
@@ -185,7 +199,7 @@ class Mirror:
                         self._send(database, rows)
                         sent = rows
 
-    def _send(self, database: Database, rows: int) -> None:
+    def _send(self, database: LedgerDatabase, rows: int) -> None:
         sync(self._ledger.path)  # or a power cut could leave the table ahead of the file
         database.prepare()
         # The table can no more be taken back than WORM, so it stops short of a row with a secret.

@@ -29,6 +29,8 @@ __all__ = ["Finished", "RunSummary", "finish", "publish_throwaway_trust"]
 
 @dataclass(kw_only=True)
 class Finished(BundleReplicator):
+    """The result of ending a run: its bundle, its copies, and any errors on the way."""
+
     bundle: Path
     signed_outcome: Outcome
     verified: Verified | None = None
@@ -53,7 +55,11 @@ def finish(
     worm: Worm | None,
     mirror: Mirror | None = None,
 ) -> Finished:
-    """Raises only if the run cannot be signed, and it can then be resumed. Other trouble is in `problems`."""
+    """Searches the run for secrets, then signs, archives and verifies it.
+
+    It raises only if the run cannot be signed, and the run can then be resumed. Other errors are returned in
+    `problems`.
+    """
     finished = Finished(bundle=run.directory, signed_outcome=summary.outcome)
     if mirror:
         mirror.stop()
@@ -92,6 +98,7 @@ def publish_throwaway_trust(run: Run, trust: Trust, runner: Signatory) -> Path:
 
 
 def _only_the_failure(summary: RunSummary, search: SecretSearch) -> RunSummary:
+    """Returns a summary that says only that a secret was found."""
     target = summary.target
     if search.finds(msgspec.json.encode(target)):
         target = msgspec.structs.replace(target, backend="(withheld)")
@@ -101,7 +108,10 @@ def _only_the_failure(summary: RunSummary, search: SecretSearch) -> RunSummary:
 
 
 def _withhold_leaks(run: Run, summary: RunSummary, search: SecretSearch) -> InvalidError | None:
-    """For what got past `Run`'s own checks. A row cannot be taken out of a chain, so all is set aside."""
+    """Moves all the evidence to the private folder if any of it holds a secret, and returns the error.
+
+    This catches what got past `Run`'s own checks. A row cannot be taken out of a chain, so nothing can stay.
+    """
     reports = search.leaking_files(run.reports)
     leaks = [path.relative_to(run.directory) for path in search.leaking_files(run.directory)]
     leaks += [path.relative_to(run.reports.parent.parent) for path in reports]

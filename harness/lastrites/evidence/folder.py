@@ -11,7 +11,7 @@ from typing import IO, BinaryIO, TypeVar, cast
 import msgspec
 
 from lastrites.errors import InvalidError, UnavailableError
-from lastrites.evidence.layout import LIMITS, is_litter
+from lastrites.evidence.layout import LIMITS, is_desktop_metadata
 
 NOT_PLAIN = "a link or special file, which a bundle never holds"
 
@@ -19,10 +19,12 @@ T = TypeVar("T")
 
 
 class Folder:
+    """The files of a bundle. Listing them rejects links, special files and anything over the limits."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.sizes: dict[str, int] = {}  # by path within the bundle
-        self._budget = Budget()
+        self._budget = SizeBudget()
         with _reading(str(root)):
             self._scan("")
         self.sizes = dict(sorted(self.sizes.items()))
@@ -36,7 +38,7 @@ class Folder:
                     self._scan(f"{name}/")
                 elif entry.is_file(follow_symlinks=False):
                     self._budget.admit(name, size := entry.stat().st_size)
-                    if not is_litter(entry.name):
+                    if not is_desktop_metadata(entry.name):
                         self.sizes[name] = size
                 else:
                     raise InvalidError(f"{name}: {NOT_PLAIN}")
@@ -60,7 +62,7 @@ class Folder:
             return stream_digest(file)
 
 
-class Budget:
+class SizeBudget:
     """Counts a bundle's entries against the limits."""
 
     def __init__(self) -> None:
@@ -68,6 +70,7 @@ class Budget:
         self._bytes = 0
 
     def admit(self, name: str, size: int) -> None:
+        """Counts one more entry, and raises InvalidError if that exceeds a limit."""
         self._entries += 1
         self._bytes += size
         if len(name) > LIMITS.name_length:
@@ -85,6 +88,7 @@ def stream_digest(file: IO[bytes]) -> str:
 
 
 def parse(data: bytes, shape: type[T], where: str) -> T:
+    """Decodes JSON as `shape`, or raises an InvalidError that starts with `where`."""
     try:
         return msgspec.json.decode(data, type=shape)
     except (ValueError, RecursionError) as error:

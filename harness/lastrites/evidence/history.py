@@ -1,4 +1,4 @@
-"""What happened to a tenant's key, in order: the timeline, and any gap in the shred."""
+"""Builds the timeline of a tenant's key from a case's rows, and finds any gap in the shred."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,9 +10,9 @@ from lastrites.model.observations import Judgement, Observation, Scheduling, Ver
 from lastrites.model.rows import Row
 from lastrites.text import format_time
 
-State = Literal["readable", "not proved", "blocked", "destroyed"]
+DataState = Literal["readable", "not proved", "blocked", "destroyed"]
 
-VERDICT_EVENTS: dict[Verdict, tuple[str, State]] = {
+VERDICT_EVENTS: dict[Verdict, tuple[str, DataState]] = {
     "blocked": ("Reads fail", "blocked"),
     "destroyed": ("Deletion confirmed", "destroyed"),
     "recoverable": ("Found recoverable", "readable"),
@@ -20,46 +20,56 @@ VERDICT_EVENTS: dict[Verdict, tuple[str, State]] = {
 }
 
 
-class Event(NamedTuple):
+class TimelineEvent(NamedTuple):
+    """One point on the certificate's timeline."""
+
     label: str
     at: datetime
-    state: State  # of the data, from then on
+    state: DataState  # of the data, from then on
     ahead: bool = False
 
 
 @dataclass
-class History:
-    events: list[Event] = field(default_factory=list)
+class KeyHistory:
+    """A case's timeline, what a reader must be told about it, and its main observations."""
+
+    events: list[TimelineEvent] = field(default_factory=list)
     disclosures: list[str] = field(default_factory=list)
     baseline: Observation | None = None
-    # Since that baseline: the look that showed `blocked`, and the last look.
+    # Since that baseline: the observation that showed `blocked`, and the last one.
     blocked: Observation | None = None
     latest: Observation | None = None
     judgement: Judgement | None = None
 
 
-def history_of(bundle: Verified, rows: Iterable[Row]) -> History:
-    reader = _Reader(bundle)
+def history_of(bundle: Verified, rows: Iterable[Row]) -> KeyHistory:
+    """Returns the history that one case's rows record."""
+    builder = _HistoryBuilder(bundle)
     for row in rows:
         if row.result == "done":
-            reader.see(row)
-    history = reader.history
+            builder.add_row(row)
+    history = builder.history
     if history.judgement and history.judgement.undo_until:
-        history.events.append(Event("Undo deadline", history.judgement.undo_until, "not proved", ahead=True))
+        history.events.append(
+            TimelineEvent("Undo deadline", history.judgement.undo_until, "not proved", ahead=True)
+        )
     return history
 
 
-class _Reader:
-    """Times are the service's wherever the witness recorded them, since KMS windows run on that clock."""
+class _HistoryBuilder:
+    """Builds a history row by row.
+
+    Times are the service's wherever the witness recorded them, since KMS windows run on that clock.
+    """
 
     def __init__(self, bundle: Verified) -> None:
-        self.history = History()
+        self.history = KeyHistory()
         self._bundle = bundle
         self._shred: Row | None = None  # until its scheduling is seen
         self._scheduled_at: datetime | None = None
         self._reversed_at: datetime | None = None
 
-    def see(self, row: Row) -> None:
+    def add_row(self, row: Row) -> None:
         history = self.history
         match row.step, row.artifact:
             case "baseline", str(artifact):
@@ -71,18 +81,18 @@ class _Reader:
             case "crypto-shred", _:
                 self._shred = row
             case "scheduling", str(artifact) if self._shred:
-                self._see_scheduling(self._bundle.load(artifact, Scheduling))
+                self._on_scheduling(self._bundle.load(artifact, Scheduling))
             case "undo", _ if row.detail == "crypto-shred" or row.key_arn:
                 self._supersede_verdict()
-                self._see_reversal(row.at)
+                self._on_reversal(row.at)
             case "probe", str(artifact):
                 self._supersede_verdict()
                 history.latest = self._bundle.load(artifact, Observation)
-                self._see_trail(history.latest)
+                self._on_trail(history.latest)
             case "verdict", str(artifact) if history.latest:
-                self._see_verdict(self._bundle.load(artifact, Judgement), history.latest)
+                self._on_verdict(self._bundle.load(artifact, Judgement), history.latest)
 
-    def _see_scheduling(self, scheduling: Scheduling) -> None:
+    def _on_scheduling(self, scheduling: Scheduling) -> None:
         if not any(key.is_scheduled for key in scheduling.keys):
             return
         if self._scheduled_at:
@@ -95,20 +105,20 @@ class _Reader:
         self._shred, self._scheduled_at, self._reversed_at = None, scheduling.began_at, None
         self._add("Deletion scheduled", scheduling.began_at, "not proved")
 
-    def _see_trail(self, observation: Observation) -> None:
+    def _on_trail(self, observation: Observation) -> None:
         for event in observation.trail.events if observation.trail else ():
             if event.name == "CancelKeyDeletion" and event.error is None:
-                self._see_reversal(event.at)
+                self._on_reversal(event.at)
 
-    def _see_reversal(self, at: datetime) -> None:
+    def _on_reversal(self, at: datetime) -> None:
         # CloudTrail keeps whole seconds.
         if self._scheduled_at is None or at < self._scheduled_at.replace(microsecond=0):
             return
         self._reversed_at = min(at, self._reversed_at or at)
         others = [event for event in self.history.events if not _is_reversal_since(event, self._scheduled_at)]
-        self.history.events = [*others, Event("Deletion cancelled", self._reversed_at, "readable")]
+        self.history.events = [*others, TimelineEvent("Deletion cancelled", self._reversed_at, "readable")]
 
-    def _see_verdict(self, judgement: Judgement, seen: Observation) -> None:
+    def _on_verdict(self, judgement: Judgement, seen: Observation) -> None:
         self.history.judgement = judgement
         if judgement.verdict == "blocked":
             self.history.blocked = seen
@@ -118,7 +128,10 @@ class _Reader:
         self._add(label, seen.at, state)
 
     def _supersede_verdict(self) -> None:
-        """A later verdict must not hide one that found the data recoverable, or the Transit key lost."""
+        """Drops the current verdict, and discloses it if the data was recoverable or the Transit key lost.
+
+        Otherwise a later verdict would hide that.
+        """
         history = self.history
         if history.judgement and history.latest and history.judgement.verdict == "recoverable":
             causes = ", ".join(dict.fromkeys(cause.code for cause in history.judgement.causes))
@@ -130,11 +143,11 @@ class _Reader:
                 history.disclosures.append(f"At {format_time(history.latest.at)}, {cause.detail}.")
         history.judgement = None
 
-    def _add(self, label: str, at: datetime, state: State) -> None:
+    def _add(self, label: str, at: datetime, state: DataState) -> None:
         events = self.history.events
         if not events or events[-1].label != label:
-            events.append(Event(label, at, state))
+            events.append(TimelineEvent(label, at, state))
 
 
-def _is_reversal_since(event: Event, since: datetime) -> bool:
+def _is_reversal_since(event: TimelineEvent, since: datetime) -> bool:
     return event.label == "Deletion cancelled" and event.at >= since.replace(microsecond=0)

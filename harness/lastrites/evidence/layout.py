@@ -29,15 +29,18 @@ LIMITS = Limits()
 
 
 def private_folder(bundle: Path) -> Path:
-    """Names, listings and raw output go here: outside the bundle, so that they can be deleted."""
+    """Returns the folder for a run's object names, listings and raw output.
+
+    It lies outside the bundle, so that it can be deleted.
+    """
     return bundle.with_name(f"{bundle.name}.private")
 
 
-def is_litter(name: str) -> bool:
-    """What a desktop leaves in any folder that it shows, copies or zips. It is never read, signed or kept."""
+def is_desktop_metadata(name: str) -> bool:
+    """Returns whether a desktop's file manager left this file. Such files are never read, signed or kept."""
     return name in (".DS_Store", "Thumbs.db", "desktop.ini") or name.startswith("._")
 
 
-def is_sealed_in(name: str) -> bool:
-    """Whether the statement covers a file of this name."""
+def is_signed_file(name: str) -> bool:
+    """Returns whether the statement covers a file of this name."""
     return name == LEDGER or name.startswith(f"{ARTIFACTS}/")

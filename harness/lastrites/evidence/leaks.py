@@ -15,6 +15,8 @@ WORD_BYTES = 8
 
 
 class SecretSearch:
+    """Finds secrets in bytes or files, both as they are and in common encodings."""
+
     def __init__(self, secrets: Iterable[bytes]) -> None:
         self._known: set[bytes] = set()
         self._overlap = 1
@@ -49,6 +51,7 @@ class SecretSearch:
         return False
 
     def leaking_files(self, folder: Path) -> list[Path]:
+        """Lists the files under `folder` that have a secret in their name or content."""
         files = (path for path in sorted(folder.rglob("*")) if path.is_file())
         return [
             path for path in files if self.finds(bytes(path.relative_to(folder))) or self.finds_in_file(path)
@@ -60,6 +63,7 @@ def _words(data: bytes) -> memoryview:
 
 
 def _forms(secret: bytes) -> Iterator[bytes]:
+    """Yields the secret as it is, and as hex, URL, base64, HTML, JSON and `repr` would encode it."""
     yield secret
     yield secret.hex().encode()
     yield secret.hex().upper().encode()

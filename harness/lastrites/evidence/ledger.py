@@ -19,8 +19,10 @@ from lastrites.records import sha256_hex, utc_now
 
 
 class Ledger:
+    """The writer of one ledger file. Threads may share it."""
+
     def __init__(self, path: Path) -> None:
-        """Starts the file, or reopens it. A last line with no newline never counted, and is dropped."""
+        """Creates the file, or reopens it and drops a last line that has no newline."""
         self.path = path
         self.rows = 0
         self.head = GENESIS
@@ -42,7 +44,10 @@ class Ledger:
         os.truncate(self.path, self._size)
 
     def append(self, step: str, result: Result, *, at: datetime | None = None, **fields: Any) -> Row:
-        """An intent, and every later row of its step, is on disk before this returns."""
+        """Appends a row and returns it.
+
+        An intent, and every later row of its step, is synced to disk first.
+        """
         with self._lock:
             if self.closed:
                 raise UsageError(f"{self.path} is closed, and takes no more rows")
@@ -64,7 +69,10 @@ class Ledger:
             sync(self.path)
 
     def drop_unfinished_row(self) -> None:
-        """A full disk or Ctrl-C can leave part of a row, or a whole one that was never counted."""
+        """Truncates the file to its counted rows.
+
+        A full disk or Ctrl-C can leave part of a row, or a whole one that was never counted.
+        """
         if self.path.stat().st_size > self._size:
             os.truncate(self.path, self._size)
 

@@ -1,6 +1,6 @@
-"""What an offboarding's ledger says besides the verdict: the deadline, the halts, and where the export is.
+"""Reads an offboarding's deadline, halts and export destinations from its rows.
 
-`verify` and the certificate both tell these, in the same words. None of them changes the outcome.
+`verify` and the certificate both show these, in the same words. None of them changes the outcome.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,45 +16,49 @@ from lastrites.records import Record
 from lastrites.text import pluralise
 
 KMS_LATENESS = timedelta(days=1)  # it may delete a key up to 24 hours after its date
-HALT_WORDS = {"halt": "Halted", "resume": "Lifted"}
-TOLD = ("prerequisites", "export", *HALT_WORDS)
+HALT_LABELS = {"halt": "Halted", "resume": "Lifted"}
+DETAIL_STEPS = ("prerequisites", "export", *HALT_LABELS)
 
-Standing = Literal["met", "on-course", "at-risk", "missed", "not-shown"]
+DeadlineStatus = Literal["met", "on-course", "at-risk", "missed", "not-shown"]
 
 
 class Deadline(Record):
+    """The contract's deletion deadline, whether it is met, and a sentence that says so."""
+
     day: date
-    standing: Standing
+    standing: DeadlineStatus
     words: str
 
 
 class OffboardingDetails(Record):
+    """What `verify` and the certificate say about an offboarding besides its verdict."""
+
     deadline: Deadline | None = None
     halts: tuple[str, ...] = ()
     exports: tuple[str, ...] = ()
 
 
 def offboarding_details(bundle: Verified, facts: CaseFacts, rows: Iterable[Row]) -> OffboardingDetails:
-    done = [row for row in rows if row.result == "done" and row.step in TOLD]
+    done = [row for row in rows if row.result == "done" and row.step in DETAIL_STEPS]
     days = [
         bundle.load(row.artifact, Contract).deletion_deadline
         for row in done
         if row.step == "prerequisites" and row.artifact and not row.person
     ]
-    halts = tuple(_halt(row) for row in done if row.step in HALT_WORDS)
+    halts = tuple(_halt(row) for row in done if row.step in HALT_LABELS)
     exports = tuple(dict.fromkeys(_exports(bundle, done)))
     return OffboardingDetails(_deadline(facts, days) if days else None, halts, exports)
 
 
 def _deadline(facts: CaseFacts, days: Sequence[date]) -> Deadline:
-    """A deadline that was moved is told too, since moving it could hide a miss."""
+    """Describes the latest deadline. It names earlier ones too, since moving a deadline could hide a miss."""
     day = days[-1]
-    standing, why = _standing(facts, day)
+    standing, why = _deadline_status(facts, day)
     earlier = ", ".join(str(each) for each in dict.fromkeys(days) if each != day)
     return Deadline(day, standing, f"{day}{f' (changed from {earlier})' if earlier else ''}, {why}")
 
 
-def _standing(facts: CaseFacts, day: date) -> tuple[Standing, str]:
+def _deadline_status(facts: CaseFacts, day: date) -> tuple[DeadlineStatus, str]:
     judgement, seen, passed = facts.judgement, facts.latest, facts.case.status == "passed"
     if judgement and seen and judgement.verdict == "destroyed":
         gone = seen.key_deleted_at.astimezone(UTC).date()
@@ -75,11 +79,11 @@ def _standing(facts: CaseFacts, day: date) -> tuple[Standing, str]:
 
 def _halt(row: Row) -> str:
     by, why = f" by {row.person}" if row.person else "", f": {row.detail}" if row.detail else ""
-    return f"{HALT_WORDS[row.step]}{by}{why}"
+    return f"{HALT_LABELS[row.step]}{by}{why}"
 
 
 def _exports(bundle: Verified, done: Sequence[Row]) -> Iterator[str]:
-    """Every place that was ever exported to, since nothing takes an export back."""
+    """Yields every destination that was ever exported to, since nothing takes an export back."""
     for row in done:
         if row.step == "export" and row.person:
             yield f"as stated by {row.person}: {row.detail}"

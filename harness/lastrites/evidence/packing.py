@@ -1,4 +1,4 @@
-"""A bundle as one file. Unpacking takes only plain files, within the bundle's limits."""
+"""Packs a bundle into one file, and unpacks one. Unpacking takes only plain files, within the limits."""
 
 import errno
 import gzip
@@ -12,24 +12,35 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
 from lastrites.errors import InvalidError, UnavailableError, UsageError
-from lastrites.evidence.folder import NOT_PLAIN, Budget, Folder
-from lastrites.evidence.layout import ENVELOPE, LEDGER, LIMITS, is_sealed_in
+from lastrites.evidence.folder import NOT_PLAIN, Folder, SizeBudget
+from lastrites.evidence.layout import ENVELOPE, LEDGER, LIMITS, is_signed_file
 
 PACKED = "bundle.tar"
 ZIP_ENCRYPTED = 0x1  # among a member's flags
 
 # What the standard library raises for a damaged or unsupported archive.
-DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
-LOCAL_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EIO)
+ARCHIVE_ERRORS = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,
+)
+LOCAL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EIO)
 
 Member = tuple[str, int, IO[bytes] | None]  # name, size, and the content unless it is a folder
 
 
 def pack(folder: Folder, into: IO[bytes]) -> None:
-    """The same bundle always gives the same bytes, so a second upload can recognise the first."""
+    """Writes the signed files as a tar.
+
+    The same bundle always gives the same bytes, so a second upload can recognise the first.
+    """
     with tarfile.open(fileobj=into, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive:
         for name, size in folder.sizes.items():
-            if name == ENVELOPE or is_sealed_in(name):
+            if name == ENVELOPE or is_signed_file(name):
                 member = tarfile.TarInfo(name)
                 member.size = size
                 with folder.open(name) as file:
@@ -37,8 +48,8 @@ def pack(folder: Folder, into: IO[bytes]) -> None:
 
 
 def unpack(archive: Path, into: Path) -> Path:
-    """Returns the bundle's folder, which people may have packed with whatever lay around it."""
-    budget = Budget()
+    """Unpacks a tar or zip, and returns the bundle's folder, which may be nested among other files."""
+    budget = SizeBudget()
     members = _zip_members(archive) if archive.suffix.lower() == ".zip" else _tar_members(archive)
     try:
         for name, size, content in members:
@@ -46,9 +57,9 @@ def unpack(archive: Path, into: Path) -> Path:
             if content is not None:
                 with create_within(into, name) as file:
                     shutil.copyfileobj(content, file)
-    except DAMAGE as error:
+    except ARCHIVE_ERRORS as error:
         # A full disk says nothing about the archive.
-        family = UnavailableError if getattr(error, "errno", None) in LOCAL_TROUBLE else InvalidError
+        family = UnavailableError if getattr(error, "errno", None) in LOCAL_ERRNOS else InvalidError
         raise family(f"{archive.name}: cannot be unpacked as a tar, tar.gz or zip: {error}") from error
     return _bundle_within(into, archive.name)
 
@@ -64,6 +75,7 @@ def _bundle_within(root: Path, archive: str) -> Path:
 
 
 def create_within(root: Path, name: str) -> IO[bytes]:
+    """Opens a new file under `root`, and raises InvalidError if its name escapes `root` or is taken."""
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts or "\\" in name:
         raise InvalidError(f"{name}: a path that leaves the bundle")
@@ -74,8 +86,11 @@ def create_within(root: Path, name: str) -> IO[bytes]:
         raise InvalidError(f"{name}: there twice") from error
 
 
-class _Metered:
-    """tarfile and zipfile load a header whole, whatever size it declares. This stops them at an allowance."""
+class _LimitedReader:
+    """A file that raises once more than `allowance` bytes are read.
+
+    tarfile and zipfile load a header whole, whatever size it declares.
+    """
 
     def __init__(self, file: Any, allowance: int) -> None:
         self._file = file
@@ -94,23 +109,23 @@ class _Metered:
 
 def _tar_members(path: Path) -> Iterator[Member]:
     with gzip.open(path) if path.suffix.lower() in (".gz", ".tgz") else path.open("rb") as file:
-        metered = _Metered(file, LIMITS.tar_header_bytes)
-        with tarfile.TarFile(fileobj=cast(IO[bytes], metered), encoding="utf-8") as archive:
+        limited = _LimitedReader(file, LIMITS.tar_header_bytes)
+        with tarfile.TarFile(fileobj=cast(IO[bytes], limited), encoding="utf-8") as archive:
             for member in archive:
                 if not (member.isdir() or member.isfile()) or member.issparse() or member.size < 0:
                     raise InvalidError(f"{member.name}: {NOT_PLAIN}")
                 # tarfile keeps every header, and copies each global one into all that follow.
                 member.pax_headers, archive.pax_headers = {}, {}
-                metered.allowance = member.size if member.isfile() else 0
+                limited.allowance = member.size if member.isfile() else 0
                 yield member.name, member.size, archive.extractfile(member)
-                metered.allowance = LIMITS.tar_header_bytes
+                limited.allowance = LIMITS.tar_header_bytes
 
 
 def _zip_members(path: Path) -> Iterator[Member]:
     with path.open("rb") as file:
-        metered = _Metered(file, LIMITS.zip_index_bytes)
-        with zipfile.ZipFile(cast(IO[bytes], metered)) as archive:
-            metered.allowance = path.stat().st_size + LIMITS.zip_index_bytes
+        limited = _LimitedReader(file, LIMITS.zip_index_bytes)
+        with zipfile.ZipFile(cast(IO[bytes], limited)) as archive:
+            limited.allowance = path.stat().st_size + LIMITS.zip_index_bytes
             for member in archive.infolist():
                 if stat.S_ISLNK(member.external_attr >> 16):
                     raise InvalidError(f"{member.filename}: {NOT_PLAIN}")

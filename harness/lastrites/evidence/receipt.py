@@ -10,6 +10,8 @@ SANDBOX_ENDED = "the sandbox's WORM bucket, which ends with its sandbox"
 
 
 class Locked(Record):
+    """One object version in WORM storage, and its lock."""
+
     key: str
     version_id: str
     sha256: str
@@ -18,6 +20,8 @@ class Locked(Record):
 
 
 class Receipt(Record):
+    """Where a bundle and its co-signatures are archived."""
+
     format: Literal[1]
     bucket: str
     prefix: str  # of this run's objects
@@ -30,6 +34,7 @@ class Receipt(Record):
 
     @property
     def has_lapsed(self) -> bool:
+        """Returns whether the lock on any of the objects has expired."""
         return any(locked.retain_until < utc_now() for locked in self.objects)
 
     def describe(self) -> str:

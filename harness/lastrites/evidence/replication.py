@@ -1,4 +1,4 @@
-"""Sends a sealed bundle to WORM storage and the database. Trouble with one does not stop the other."""
+"""Copies a sealed bundle to WORM storage and the database. A failure of one does not stop the other."""
 
 import logging
 import shlex
@@ -12,7 +12,7 @@ from lastrites.config.evidence import EvidenceConfig
 from lastrites.error_hints import describe_error
 from lastrites.errors import ExitCode, LastritesError, UnavailableError, UsageError
 from lastrites.evidence.archive import archive_bundle, worm_for
-from lastrites.evidence.database import Database
+from lastrites.evidence.database import LedgerDatabase
 from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER
 from lastrites.evidence.receipt import SANDBOX_ENDED, Receipt, read_receipt
 from lastrites.evidence.statement_rules import signed_statement
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class BundleReplicator:
+    """Sends a bundle's copies, and keeps what succeeded and what failed."""
+
     receipt: Receipt | None = None
     mirrored: bool = False
     problems: list[LastritesError] = field(default_factory=list)
@@ -33,6 +35,7 @@ class BundleReplicator:
         return ExitCode.gravest(*(problem.exit_code for problem in self.problems))
 
     def send(self, bundle: Contents, worm: Worm | None, database_url: str | None) -> None:
+        """Copies the bundle to whichever of the two is given. Errors are added to `problems`."""
         root = bundle.folder.root
         again = f"The bundle is on disk. To finish: lastrites archive {shlex.quote(str(root))}"
         if worm:
@@ -40,12 +43,13 @@ class BundleReplicator:
                 self.receipt = archive_bundle(bundle, worm)
         if database_url:
             log.debug("copying the ledger to the database")
-            with self.noting_problems(f"{again} --config FILE"), Database(database_url) as database:
+            with self.noting_problems(f"{again} --config FILE"), LedgerDatabase(database_url) as database:
                 database.complete(bundle.statement.predicate.run_id, root / LEDGER)
                 self.mirrored = True
 
     @contextmanager
     def noting_problems(self, hint: str | None = None) -> Iterator[None]:
+        """Catches an error from the block, and adds it to `problems` with `hint`."""
         try:
             yield
         except LastritesError as error:
@@ -57,8 +61,9 @@ class BundleReplicator:
             )
 
 
-def finish_copies(path: Path, config: EvidenceConfig, trust_file: Path | None) -> BundleReplicator:
-    bundle = _fit_to_keep(path, trust_file)
+def replicate_bundle(path: Path, config: EvidenceConfig, trust_file: Path | None) -> BundleReplicator:
+    """Checks a sealed bundle, and sends whatever WORM storage and the database still lack."""
+    bundle = _check_before_upload(path, trust_file)
     worm, url = worm_for(bundle, config), config.database_url()
     if not worm and not url:
         sandboxed = bundle.statement.predicate.target.kind == "sandbox"
@@ -71,8 +76,11 @@ def finish_copies(path: Path, config: EvidenceConfig, trust_file: Path | None) -
     return copies
 
 
-def _fit_to_keep(path: Path, trust_file: Path | None) -> Contents:
-    """Neither copy can be taken back, and one bad co-signature would spoil the locked bundle for good."""
+def _check_before_upload(path: Path, trust_file: Path | None) -> Contents:
+    """Returns the bundle's contents, and raises unless they are safe to archive.
+
+    Neither copy can be taken back, and one bad co-signature would spoil the locked bundle for good.
+    """
     bundle = unauthenticated_contents(path)
     cosigned = {name for name in bundle.folder.sizes if name.startswith(f"{COSIGNATURES}/")}
     if trust_file and cosigned:

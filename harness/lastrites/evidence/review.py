@@ -1,4 +1,4 @@
-"""The `verify` command's answer: is the bundle intact, what did it find, and who has co-signed."""
+"""Builds the result of `verify`: whether the bundle is intact, what it found, and who has co-signed."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -16,7 +16,7 @@ from lastrites.evidence.history import history_of
 from lastrites.evidence.layout import LEDGER
 from lastrites.evidence.offboarding_details import OffboardingDetails, offboarding_details
 from lastrites.evidence.receipt import read_receipt
-from lastrites.evidence.sources import Source, opened
+from lastrites.evidence.sources import BundleSource, open_bundle
 from lastrites.evidence.statement_rules import is_offboarding
 from lastrites.evidence.verify import Verified, verify_bundle
 from lastrites.model.observations import Verdict
@@ -26,12 +26,14 @@ from lastrites.model.trust import Trust
 
 
 class Requirements(NamedTuple):
+    """The `--require-*` options of `verify`."""
+
     real: bool = False
     destroyed: bool = False
     cosign: bool = False
 
 
-class Problem(msgspec.Struct):
+class ReviewProblem(msgspec.Struct):
     message: str
     hint: str | None
     exit_code: ExitCode
@@ -63,6 +65,8 @@ class CaseReview(msgspec.Struct):
 
 
 class Review(msgspec.Struct):
+    """The result of `verify`. Its fields, and those of its parts, are the keys of `--json`."""
+
     format: Literal[1] = 1
     exit_code: ExitCode = ExitCode.INCONCLUSIVE
     intact: bool | None = None  # None: there is no signature to check it against
@@ -82,26 +86,29 @@ class Review(msgspec.Struct):
     cosignatures: list[Cosignature] = []
     earlier_rejections: list[str] = []
     copies: list[str] = []
-    problems: list[Problem] = []
+    problems: list[ReviewProblem] = []
 
     def add_problem(self, error: LastritesError) -> None:
-        self.problems.append(Problem(str(error), error.hint, error.exit_code))
+        self.problems.append(ReviewProblem(str(error), error.hint, error.exit_code))
 
     def add_copy(self, compare: Callable[[], str]) -> None:
+        """Runs a comparison with another copy, and records its description or its error."""
         try:
             self.copies.append(compare())
         except LastritesError as error:
             self.add_problem(error)
 
     def concluded(self) -> "Review":
+        """Sets the exit code from the outcome and the problems, and returns the review."""
         outcome = ExitCode.of(self.outcome or "inconclusive")
         self.exit_code = ExitCode.gravest(outcome, *(problem.exit_code for problem in self.problems))
         return self
 
 
 def review_bundle(address: str, trust: Trust, config: EvidenceConfig, required: Requirements) -> Review:
+    """Verifies the bundle at `address`, compares it with its configured copies, and checks `required`."""
     try:
-        with opened(address, config) as source:
+        with open_bundle(address, config) as source:
             verified = verify_bundle(source.path, trust)
             review = _describe(verified)
             _compare_copies(review, verified, source, config, trust)
@@ -113,7 +120,7 @@ def review_bundle(address: str, trust: Trust, config: EvidenceConfig, required: 
 
 
 def review_ledger(path: Path, config: EvidenceConfig, required: Requirements) -> Review:
-    """Anyone can compute a chain, so a ledger by itself is never a pass."""
+    """Checks the chain of a bare ledger. The result is never a pass, since anyone can compute a chain."""
     chain, run_id = Chain(), ""
     try:
         with path.open("rb") as file:
@@ -190,7 +197,7 @@ def _describe_case(verified: Verified, facts: CaseFacts) -> CaseReview:
 
 
 def _compare_copies(
-    review: Review, verified: Verified, source: Source, config: EvidenceConfig, trust: Trust
+    review: Review, verified: Verified, source: BundleSource, config: EvidenceConfig, trust: Trust
 ) -> None:
     if source.stored or config.bucket:
         review.add_copy(lambda: _compare_worm(review, verified, source, config, trust))
@@ -202,7 +209,7 @@ def _compare_copies(
 
 
 def _compare_worm(
-    review: Review, verified: Verified, source: Source, config: EvidenceConfig, trust: Trust
+    review: Review, verified: Verified, source: BundleSource, config: EvidenceConfig, trust: Trust
 ) -> str:
     from lastrites.evidence.archive import compare_with_worm, earlier_rejections
     from lastrites.evidence.worm import Worm
@@ -222,10 +229,10 @@ def _compare_worm(
 def _compare_database(review: Review, run_id: str, ledger: Path, config: EvidenceConfig) -> None:
     if not (url := config.database_url()):
         return
-    from lastrites.evidence.database import Database
+    from lastrites.evidence.database import LedgerDatabase
 
     def compare() -> str:
-        with Database(url) as database:
+        with LedgerDatabase(url) as database:
             database.compare(run_id, ledger)
         return "the same rows as the database"
 

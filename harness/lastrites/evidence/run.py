@@ -1,4 +1,4 @@
-"""Evidence while it is being gathered: one run, and its cases."""
+"""Writes a run's rows and artifacts, until it is sealed."""
 
 import hmac
 import secrets
@@ -37,6 +37,8 @@ R = TypeVar("R", bound=Record)
 
 
 class Run:
+    """An unsealed bundle and its private folder. Only one process at a time can hold it."""
+
     def __init__(self, out: Path) -> None:
         self._create(out)
         self._open()
@@ -46,7 +48,10 @@ class Run:
 
     @classmethod
     def resume(cls, directory: Path) -> Self:
-        """Reopens a run that was never sealed. Its secrets were only in memory: keep them again."""
+        """Reopens a run that was never sealed.
+
+        Its secrets were only in memory, so call `keep_secret` again.
+        """
         directory = directory.resolve()
         if not (directory / LEDGER).is_file():
             raise UsageError(f"{directory} is not a run: it has no {LEDGER}")
@@ -65,7 +70,7 @@ class Run:
 
     @classmethod
     def continuing(cls, bundle: "Verified", out: Path, *, need_private: bool = True) -> Self:
-        """A new run that starts where a sealed one ended. That bundle is left as it is.
+        """Returns a new run that starts where a sealed one ended, and leaves that bundle as it is.
 
         Without the private folder it gets a new HMAC key, so its blinded names match no earlier ones.
         """
@@ -138,16 +143,23 @@ class Run:
         self.ledger.append("begin", "done", format=1, detail=self.id)
 
     def branch_off(self, folder: Path, number: int, of: int) -> None:
-        """A forked worker writes to `folder` from now on, and gives no artifact the number of another's."""
+        """Makes a forked worker write to `folder` from now on.
+
+        As worker `number` of `of`, it numbers its artifacts so that they clash with no other worker's.
+        """
         (folder / ARTIFACTS).mkdir(parents=True)
         self.directory, self.ledger = folder, Ledger(folder / LEDGER)
         self._numbers = count(next(self._numbers) + number, of)
 
     def keep_secret(self, value: str | bytes) -> None:
-        """No row or artifact takes it from now on, and the bundle is not sealed with it inside."""
+        """Registers a secret.
+
+        No later row or artifact may hold it, and no bundle is sealed with it inside.
+        """
         self.secrets.add(value.encode() if isinstance(value, str) else value)
 
     def keep_credentials(self, aws: "Aws", vault: "VaultAccess | None") -> None:
+        """Registers the AWS secret key, the session token and the Vault token as secrets."""
         keys = aws.credentials()
         of_aws = (keys.secret_key, keys.token) if keys else ()
         for secret in filter(None, (*of_aws, vault.token if vault else None)):
@@ -157,15 +169,19 @@ class Run:
         self._search.add(self.secrets)
         return self._search.finds(data)
 
-    def screened(self, words: str | None) -> str | None:
-        """Free text proves nothing, so it can be dropped where a secret would otherwise cost the bundle."""
-        return WITHHELD if words and self._holds_secret(words.encode(errors="replace")) else words
+    def screened(self, text: str | None) -> str | None:
+        """Returns the text, or a placeholder if it holds a secret.
+
+        Free text proves nothing, so dropping it is better than losing the bundle.
+        """
+        return WITHHELD if text and self._holds_secret(text.encode(errors="replace")) else text
 
     def refuse_secrets(self, data: bytes, what: str) -> None:
         if self._holds_secret(data):
             raise InvalidError(f"{what} would hold a secret, so it was not recorded")
 
     def blind(self, value: str) -> str:
+        """Returns the value's HMAC under the run's private key, to record in place of the value."""
         return hmac.digest(self._hmac_key, value.encode(), "sha256").hex()
 
     def attach(self, name: str, value: Record) -> str:
@@ -184,6 +200,7 @@ class Run:
         return self.private / name
 
     def earlier_rows(self, case: str) -> list[Row]:
+        """Lists the rows that a case already has in a resumed or continued run."""
         return [row for row in self.ledger.read() if row.case == case] if self._earlier else []
 
 
@@ -196,7 +213,7 @@ def _require_hmac_key(directory: Path) -> None:
 
 
 class CaseRecord:
-    """One case's part of the evidence."""
+    """Writes one case's rows, and keeps them in memory."""
 
     def __init__(self, run: Run, name: str) -> None:
         self.run = run
@@ -207,12 +224,13 @@ class CaseRecord:
         self.on_row: list[Callable[[Row], None]] = []
 
     def write(self, step: str, result: Result = "done", **fields: Unpack[RowFields]) -> Row:
+        """Appends a row for this case. A secret in `detail` is withheld, and one elsewhere raises."""
         fields["detail"] = self.run.screened(fields.get("detail"))
         self.run.refuse_secrets(msgspec.json.encode((step, fields)), "a row")
         return self._keep(self.run.ledger.append(step, result, case=self.name, **fields))
 
     def copy_in(self, row: Row, branch: Path) -> Row:
-        """A row that a worker wrote, with its artifact. Only its place in the chain changes."""
+        """Appends a row that a worker wrote, and moves in its artifact. Only `seq` and `prev` change."""
         if row.artifact and not (self.run.directory / row.artifact).exists():
             (branch / row.artifact).rename(self.run.directory / row.artifact)
         fields = msgspec.structs.asdict(row)
@@ -227,4 +245,5 @@ class CaseRecord:
 
     @property
     def observed(self) -> Verdict | None:
+        """Returns the case's latest verdict, if it has one."""
         return next((row.verdict for row in reversed(self.rows) if row.verdict), None)

@@ -40,6 +40,7 @@ PUBLISHED_NAMES = {
 
 
 def evidence_schema() -> dict[str, Any]:
+    """Returns the document that is published as docs/evidence.schema.json."""
     references, definitions = msgspec.json.schema_components((*BUNDLE, *OBSERVED, *STATED, *SIGNED))
     published = {name: PUBLISHED_NAMES.get(name, name) for name in definitions}
     schema = {

@@ -10,7 +10,7 @@ from lastrites.approval.signatory import Signatory
 from lastrites.atomic_write import sync, write_atomically
 from lastrites.errors import Outcome
 from lastrites.evidence.folder import Folder
-from lastrites.evidence.layout import ENVELOPE, is_sealed_in
+from lastrites.evidence.layout import ENVELOPE, is_signed_file
 from lastrites.evidence.run import Run
 from lastrites.model.envelope import Envelope, Signature
 from lastrites.model.statement import (
@@ -26,7 +26,7 @@ from lastrites.records import utc_now
 
 
 class RunSummary(NamedTuple):
-    """What a command has to say about its run."""
+    """The fields of the statement that the command supplies."""
 
     command: str
     target: TargetSummary
@@ -37,6 +37,7 @@ class RunSummary(NamedTuple):
 
 
 def seal(run: Run, summary: RunSummary, runner: Signatory) -> None:
+    """Writes the signed statement over the run's ledger and artifacts, and closes the run."""
     run.ledger.drop_unfinished_row()
     sync(run.ledger.path)
     folder = Folder(run.directory)
@@ -56,7 +57,7 @@ def seal(run: Run, summary: RunSummary, runner: Signatory) -> None:
         partial=summary.partial,
     )
     subjects = tuple(
-        Subject(name, Digest(folder.digest(name))) for name in folder.sizes if is_sealed_in(name)
+        Subject(name, Digest(folder.digest(name))) for name in folder.sizes if is_signed_file(name)
     )
     statement = Statement(
         type="https://in-toto.io/Statement/v1",
@@ -69,6 +70,7 @@ def seal(run: Run, summary: RunSummary, runner: Signatory) -> None:
 
 
 def signed(statement: Statement, runner: Signatory) -> bytes:
+    """Returns the content of bundle.dsse.json for this statement."""
     envelope = Envelope.sign(PAYLOAD_TYPE, msgspec.json.encode(statement), runner.signers["signing"])
     # No signature covers a `keyid`, so it is left empty. The statement names its signer.
     unhinted = tuple(Signature("", signature.sig) for signature in envelope.signatures)

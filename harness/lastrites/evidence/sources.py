@@ -1,4 +1,4 @@
-"""A bundle from wherever it is kept: a folder, a tar or zip file, or an `s3://` address."""
+"""Opens a bundle from a folder, a tar or zip file, or an `s3://` address."""
 
 import errno
 from collections.abc import Callable, Iterator
@@ -22,39 +22,46 @@ if TYPE_CHECKING:
 S3 = "s3://"
 
 
-class Stored(NamedTuple):
+class WormOrigin(NamedTuple):
+    """The bucket that a bundle was fetched from."""
+
     worm: "Worm"
-    check: Callable[[Contents], Receipt]  # that the bundle lies there as it was put, and how it is locked
+    check: Callable[[Contents], Receipt]  # raises if the stored objects were tampered with
 
 
-class Source(NamedTuple):
+class BundleSource(NamedTuple):
+    """A local folder that holds the bundle."""
+
     path: Path
     is_temporary: bool = False
-    stored: Stored | None = None  # for a bundle from a bucket
+    stored: WormOrigin | None = None  # for a bundle from a bucket
 
 
 @contextmanager
-def opened(address: str, config: WormConfig | None = None) -> Iterator[Source]:
-    """The folder lasts as long as the block. `config` says only how to sign in to S3."""
+def open_bundle(address: str, config: WormConfig | None = None) -> Iterator[BundleSource]:
+    """Yields the bundle as a local folder, which lasts as long as the block.
+
+    `config` says only how to sign in to S3.
+    """
     path = Path(address)
     if address.startswith(S3):
         with TemporaryDirectory(prefix="lastrites-") as scratch:
             yield _from_bucket(address, config or WormConfig(), Path(scratch))
     elif path.is_dir():
-        yield Source(path)
+        yield BundleSource(path)
     elif not path.is_file():
         raise UsageError(f"{address}: no such folder or file", hint=BY_ERRNO[errno.ENOENT])
     elif path.name == ENVELOPE:
-        yield Source(path.parent)
+        yield BundleSource(path.parent)
     else:
         from lastrites.evidence.packing import unpack
 
         with TemporaryDirectory(prefix="lastrites-") as scratch:
-            yield Source(unpack(path, Path(scratch)), is_temporary=True)
+            yield BundleSource(unpack(path, Path(scratch)), is_temporary=True)
 
 
-def _from_bucket(address: str, config: WormConfig, scratch: Path) -> Source:
-    from lastrites.evidence.archive import check_nothing_hides, check_uploads_ended, fetch
+def _from_bucket(address: str, config: WormConfig, scratch: Path) -> BundleSource:
+    from lastrites.evidence.archive import check_not_overwritten, check_uploads_complete, fetch
     from lastrites.evidence.packing import PACKED
     from lastrites.evidence.worm import Worm
 
@@ -69,8 +76,8 @@ def _from_bucket(address: str, config: WormConfig, scratch: Path) -> Source:
     def check_storage(bundle: Contents) -> Receipt:
         if (found := bundle.statement.predicate.run_id) != run_id:
             raise InvalidError(f"{address} holds the bundle of another run, {found}")
-        check_nothing_hides(receipt, worm, histories)
-        check_uploads_ended(receipt.prefix, worm, histories)
+        check_not_overwritten(receipt, worm, histories)
+        check_uploads_complete(receipt.prefix, worm, histories)
         return receipt
 
-    return Source(root, is_temporary=True, stored=Stored(worm, check_storage))
+    return BundleSource(root, is_temporary=True, stored=WormOrigin(worm, check_storage))

@@ -20,8 +20,8 @@ from typing import TypeVar
 
 from lastrites.approval.rules import CLOCK_SKEW
 from lastrites.errors import InvalidError, RefusedError, UsageError
-from lastrites.evidence.cases import FOLLOWED, CaseAudit, CaseFacts
-from lastrites.evidence.chain import Chain, place
+from lastrites.evidence.cases import AUDITED_STEPS, CaseAudit, CaseFacts
+from lastrites.evidence.chain import Chain, row_location
 from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature
 from lastrites.evidence.folder import Folder, parse
 from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER, LIMITS, RECEIPT
@@ -55,7 +55,10 @@ class Contents:
 
     @property
     def digest(self) -> str:
-        """Names the bundle. It is of the statement, since one signature can be written in several ways."""
+        """Returns the digest that identifies the bundle.
+
+        It covers only the statement, since one signature can be written in several ways.
+        """
         return sha256_hex(self.envelope.payload)
 
     def read(self, name: str, limit: int = LIMITS.total_bytes) -> bytes:
@@ -67,7 +70,10 @@ class Contents:
         return parse(self.read(name, LIMITS.record_bytes), shape, name)
 
     def blocks(self) -> Iterator[list[Row]]:
-        """The rows that `sieve` keeps. They are to be believed only once the last block has been taken."""
+        """Yields the ledger's rows, a block at a time.
+
+        Do not trust them until the iterator ends: only then is the chain compared with the signed head.
+        """
         chain, signed = Chain(), self.statement.predicate
         with self.folder.open(LEDGER) as file:
             yield from chain.read(file)
@@ -77,18 +83,20 @@ class Contents:
             raise InvalidError(f"{LEDGER}: has {chain.rows} rows, but only {signed.rows} were signed")
         if chain.head != signed.head:
             raise InvalidError(
-                f"{place(chain.rows - 1)}: not the signed head, so it was changed or the rows re-chained"
+                f"{row_location(chain.rows - 1)}: not the signed head, so it was changed or the rows re-chained"
             )
 
     def rows(self, case: str | None = None) -> list[Row]:
         return [row for rows in self.blocks() for row in rows if case in (None, row.case)]
 
     def rows_of(self, cases: Collection[str | None]) -> Iterator[Row]:
+        """Yields the rows of these cases, without holding the whole ledger in memory."""
         wanted = frozenset(cases)
         for rows in self.blocks():
             yield from (row for row in rows if row.case in wanted)
 
     def check_files(self) -> None:
+        """Raises InvalidError unless the folder holds exactly the files that the statement lists."""
         if self.folder.digest(LEDGER) != self.digests[LEDGER]:
             for _ in self.blocks():  # reading the chain names the row at fault
                 pass
@@ -106,6 +114,8 @@ class Contents:
 
 @dataclass(frozen=True)
 class Verified(Contents):
+    """A bundle that has passed every check, and what the checks found."""
+
     cases: dict[str, CaseFacts]
     earlier: tuple[Predicate, ...]  # the bundles that this one continues, oldest first
     involved: frozenset[str]  # whoever led, approved or ran it
@@ -114,7 +124,7 @@ class Verified(Contents):
 
 
 def verify_bundle(path: Path, trust: Trust) -> Verified:
-    """Raises InvalidError, naming the first thing that is wrong and where."""
+    """Returns the verified bundle, or raises an InvalidError that names the first fault and where it is."""
     # 1
     log.debug("checking the runner's signature")
     folder, envelope = _open(path)
@@ -128,20 +138,20 @@ def verify_bundle(path: Path, trust: Trust) -> Verified:
     contents.check_files()
     # 3, 4
     log.debug("checking %d rows of %d cases", predicate.rows, len(predicate.cases))
-    walk = _Walk(contents, trust)
+    ledger = _LedgerAudit(contents, trust)
     for rows in contents.blocks():
-        walk.see(rows)
-    cases = {name: audit.close() for name, audit in walk.audits.items()}
+        ledger.add_rows(rows)
+    cases = {name: audit.close() for name, audit in ledger.audits.items()}
     # 5
     check_outcome(predicate)
     # 6
-    log.debug("checking %d earlier bundles", len(walk.links))
-    earlier = tuple(_linked(contents, walk.links, trust))
+    log.debug("checking %d earlier bundles", len(ledger.links))
+    earlier = tuple(_linked(contents, ledger.links, trust))
     check_lineage((*earlier, predicate))
     # 7
     log.debug("checking the co-signatures")
     involved = frozenset(run.runner for run in (*earlier, predicate)).union(
-        *(audit.involved for audit in walk.audits.values())
+        *(audit.involved for audit in ledger.audits.values())
     )
     cosignatures = dict(_cosignatures(contents, involved, trust))
     return Verified(
@@ -153,12 +163,15 @@ def verify_bundle(path: Path, trust: Trust) -> Verified:
         earlier=earlier,
         involved=involved,
         cosignatures=cosignatures,
-        earlier_rejections=tuple(walk.rejections),
+        earlier_rejections=tuple(ledger.rejections),
     )
 
 
 def unauthenticated_contents(path: Path) -> Contents:
-    """Files that match their statement, whoever signed it. Enough to keep a copy, never to believe it."""
+    """Checks that a bundle's files match its statement, whoever signed it.
+
+    That is enough to archive a copy, and never enough to trust it.
+    """
     folder, envelope = _open(path)
     statement = claimed_statement(envelope, ENVELOPE)
     contents = Contents(folder, envelope, statement, subject_digests(statement, ENVELOPE))
@@ -180,8 +193,8 @@ def _open(path: Path) -> tuple[Folder, Envelope]:
     return folder, parse(folder.read(ENVELOPE, LIMITS.envelope_bytes), Envelope, ENVELOPE)
 
 
-class _Walk:
-    """One pass over the rows, which hands each to its case."""
+class _LedgerAudit:
+    """Makes one pass over the rows. It hands each to its case, and checks the rules that span cases."""
 
     def __init__(self, contents: Contents, trust: Trust) -> None:
         predicate = contents.statement.predicate
@@ -195,16 +208,18 @@ class _Walk:
         self._approvals: set[tuple[str | None, str]] = set()
         self._spent: dict[tuple[str | None, str], Row] = {}
 
-    def see(self, rows: list[Row]) -> None:
+    def add_rows(self, rows: list[Row]) -> None:
         for row in rows:
             if row.case not in self._signed_cases:
-                raise InvalidError(f"{place(row.seq)}: its case, {row.case!r}, is not in the statement")
+                raise InvalidError(
+                    f"{row_location(row.seq)}: its case, {row.case!r}, is not in the statement"
+                )
             if row.artifact not in self._signed_artifacts:
-                raise InvalidError(f"{place(row.seq)}: its artifact, {row.artifact!r}, was not signed")
-            if row.step in FOLLOWED or row.step == "link" or row.verdict:
+                raise InvalidError(f"{row_location(row.seq)}: its artifact, {row.artifact!r}, was not signed")
+            if row.step in AUDITED_STEPS or row.step == "link" or row.verdict:
                 self._follow(row)
             if row.person and row.case is not None and row.result == "done":
-                self.audits[row.case].see_person(row)
+                self.audits[row.case].add_person_row(row)
             if row.step == "rejection" and row.person and row.artifact:
                 self.rejections.append(row)
 
@@ -214,29 +229,32 @@ class _Walk:
         if row.step == "link" and not row.verdict:
             self.links.append(row)
             if len(self.links) > LIMITS.files:
-                raise InvalidError(f"{place(row.seq)}: more links than a bundle can have files")
+                raise InvalidError(f"{row_location(row.seq)}: more links than a bundle can have files")
         elif row.case is not None:
-            self.audits[row.case].see(row)
+            self.audits[row.case].add_row(row)
         elif row.verdict:
-            raise InvalidError(f"{place(row.seq)}: a verdict that belongs to no case")
+            raise InvalidError(f"{row_location(row.seq)}: a verdict that belongs to no case")
 
     def _note_approval(self, approval: str, row: Row) -> None:
         self._approvals.add((row.case, approval))
         if len(self._approvals) > LIMITS.approvals:
-            raise InvalidError(f"{place(row.seq)}: over the limit of {LIMITS.approvals:,} approvals")
+            raise InvalidError(f"{row_location(row.seq)}: over the limit of {LIMITS.approvals:,} approvals")
         # A team's controller numbers its own requests, and starts afresh in each case.
         spent = (row.case if row.basis == "stated" else None, approval)
         if row.step in DESTRUCTIVE and (first := self._spent.setdefault(spent, row)) is not row:
             for case in (first.case, row.case):
                 if case is not None:
-                    self.audits[case].fault(row, f"approval {approval} was already used by row {first.seq}")
+                    self.audits[case].defer_error(
+                        row, f"approval {approval} was already used by row {first.seq}"
+                    )
 
 
 def _linked(contents: Contents, links: list[Row], trust: Trust) -> Iterator[Predicate]:
+    """Yields each earlier bundle's predicate, once it is known to be signed and a prefix of this one."""
     prefix, taken = hashlib.sha256(), 0
     with contents.folder.open(LEDGER) as ledger:
         for link in links:
-            where = f"{place(link.seq)}: the linked bundle"
+            where = f"{row_location(link.seq)}: the linked bundle"
             if link.artifact is None:
                 raise InvalidError(f"{where} is not named")
             envelope = parse(contents.read(link.artifact, LIMITS.envelope_bytes), Envelope, where)

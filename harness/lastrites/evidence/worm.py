@@ -18,8 +18,8 @@ from lastrites.target.aws import AWS_ERRORS, Aws, create_bucket, describe_aws_er
 
 
 @dataclass
-class History:
-    """All that a bucket holds under one name."""
+class ObjectVersions:
+    """The versions and delete markers that a bucket holds under one key."""
 
     versions: list[dict[str, Any]] = field(default_factory=list)  # newest first, as S3 lists them
     delete_markers: int = 0
@@ -30,8 +30,10 @@ class History:
 
 
 class Worm:
+    """The evidence bucket."""
+
     def __init__(self, config: WormConfig, aws: Aws | None = None, *, sandbox: bool = False) -> None:
-        """With no `aws`, it signs in as the config says, when first used."""
+        """Signs in on first use, as the config says, unless `aws` is given."""
         self.config = config
         self.bucket = config.bucket or ""
         self.sandbox = sandbox
@@ -39,20 +41,22 @@ class Worm:
 
     @classmethod
     def configured(cls, config: WormConfig) -> "Worm | None":
+        """Returns the config's bucket, or None if it names none."""
         return cls(config) if config.bucket else None
 
     @classmethod
     def in_sandbox(cls, aws: Aws) -> "Worm":
-        """Makes the sandbox's locked bucket."""
+        """Creates a locked bucket in the sandbox."""
         worm = cls(
             WormConfig(f"sandbox-evidence-{secrets.token_hex(4)}", retention_days=365), aws, sandbox=True
         )
-        with worm.reaching():
+        with worm._translating_errors():
             create_bucket(aws.client("s3"), worm.bucket, ObjectLockEnabledForBucket=True)
         return worm
 
     @contextmanager
-    def reaching(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
+        """Turns an AWS error from the block into an UnavailableError that names the bucket."""
         try:
             yield
         except AWS_ERRORS as error:
@@ -69,8 +73,8 @@ class Worm:
         return self._aws.client(service, region)
 
     def check(self, tenant_keys: Collection[str] = ()) -> datetime:
-        """Refuses a bucket that would not keep evidence. Returns the time by its clock."""
-        with self.reaching():
+        """Raises UsageError unless the bucket would keep evidence safe. Returns the time by S3's clock."""
+        with self._translating_errors():
             reply = self._setting("get_object_lock_configuration", "ObjectLockConfigurationNotFoundError")
             lock = reply.get("ObjectLockConfiguration", {})
             if lock.get("ObjectLockEnabled") != "Enabled":
@@ -84,8 +88,11 @@ class Worm:
             return service_time(reply)
 
     def is_owned_by(self, account_id: str) -> bool:
-        """S3 denies a call that expects another owner. So ask only once `check` has been let in."""
-        with self.reaching():
+        """Returns whether that account owns the bucket.
+
+        S3 says no with AccessDenied, so call this only after `check` has shown that we have access.
+        """
+        with self._translating_errors():
             asked = {"ExpectedBucketOwner": account_id}
             return bool(self._setting("get_object_lock_configuration", "AccessDenied", **asked))
 
@@ -93,6 +100,7 @@ class Worm:
         return UsageError(f"s3://{self.bucket} {problem}", hint=hint)
 
     def _setting(self, operation: str, absent: str, **parameters: str) -> dict[str, Any]:
+        """Makes an S3 call on the bucket, and returns an empty reply if its error code is `absent`."""
         try:
             return dict(getattr(self._client("s3"), operation)(Bucket=self.bucket, **parameters))
         except AWS_ERRORS as error:
@@ -112,9 +120,10 @@ class Worm:
     def prefix_of(self, run_id: str) -> str:
         return f"{self.config.prefix}{run_id}/"
 
-    def histories(self, prefix: str) -> dict[str, History]:
-        found: dict[str, History] = defaultdict(History)
-        with self.reaching():
+    def histories(self, prefix: str) -> dict[str, ObjectVersions]:
+        """Lists the versions and delete markers of every key under the prefix."""
+        found: dict[str, ObjectVersions] = defaultdict(ObjectVersions)
+        with self._translating_errors():
             listing = self._client("s3").get_paginator("list_object_versions")
             for page in listing.paginate(Bucket=self.bucket, Prefix=prefix):
                 for version in page.get("Versions", ()):
@@ -124,8 +133,9 @@ class Worm:
         return dict(found)
 
     def put(self, key: str, content: IO[bytes], digest: str, now: datetime) -> Locked:
+        """Uploads an object in COMPLIANCE mode, and raises unless it reads back unchanged and locked."""
         until = now + timedelta(days=self.config.retention_days or 0)
-        with self.reaching():
+        with self._translating_errors():
             reply = self._client("s3").put_object(
                 Bucket=self.bucket,
                 Key=key,
@@ -142,9 +152,12 @@ class Worm:
         return locked
 
     def get(self, key: str, version_id: str, into: IO[bytes] | None = None) -> Locked:
-        """Reads a version and its lock. GetObject silently omits the lock from those who may not see it."""
+        """Reads a version, and raises InvalidError unless it is locked in COMPLIANCE mode.
+
+        The lock takes a call of its own, since GetObject silently omits it for callers who may not see it.
+        """
         version = {"Key": key, "VersionId": version_id}
-        with self.reaching():
+        with self._translating_errors():
             reply = self._setting("get_object_retention", "NoSuchObjectLockConfiguration", **version)
             retention = reply.get("Retention", {})
             if retention.get("Mode") != "COMPLIANCE":
@@ -160,7 +173,7 @@ class Worm:
 
     def digest(self, key: str, version_id: str, into: IO[bytes] | None = None) -> str:
         digest = hashlib.sha256()
-        with self.reaching():
+        with self._translating_errors():
             reply = self._client("s3").get_object(Bucket=self.bucket, Key=key, VersionId=version_id)
             for chunk in reply["Body"].iter_chunks(MIB):
                 digest.update(chunk)
@@ -168,8 +181,11 @@ class Worm:
                     into.write(chunk)
         return digest.hexdigest()
 
-    def what_hides(self, original: Locked, history: History) -> str | None:
-        """A retried upload can leave a second version with the same bytes, which hides nothing."""
+    def describe_tampering(self, original: Locked, history: ObjectVersions) -> str | None:
+        """Describes the delete marker or newer version that hides the original, if there is one.
+
+        A retried upload can leave a second version with the same bytes, which hides nothing.
+        """
         where = f"s3://{self.bucket}/{original.key}"
         if history.delete_markers:
             return f"{where}: a delete marker was put over the original, version {original.version_id}"
@@ -181,5 +197,5 @@ class Worm:
 
 
 def _key_id(key: str) -> str:
-    """Replicas of a multi-Region key share it, and are shredded together."""
+    """Returns the id in a key's ARN. Replicas of a multi-Region key share it, and are shredded together."""
     return key.rpartition("/")[2]

@@ -28,6 +28,7 @@ class Terms(Record):
 
     @classmethod
     def of_plan(cls, action: str, tenant: Tenant, digest: str, listing: str | None = None) -> Self:
+        """Returns the terms for applying the plan with this digest."""
         return cls(
             action=action,
             tenant=tenant.name,
@@ -42,6 +43,7 @@ class Terms(Record):
 
     @classmethod
     def of_shred(cls, tenant: Tenant, inventory: InventorySummary) -> Self:
+        """Returns the terms for shredding the keys of this inventory."""
         return cls(
             action="crypto-shred",
             tenant=tenant.name,
@@ -55,6 +57,8 @@ class Terms(Record):
 
 
 class Document(Record):
+    """The fields that every signed document has. Each subclass names the role and key that must sign it."""
+
     PAYLOAD_TYPE: ClassVar[str]
     ROLE: ClassVar[Role]
     KEY_USE: ClassVar[KeyUse] = "signing"
@@ -66,7 +70,7 @@ class Document(Record):
 
     @classmethod
     def claimed_by(cls, envelope: Envelope) -> Self:
-        """What the envelope says, with no check of who said it. `rules.py` does that."""
+        """Decodes the envelope's document without checking its signature. `approval/rules.py` checks that."""
         if envelope.payload_type != cls.PAYLOAD_TYPE:
             raise RefusedError("malformed", f"expected {cls.PAYLOAD_TYPE}, got {envelope.payload_type!r}")
         try:
@@ -100,7 +104,7 @@ class StepUp(Document):
 
 
 class Authorisation(Record):
-    """The signed papers behind one destructive step, as the evidence keeps them."""
+    """The signed documents that authorise one destructive step, as the evidence keeps them."""
 
     request: Envelope
     approval: Envelope | None = None

@@ -28,12 +28,18 @@ class Envelope(Record, rename="camel"):
         return cls(payload_type, payload, (Signature(signature.keyid, bytes.fromhex(signature.signature)),))
 
     def signed_bytes(self) -> bytes:
-        """DSSE's pre-authentication encoding. securesystemslib has it too, but importing that loads boto3."""
+        """Returns DSSE's pre-authentication encoding.
+
+        securesystemslib has it too, but importing that loads boto3.
+        """
         kind = self.payload_type.encode()
         return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(self.payload), self.payload)
 
     def is_signed_by(self, key: ec.EllipticCurvePublicKey) -> bool:
-        """We write one signature, so an envelope with more has been altered. Its `keyid` is only a hint."""
+        """Returns whether the envelope has exactly one signature, made with this key.
+
+        We write only one, so an envelope with more has been altered. Its `keyid` is ignored.
+        """
         if len(self.signatures) != 1:
             return False
         try:
@@ -44,7 +50,7 @@ class Envelope(Record, rename="camel"):
 
 
 def fingerprint(key: ec.EllipticCurvePublicKey) -> str:
-    """The same for the same key material, however it was written down."""
+    """Returns the SHA-256 of the key in DER form, which is the same however the key was written down."""
     return sha256_hex(
         key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
     )

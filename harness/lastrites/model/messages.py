@@ -41,7 +41,7 @@ class RunStep(Message, tag="step"):
     key: str | None = None  # what a crypto-shred is aimed at
     step_up: Envelope | None = None
     compensation: str | None = None  # the step to run if this one fails
-    statement: Envelope | None = None  # a lead's word that it was done elsewhere; for `reconcile`, the note
+    statement: Envelope | None = None  # a lead's attestation of the step; for `reconcile`, the note
     receipt: bytes | None = None  # for `export-receipt`: the recipient's signature
     resume: bool = False  # sent before, and the reply was lost
 
@@ -104,6 +104,7 @@ class Plan(Record):
 
     @property
     def listing(self) -> str:
+        """Returns the digest of the plan's kind and list of changes."""
         return digest_of((self.kind, self.changes))
 
 
@@ -119,7 +120,10 @@ class Manifest(Record):
     signature: bytes | None = None
 
     def receipt_text(self) -> bytes:
-        """One line with no ending, so that no editor or mail program has anything to convert."""
+        """Returns the text that the recipient signs.
+
+        It is one line with no ending, so that no editor or mail program has anything to convert.
+        """
         export, to = self.export, self.export.to
         held = [f"{self.objects} objects ({self.size} bytes) in s3://{to.bucket}/{to.prefix}"]
         held += [f"the snapshot {export.copy_of(arn)}" for arn in export.snapshots]
@@ -160,4 +164,6 @@ class Reply(Record):
 
 
 class Controller(Protocol):
+    """Anything that answers the controller protocol: our saga, or an adapter for a user's program."""
+
     def handle(self, message: AnyMessage) -> Reply: ...

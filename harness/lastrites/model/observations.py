@@ -12,6 +12,8 @@ ProbeKind = Literal["canary", "envelope", "s3", "rds"]
 
 
 class Finding(Record):
+    """Something that an inventory reports about one resource."""
+
     kind: FindingKind
     code: str
     resource: str  # an ARN; for objects, their bucket's
@@ -24,14 +26,15 @@ class Finding(Record):
 
     @property
     def blocks(self) -> bool:
+        """Returns whether the finding rules out a pass: it is no mere note, and no exception covers it."""
         return self.kind != "note" and self.excepted is None
 
 
 class CarriedFinding(Record):
-    """A sign of a copy, as one look hands it to the next."""
+    """A finding kept between inventories, so that deleting its source cannot hide it."""
 
     finding: Finding
-    excused_by: tuple[DeclaredException, ...] = ()  # when it was seen
+    excused_by: tuple[DeclaredException, ...] = ()  # the exceptions that covered it when it was seen
     prefix: str = ""  # of `replication-rule`: the part of the bucket that the rule is for
     versions: str | None = None  # of `replicated`: its bucket's entry in the inventory's `replicated`
 
@@ -118,6 +121,8 @@ class Cause(Record):
 
 
 class Observation(Record):
+    """Everything that the witness saw of a tenant's keys and data at one time."""
+
     at: Timestamp  # by the service's clock
     caller: str  # the ARN that the witness acted as
     keys: tuple[KeyStatus, ...]
@@ -129,24 +134,24 @@ class Observation(Record):
     canaries: tuple[Canary, ...] = ()  # at baseline
     transit: TransitKeyStatus | None = None
     trail: Trail | None = None
-    # What the next look must not forget, even if it has only the bundle.
+    # What the next observation must not forget, even if it has only the bundle.
     resources: tuple[str, ...] = ()  # ARNs ever seen in scope: they may be gone, and their copies count
     buckets: tuple[str, ...] = ()  # names that stay in scope, whatever becomes of their tags
     gone: tuple[str, ...] = ()  # those of `resources` that it did not find
-    traces: tuple[CarriedFinding, ...] = ()  # from all earlier looks
+    traces: tuple[CarriedFinding, ...] = ()  # from all earlier observations
     hidden: tuple[Finding, ...] = ()  # those of them that no longer show, and whose copy is not in scope
-    reversals: tuple[Cause, ...] = ()  # that earlier looks at this shred saw
-    refused: tuple[str, ...] = ()  # ids of the probes that such looks saw fail on the key's state
-    copies_settled: bool = False  # such a look found the key blocked, and all replicas accounted for
+    reversals: tuple[Cause, ...] = ()  # that earlier observations of this shred saw
+    refused: tuple[str, ...] = ()  # ids of the probes that those observations saw fail on the key's state
+    copies_settled: bool = False  # one of them found the key blocked, and all replicas accounted for
 
     @property
     def found(self) -> set[str]:
-        """Those of `resources` that are still there."""
+        """Returns those of `resources` that still exist."""
         return {*self.resources} - {*self.gone}
 
     @property
     def key_deleted_at(self) -> datetime:
-        """Of a look that found it destroyed: when the last of its replicas and itself went."""
+        """Returns when KMS deleted the last of the key and its replicas. Use it only once they are gone."""
         events = self.trail.events if self.trail else ()
         deletions = (event.at for event in events if event.name == "DeleteKey" and not event.error)
         return max(deletions, default=self.at)
@@ -168,6 +173,8 @@ class Scheduling(Record):
 
 
 class Judgement(Record):
+    """A verdict and its causes."""
+
     verdict: Verdict
     causes: tuple[Cause, ...] = ()  # why it is not `blocked` or `destroyed`
     undo_until: Timestamp | None = None

@@ -24,7 +24,7 @@ class Row(Record):
     artifact: str | None = None
     verdict: Verdict | None = None
     reason: str | None = None  # a short code
-    detail: str | None = None  # our own words or a scribe's, never a subject's or a service's
+    detail: str | None = None  # our own text or a person's note, never a subject's or a service's
     person: str | None = None
     format: Literal[1] | None = None  # on the first row
 

@@ -10,7 +10,10 @@ class BucketScope(Record):
 
 
 class Scope(Record):
-    """Never defined by key: filtering by key would hide exactly the copies that escape it."""
+    """Where a tenant's data is.
+
+    It is never defined by key, since filtering by key would hide exactly the copies that escape it.
+    """
 
     buckets: tuple[BucketScope, ...] = ()
     tags: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it. A resource must carry all of them.

@@ -27,7 +27,10 @@ class Case(Record):
 
 
 def outcome_of(cases: Iterable[Case]) -> Outcome:
-    """`claims.py` checks a signed outcome by rules of its own."""
+    """Returns the worst status among the cases that count.
+
+    `verify` checks a signed outcome by separate rules, in `evidence/statement_rules.py`.
+    """
     return worst(cast(Outcome, case.status) for case in cases if case.status not in LEFT_OUT)
 
 
@@ -55,6 +58,7 @@ class Predicate(Record):
 
     @property
     def caveat(self) -> str | None:
+        """Returns what the outcome does not cover, if there is anything."""
         if (self.command, self.target.kind) == ("drill", "account"):
             return "clean-up came after the sealing: whether it left anything behind is in its own record"
         return None

@@ -17,7 +17,7 @@ class Location(Record):
 
 
 def _bare(typed: object) -> object:
-    """Vault lists a mount as `transit/`."""
+    """Strips the slashes from a name, since Vault lists a mount as `transit/`."""
     return typed.strip().strip("/") if isinstance(typed, str) else typed
 
 
@@ -30,6 +30,7 @@ class TransitKey(Record):
 
     @classmethod
     def at(cls, address: str) -> "TransitKey":
+        """Parses an address of the form `vault:MOUNT/NAME`."""
         mount, _, name = address.removeprefix("vault:").rpartition("/")
         return cls(mount, name)
 
@@ -39,7 +40,10 @@ class TransitKey(Record):
 
 
 class Control(Record):
-    """Data under a key that stays alive. While it reads, a failed probe is not down to our own access."""
+    """Data under a key that stays alive.
+
+    While it can be read, a failed probe is not due to our own access.
+    """
 
     key_arn: Text
     bucket: str | None = None
@@ -62,6 +66,7 @@ class Export(Record):
             raise ValueError("a snapshot cannot be checked by digest, so `snapshots` needs `recipient_key`")
 
     def copy_of(self, snapshot: str) -> str:
+        """Returns the ARN that the exported copy of a snapshot has."""
         source = Arn.parse(snapshot)
         kind, _, name = source.resource.partition(":")
         if source.service != "rds" or kind not in ("snapshot", "cluster-snapshot"):
@@ -72,7 +77,10 @@ class Export(Record):
 
     @property
     def exceptions(self) -> tuple[DeclaredException, ...]:
-        """The copied snapshots descend from the tenant's database, so an inventory finds them."""
+        """Returns an exception for each copied snapshot.
+
+        The copies descend from the tenant's database, so an inventory finds them.
+        """
         return tuple(DeclaredException(self.copy_of(arn), "the customer's export") for arn in self.snapshots)
 
 
@@ -108,11 +116,14 @@ class Tenant(Record):
 
     @property
     def owner_tags(self) -> dict[str, str]:
-        """The scope's tags may tell this deployment from another of the same tenant."""
+        """Returns the tags that a resource needs to be the tenant's.
+
+        They include the scope's, which may tell this deployment from another of the same tenant.
+        """
         return {**self.scope.tags, self.tag: self.name}
 
-    def must_stay(self, *buckets: str | None) -> list[str]:
-        """The ARNs that no destroy may take: what is retained, the control, the hand-off, and `buckets`."""
+    def protected_arns(self, *buckets: str | None) -> list[str]:
+        """Lists the ARNs that no destroy may delete: `retained`, the control, the export and `buckets`."""
         names = (self.control.bucket, self.export and self.export.to.bucket, *buckets)
         partition = Arn.parse(self.key_arn).partition
         copies = (exception.resource for exception in self.export.exceptions) if self.export else ()

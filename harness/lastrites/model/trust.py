@@ -35,6 +35,7 @@ class PersonKey(Validity):
         self.material()
 
     def material(self) -> ec.EllipticCurvePublicKey:
+        """Parses the public key, and raises ValueError unless it is ECDSA P-256."""
         try:
             key = load_pem_public_key(self.public_key.encode())
         except (ValueError, UnsupportedAlgorithm) as error:

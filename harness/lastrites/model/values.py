@@ -9,7 +9,11 @@ from lastrites.errors import UsageError
 
 
 def clean_account_id(typed: object) -> str:
-    """A number can only have lost leading zeros; short text may have lost any digit, so it is refused."""
+    """Returns the account id as 12 digits, or raises UsageError.
+
+    A number is padded, since it can only have lost leading zeros. Short text may have lost any digit, so it
+    is refused.
+    """
     if type(typed) is int and 0 < typed < 10**12:
         return f"{typed:012d}"
     digits = re.sub(r"[\s-]", "", str(typed))
@@ -29,7 +33,7 @@ def clean_region(typed: object) -> str:
 
 
 def as_aws_spells(typed: str) -> str:
-    """KMS key ids and RDS identifiers are kept in lower case, however they were typed."""
+    """Returns a KMS key id or an RDS ARN in lower case, as AWS keeps it. Other names are only stripped."""
     name, key_id = typed.strip(), r"(arn:[^/]+:key/)?(mrk-)?[0-9a-f-]{32,36}"
     return name.lower() if re.fullmatch(rf"{key_id}|arn:[^:]+:rds:.+", name, re.IGNORECASE) else name
 
@@ -53,7 +57,7 @@ class Arn(NamedTuple):
 
 
 def bucket_of(arn: str) -> str:
-    """Its name, or nothing if that is not a bucket's ARN."""
+    """Returns the bucket's name, or an empty string if the ARN is not a bucket's."""
     return arn.partition(":s3:::")[2]
 
 

@@ -1,4 +1,4 @@
-"""What Allure's input has in common, whether a drill writes it or a report."""
+"""The parts of Allure's input format that drills and reports both write."""
 
 import json
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ def allure_status(status: str) -> str:
 
 
 def write_environment(folder: Path, environment: Mapping[str, str]) -> None:
+    """Writes the file that fills Allure's Environment panel."""
     # JSON's escapes are those of a .properties file too.
     lines = (f"{name}={json.dumps(printable(value))[1:-1]}\n" for name, value in environment.items())
     (folder / "environment.properties").write_text("".join(lines), encoding="ascii")

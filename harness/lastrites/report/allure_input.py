@@ -1,4 +1,4 @@
-"""Allure's input, written afresh from a verified bundle.
+"""Writes Allure's input afresh from a verified bundle.
 
 Allure would run the scripts in a description, a link or an attachment, and a bundle may come from anyone.
 So only the fields below are taken from the results that a drill recorded, and attachments are shown as JSON.
@@ -45,7 +45,7 @@ class Attachment(msgspec.Struct):
     type: str = "application/json"
 
 
-class Step(msgspec.Struct, omit_defaults=True):
+class AllureStep(msgspec.Struct, omit_defaults=True):
     name: str
     status: str = "skipped"
     start: int | None = None
@@ -53,14 +53,15 @@ class Step(msgspec.Struct, omit_defaults=True):
     attachments: tuple[Attachment, ...] = ()
 
 
-class Result(Step):
-    steps: tuple[Step, ...] = ()
+class AllureResult(AllureStep):
+    steps: tuple[AllureStep, ...] = ()
     labels: tuple[Pair, ...] = ()
 
 
 def write_allure_input(bundle: Verified, folder: Path) -> None:
+    """Creates `folder`, with an Allure result for each of the bundle's cases."""
     folder.mkdir()
-    writer = _Writer(bundle, folder)
+    writer = _ResultWriter(bundle, folder)
     recorded = {result.name: result for result in _recorded(bundle)}
     cases = bundle.statement.predicate.cases
     tails = _tails(bundle, [case.name for case in cases if case.name not in recorded])
@@ -90,16 +91,16 @@ def _tails(bundle: Verified, cases: list[str]) -> dict[str | None, _Tail]:
     return tails
 
 
-def _recorded(bundle: Verified) -> Iterator[Result]:
+def _recorded(bundle: Verified) -> Iterator[AllureResult]:
     for name in bundle.digests:
         if name.startswith(RECORDED) and name.endswith("-result.json"):
-            yield parse(bundle.read(name, LIMITS.record_bytes), Result, name)
+            yield parse(bundle.read(name, LIMITS.record_bytes), AllureResult, name)
 
 
 def _environment(bundle: Verified) -> dict[str, str]:
     run, headline = bundle.statement.predicate, wording.headline(bundle)
     return {
-        "Verdict": f"{headline.word}{' (rehearsal)' if run.rehearsal else ''}",
+        "Verdict": f"{headline.label}{' (rehearsal)' if run.rehearsal else ''}",
         "Outcome": run.outcome,
         "Scenarios": wording.tally(run.cases),
         **({"Selection": run.partial} if run.partial else {}),
@@ -115,22 +116,22 @@ def _environment(bundle: Verified) -> dict[str, str]:
 
 
 def _message(text: str) -> str:
-    """In a message, Allure obeys a terminal escape even once it is spelled out."""
+    """Escapes text for a status message, where Allure obeys even a spelled-out terminal escape."""
     return re.sub(r"(?i)\\(x1b|u001b)(?=\[)", "\N{SYMBOL FOR ESCAPE}", printable(text))
 
 
-class _Writer:
+class _ResultWriter:
     def __init__(self, bundle: Verified, folder: Path) -> None:
         self._bundle = bundle
         self._folder = folder
         self._numbers = count()
-        self._room = MAX_ATTACHED_BYTES
+        self._bytes_left = MAX_ATTACHED_BYTES
 
-    def write(self, case: Case, result: Result) -> None:
+    def write(self, case: Case, result: AllureResult) -> None:
         identity = sha256_hex(case.name.encode())
         mark = " (rehearsal)" if self._bundle.statement.predicate.rehearsal else ""
         verdicts = {"expected verdict": case.expected, "observed verdict": case.observed}
-        why = case.reason and f"{wording.STATUS_WORDS[case.status]}: {_message(case.reason)}"
+        why = case.reason and f"{wording.STATUS_LABELS[case.status]}: {_message(case.reason)}"
         fields = msgspec.to_builtins(result) | {
             **dict.fromkeys(("uuid", "historyId", "testCaseId"), identity),
             **dict.fromkeys(("name", "fullName"), printable(case.name)),
@@ -140,21 +141,23 @@ class _Writer:
         }
         (self._folder / f"{identity}-result.json").write_bytes(msgspec.json.encode(fields))
 
-    def rewritten(self, result: Result) -> Result:
+    def rewritten(self, result: AllureResult) -> AllureResult:
+        """Returns a recorded result with its text escaped, its labels filtered and its attachments copied."""
         steps = (
             replace(step, name=printable(step.name), attachments=self._copies(step)) for step in result.steps
         )
         labels = (Pair(label.name, printable(label.value)) for label in result.labels if label.name in LABELS)
         return replace(result, steps=tuple(steps), labels=tuple(labels), attachments=self._copies(result))
 
-    def from_rows(self, case: Case, tail: _Tail) -> Result:
+    def from_rows(self, case: Case, tail: _Tail) -> AllureResult:
+        """Builds a result from the last rows of a case that recorded none."""
         shown = tail.rows
         steps = tuple(self._step_of(row) for row in shown if row.result != "intent" or row is shown[-1])
         group = printable(case.drill or self._bundle.statement.predicate.command)
         start, stop = (steps[0].start, steps[-1].stop) if steps else (None, None)
         if hidden := tail.total - len(shown):
-            steps = (Step(f"{pluralise(hidden, 'earlier row')}: see the ledger"), *steps)
-        return Result(
+            steps = (AllureStep(f"{pluralise(hidden, 'earlier row')}: see the ledger"), *steps)
+        return AllureResult(
             case.name,
             start=start,
             stop=stop,
@@ -162,7 +165,7 @@ class _Writer:
             labels=(Pair("feature", group), Pair("suite", group)),
         )
 
-    def _step_of(self, row: Row) -> Step:
+    def _step_of(self, row: Row) -> AllureStep:
         facts = (row.verdict or row.result, row.basis, row.reason, row.person, row.detail)
         status = {"done": "passed", "failed": "failed"}.get(row.result, "broken")
         if row.verdict in ("recoverable", "inconclusive"):
@@ -171,18 +174,18 @@ class _Writer:
         if row.artifact:
             attachments.append(self._copy(Path(row.artifact).name, row.artifact))
         at = round(row.at.timestamp() * 1000)
-        return Step(
+        return AllureStep(
             printable(f"{row.step}: {', '.join(filter(None, facts))}"), status, at, at, tuple(attachments)
         )
 
-    def _copies(self, step: Step) -> tuple[Attachment, ...]:
+    def _copies(self, step: AllureStep) -> tuple[Attachment, ...]:
         return tuple(self._copy(attached.name, RECORDED + attached.source) for attached in step.attachments)
 
     def _copy(self, title: str, name: str) -> Attachment:
         size = self._bundle.folder.sizes.get(name, 0)
-        if size > min(MAX_ATTACHMENT_BYTES, self._room):
+        if size > min(MAX_ATTACHMENT_BYTES, self._bytes_left):
             return self._attach(title, f"Too large to show here. It is {name} in the bundle.".encode())
-        self._room -= size
+        self._bytes_left -= size
         return self._attach(title, self._bundle.read(name))
 
     def _attach(self, title: str, body: bytes) -> Attachment:

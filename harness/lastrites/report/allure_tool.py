@@ -19,12 +19,16 @@ OLDEST_NODE = (20, 19)
 TIMEOUT_SECONDS = 600
 # With no network, npm's own pauses add up to minutes of silence. Behind a proxy that refuses, it retries
 # without end while any package is queued for a socket.
-GIVE_UP_SOON = ("--fetch-retry-mintimeout=500", "--fetch-retry-maxtimeout=2000", "--maxsockets=256")
-UNHARMED = "The bundle is unharmed. After fixing that, run `lastrites report` on it."
+FAIL_FAST = ("--fetch-retry-mintimeout=500", "--fetch-retry-maxtimeout=2000", "--maxsockets=256")
+RETRY_HINT = "The bundle is unharmed. After fixing that, run `lastrites report` on it."
 
 
 def generate(results: Path) -> str:
-    """`results` is alone in a scratch folder. Unlike `awesome`, `allure2` can do with no tracker."""
+    """Returns the report as one HTML page.
+
+    `results` must be alone in a scratch folder. It uses `allure2`, because `awesome` cannot be rendered
+    without a tracker.
+    """
     node, npm = _node_and_npm()
     options = ("--single-file", "--lang", "en", "--output", "page")
     command: list[Path | str] = [node, _installed(node, npm), "allure2", *options, results.name]
@@ -34,6 +38,7 @@ def generate(results: Path) -> str:
 
 
 def fetch() -> Path:
+    """Installs Allure unless it is in the cache, and returns the path of its script."""
     return _installed(*_node_and_npm())
 
 
@@ -42,13 +47,16 @@ def _node_and_npm() -> tuple[Path, Path]:
     if node and npm:
         printed = subprocess.run([node, "--version"], capture_output=True, text=True, check=False).stdout
         if tuple(map(int, re.findall(r"\d+", printed))) >= OLDEST_NODE:
-            return _behind_any_shim(node), Path(npm).absolute()
+            return _real_executable(node), Path(npm).absolute()
     programs = package_prefix("nodejs") / "bin"
     return programs / "node", programs / "npm"
 
 
-def _behind_any_shim(node: str) -> Path:
-    """A version manager's shim would not work in the bare environment that Allure gets."""
+def _real_executable(node: str) -> Path:
+    """Returns Node's real executable.
+
+    A version manager's shim would not work in the bare environment that Allure gets.
+    """
     return Path(_run([node, "--print", "process.execPath"], Path.cwd(), dict(os.environ), "run Node").strip())
 
 
@@ -64,13 +72,13 @@ def _install(node: Path, npm: Path, prefix: Path) -> None:
     prefix.chmod(0o755)
     quiet = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
     path = os.pathsep.join((str(node.parent), os.environ.get("PATH", os.defpath)))
-    command: list[Path | str] = [npm, "ci", *quiet, *GIVE_UP_SOON]
+    command: list[Path | str] = [npm, "ci", *quiet, *FAIL_FAST]
     hint = f"Check npm's registry. {OFFLINE} A bundle is unharmed, and `report` renders it later."
     _run(command, prefix, {**os.environ, "PATH": path}, "install Allure from npm", hint)
 
 
 def _run(
-    command: list[Path | str], folder: Path, environment: dict[str, str], purpose: str, hint: str = UNHARMED
+    command: list[Path | str], folder: Path, environment: dict[str, str], purpose: str, hint: str = RETRY_HINT
 ) -> str:
     log.debug("starting to %s", purpose)
     try:

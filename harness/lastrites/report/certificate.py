@@ -1,11 +1,11 @@
-"""The certificate: one page or two, for a reader with two minutes."""
+"""Renders the certificate: one page or two, for a reader with two minutes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from lastrites.evidence.cases import CaseFacts
-from lastrites.evidence.history import History, history_of
+from lastrites.evidence.history import KeyHistory, history_of
 from lastrites.evidence.offboarding_details import OffboardingDetails, offboarding_details
 from lastrites.evidence.statement_rules import is_offboarding
 from lastrites.evidence.verify import Verified
@@ -18,44 +18,47 @@ from lastrites.report.templating import template
 from lastrites.witness.post_checks import PostCheckResult
 
 # The shred has a section of its own.
-STEP_WORDS = {name: step.label for name, step in STEPS.items() if name != "crypto-shred"}
-STEP_WORDS["post-checks"] = "leftovers checked"
+STEP_LABELS = {name: step.label for name, step in STEPS.items() if name != "crypto-shred"}
+STEP_LABELS["post-checks"] = "leftovers checked"
 NO_POST_CHECKS = "what remains, the state object, the workspace and the leases: no post-action check was made"
 
 
-class Shred(NamedTuple):
+class ShredSection(NamedTuple):
+    """What the certificate shows about one shred."""
+
     facts: CaseFacts
     rows: list[Row]
-    history: History
+    history: KeyHistory
     probes: ProbeTable | None
     unchecked: list[str]
-    particulars: OffboardingDetails
+    details: OffboardingDetails
 
     @property
     def tenant(self) -> str | None:
         return next((row.tenant for row in self.rows if row.tenant), None)
 
     def steps(self, *, observed: bool) -> list[str]:
-        """The steps that stand: done, and neither undone nor failed since."""
-        standing: dict[str, Row] = {}
+        """Lists the observed, or the stated, steps that are done and not since undone or failed."""
+        current: dict[str, Row] = {}
         for row in self.rows:
             if row.result == "failed":
-                standing.pop(row.step, None)
+                current.pop(row.step, None)
             elif (row.step, row.result) == ("undo", "done"):
-                standing.pop(row.detail or "", None)
-            elif row.result == "done" and row.step in STEP_WORDS:
-                standing[row.step] = row
+                current.pop(row.detail or "", None)
+            elif row.result == "done" and row.step in STEP_LABELS:
+                current[row.step] = row
         return [
-            STEP_WORDS[row.step] + (f" ({row.person})" if row.person else "")
-            for row in standing.values()
+            STEP_LABELS[row.step] + (f" ({row.person})" if row.person else "")
+            for row in current.values()
             if (row.basis == "observed") == observed
         ]
 
-    def having(self, step: str, result: str = "done") -> list[Row]:
+    def rows_of(self, step: str, result: str = "done") -> list[Row]:
         return [row for row in self.rows if (row.step, row.result) == (step, result)]
 
 
 def render_certificate(bundle: Verified) -> str:
+    """Returns the certificate as one HTML page."""
     run = bundle.statement.predicate
     described = wording.shreds_of(bundle)
     rows: dict[str | None, list[Row]] = {None: [], **{facts.case.name: [] for facts in described}}
@@ -65,12 +68,12 @@ def render_certificate(bundle: Verified) -> str:
     for facts in described:
         own = rows[facts.case.name]
         history, unchecked = history_of(bundle, own), _unchecked(bundle, facts.case, own)
-        more = (
+        details = (
             offboarding_details(bundle, facts, own)
             if is_offboarding(facts.case, run)
             else OffboardingDetails()
         )
-        shreds.append(Shred(facts, own, history, probe_table(history), unchecked, more))
+        shreds.append(ShredSection(facts, own, history, probe_table(history), unchecked, details))
     drills: dict[str, list[Case]] = defaultdict(list)
     for case in run.cases:
         if not is_offboarding(case, run):
@@ -83,14 +86,14 @@ def render_certificate(bundle: Verified) -> str:
         rehearsal=wording.rehearsal_mark(run),
         shreds=shreds,
         drills=drills,
-        setbacks=_by_reason(case for case in run.cases if case.status in ("failed", "inconclusive")),
+        failures=_by_reason(case for case in run.cases if case.status in ("failed", "inconclusive")),
         left_out=_by_reason(case for case in run.cases if case.status in LEFT_OUT),
         earlier=list(zip(bundle.earlier, links, strict=False)),
     )
 
 
 def _unchecked(bundle: Verified, case: Case, rows: list[Row]) -> list[str]:
-    """By the post-action checks that followed the latest shred."""
+    """Lists what the post-action checks after the latest shred did not cover."""
     for row in reversed(rows):
         if (row.step, row.result) == ("crypto-shred", "done"):
             break
@@ -101,7 +104,8 @@ def _unchecked(bundle: Verified, case: Case, rows: list[Row]) -> list[str]:
 
 
 def _by_reason(cases: Iterable[Case]) -> list[tuple[str, str, list[str]]]:
+    """Groups the cases' names by status and reason."""
     names: dict[tuple[str, str], list[str]] = defaultdict(list)
     for case in cases:
-        names[wording.STATUS_WORDS[case.status], case.reason or "no reason was recorded"].append(case.name)
+        names[wording.STATUS_LABELS[case.status], case.reason or "no reason was recorded"].append(case.name)
     return [(*why, names[why]) for why in sorted(names, key=lambda why: why[0])]

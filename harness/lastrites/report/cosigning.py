@@ -1,4 +1,4 @@
-"""An officer's sitting: look for themselves, read the reports, decide, and sign exactly what they read."""
+"""Makes and stores an officer's co-signature, over exactly the reports that they read."""
 
 import errno
 import filecmp
@@ -18,12 +18,12 @@ from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature, sign_cosignature
 from lastrites.evidence.layout import COSIGNATURES, RECEIPT
-from lastrites.evidence.sources import opened
+from lastrites.evidence.sources import open_bundle
 from lastrites.evidence.statement_rules import folder_name
 from lastrites.evidence.verify import Verified, verify_bundle
 from lastrites.model.trust import Trust
 from lastrites.records import sha256_hex, utc_now
-from lastrites.report.second_look import SecondLook
+from lastrites.report.officer_check import OfficerCheck
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,12 @@ class Decision(NamedTuple):
 
 
 def bundle_to_sign(address: str, trust: Trust, config: WormConfig, out: Path) -> Verified:
-    """A co-signature is kept in its bundle's folder, so one that is packed or read-only is copied first."""
-    with opened(address, config) as source:
+    """Verifies the bundle at `address`, and returns it in a writable folder.
+
+    A co-signature is kept in its bundle's folder, so a packed or read-only bundle is first copied under
+    `out`.
+    """
+    with open_bundle(address, config) as source:
         bundle = verify_bundle(source.path, trust)
         if source.stored:
             source.stored.check(bundle)
@@ -53,7 +57,10 @@ def bundle_to_sign(address: str, trust: Trust, config: WormConfig, out: Path) ->
 
 
 def _copy(bundle: Verified, copy: Path) -> None:
-    """An earlier sitting's copy is added to, and never changed."""
+    """Copies the files that `copy` lacks.
+
+    A copy from an earlier co-signing is added to, and never changed.
+    """
     for name in bundle.folder.sizes:
         if not (copy / name).exists():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
@@ -64,8 +71,14 @@ def _copy(bundle: Verified, copy: Path) -> None:
         raise PermissionError(errno.EACCES, "it is read-only")
 
 
-def claim(bundle: Verified, officer: Signatory, decision: Decision, look: SecondLook) -> Cosignature:
-    if look.contradicts and decision.kind == "accepted":
+def build_cosignature(
+    bundle: Verified, officer: Signatory, decision: Decision, check: OfficerCheck
+) -> Cosignature:
+    """Returns the unsigned co-signature.
+
+    Raises if it would accept a bundle that the officer's check contradicts.
+    """
+    if check.contradicts and decision.kind == "accepted":
         raise InvalidError(
             "what you saw contradicts the bundle, so it cannot be accepted, and nothing was signed",
             hint="Tell the lead. You can still sign a rejection.",
@@ -77,24 +90,28 @@ def claim(bundle: Verified, officer: Signatory, decision: Decision, look: Second
         signer=officer.name,
         signed_at=utc_now(),
         decision=decision.kind,
-        basis=look.basis,
+        basis=check.basis,
         reason=decision.reason,
-        caller=look.caller,
-        keys=look.keys,
-        probes=look.probes,
+        caller=check.caller,
+        keys=check.keys,
+        probes=check.probes,
     )
 
 
 def check_unchanged(reports: dict[str, bytes], folder: Path) -> None:
+    """Raises InvalidError unless the reports on disk are still those that were rendered."""
     for name, rendered in reports.items():
         if not (folder / name).is_file() or (folder / name).read_bytes() != rendered:
             raise InvalidError(f"{folder / name} changed while you were reading, so nothing was signed")
 
 
-def store(
+def store_cosignature(
     bundle: Verified, cosignature: Cosignature, reports: dict[str, bytes], officer: Signatory, trust: Trust
 ) -> Path:
-    """Adds the co-signature's folder whole or not at all, since half of one would break the bundle."""
+    """Signs the co-signature, adds its folder to the bundle, and returns that folder.
+
+    The folder appears whole or not at all, since half of one would break the bundle.
+    """
     root = bundle.folder.root.resolve()
     current = verify_bundle(root, trust)
     digests = {name: sha256_hex(content) for name, content in reports.items()}

@@ -1,10 +1,10 @@
-"""The same looks before and after the shred, side by side."""
+"""Builds the certificate's table of the same probes before and after the shred."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from lastrites.evidence.history import History
+from lastrites.evidence.history import KeyHistory
 from lastrites.model.observations import Observation, ProbeKind, ProbeResult
 from lastrites.witness.verdict import transit_problems
 
@@ -21,7 +21,8 @@ class ProbeTable(NamedTuple):
     rows: list[tuple[str, list[str]]]
 
 
-def probe_table(history: History) -> ProbeTable | None:
+def probe_table(history: KeyHistory) -> ProbeTable | None:
+    """Returns the table, or None if there is no baseline to compare with."""
     if history.baseline is None:
         return None
     columns = [("Before the shred", history.baseline)]
@@ -32,46 +33,58 @@ def probe_table(history: History) -> ProbeTable | None:
     return ProbeTable(columns, list(_rows([observation for _, observation in columns])))
 
 
-def _rows(looks: Sequence[Observation]) -> Iterator[tuple[str, list[str]]]:
-    yield "State of the key", [_key_states(look) for look in looks]
+def _rows(observations: Sequence[Observation]) -> Iterator[tuple[str, list[str]]]:
+    yield "State of the key", [_key_states(observation) for observation in observations]
     for kind, name in PROBE_NAMES.items():
-        if any(probe.kind == kind for look in looks for probe in look.probes):
-            yield name, [_answers(probe for probe in look.probes if probe.kind == kind) for look in looks]
-    yield "Control, under a live key", [_answers(look.controls) for look in looks]
-    yield "CloudTrail", ["—", *(_trail(look) for look in looks[1:])]
-    yield "Search for survivors", [_findings(look) for look in looks]
-    if before := looks[0].transit:
-        doubts = (next(transit_problems(before, look.transit), None) for look in looks)
-        words = {"transit-unchecked": "not checked", "transit-lost": "does not decrypt"}
-        yield "Vault Transit key, retained", [words[doubt.code] if doubt else "decrypts" for doubt in doubts]
+        if any(probe.kind == kind for observation in observations for probe in observation.probes):
+            yield (
+                name,
+                [
+                    _answers(probe for probe in observation.probes if probe.kind == kind)
+                    for observation in observations
+                ],
+            )
+    yield "Control, under a live key", [_answers(observation.controls) for observation in observations]
+    yield "CloudTrail", ["—", *(_trail(observation) for observation in observations[1:])]
+    yield "Search for survivors", [_findings(observation) for observation in observations]
+    if before := observations[0].transit:
+        problems = (next(transit_problems(before, observation.transit), None) for observation in observations)
+        labels = {"transit-unchecked": "not checked", "transit-lost": "does not decrypt"}
+        yield (
+            "Vault Transit key, retained",
+            [labels[problem.code] if problem else "decrypts" for problem in problems],
+        )
 
 
-def _key_states(look: Observation) -> str:
-    return _summed(
+def _key_states(observation: Observation) -> str:
+    return _summarise(
         key.state or ("unknown to KMS" if key.is_unknown_to_kms else f"not seen: {key.error}")
-        for key in look.keys
+        for key in observation.keys
     )
 
 
 def _answers(probes: Iterable[ProbeResult]) -> str:
-    words = {"read": "succeeds", "mismatch": "gives other bytes"}
-    return _summed(words.get(probe.result, f"fails: {probe.error}") for probe in probes)
+    labels = {"read": "succeeds", "mismatch": "gives other bytes"}
+    return _summarise(labels.get(probe.result, f"fails: {probe.error}") for probe in probes)
 
 
-def _trail(look: Observation) -> str:
-    if look.trail is None or look.trail.error:
+def _trail(observation: Observation) -> str:
+    if observation.trail is None or observation.trail.error:
         return "not read"
-    names = ", ".join(dict.fromkeys(event.name for event in look.trail.events if event.error is None))
-    return (names or "no events") + (" (from supplied files)" if look.trail.source == "supplied" else "")
+    names = ", ".join(dict.fromkeys(event.name for event in observation.trail.events if event.error is None))
+    return (names or "no events") + (
+        " (from supplied files)" if observation.trail.source == "supplied" else ""
+    )
 
 
-def _findings(look: Observation) -> str:
-    findings = [finding for finding in look.inventory.findings if finding.kind != "note"]
+def _findings(observation: Observation) -> str:
+    findings = [finding for finding in observation.inventory.findings if finding.kind != "note"]
     kinds = Counter(finding.kind if finding.blocks else "declared" for finding in findings)
     return ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none found"
 
 
-def _summed(answers: Iterable[str]) -> str:
+def _summarise(answers: Iterable[str]) -> str:
+    """Joins the distinct answers, each with its count if there are several answers."""
     counts = Counter(answers)
     total = counts.total()
     parts = (answer if total == 1 else f"{answer} ({count} of {total})" for answer, count in counts.items())

@@ -1,4 +1,4 @@
-"""Both reports of a bundle."""
+"""Renders a bundle's certificate and Allure report, and writes them to disk."""
 
 import logging
 from pathlib import Path
@@ -23,7 +23,10 @@ def reports_folder(out: Path, bundle: Verified) -> Path:
 
 
 def write_reports(bundle: Verified, folder: Path) -> dict[str, bytes]:
-    """Returns what it wrote, by file name. The certificate comes first, since it needs no Node."""
+    """Writes both reports, and returns their content by file name.
+
+    The certificate comes first, since it needs no Node.
+    """
     if folder.resolve().is_relative_to(bundle.folder.root.resolve()):
         raise UsageError("reports inside the bundle would break it", hint="Give another folder with --out.")
     reports = {}
@@ -39,6 +42,7 @@ def write_reports(bundle: Verified, folder: Path) -> dict[str, bytes]:
 
 
 def render_allure(bundle: Verified) -> str:
+    """Returns the Allure report as one HTML page, with the verdict in its title and a banner."""
     with TemporaryDirectory() as scratch:
         write_allure_input(bundle, Path(scratch, "results"))
         page = allure_tool.generate(Path(scratch, "results"))

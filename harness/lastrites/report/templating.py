@@ -1,4 +1,4 @@
-"""Templates in which every value stays text: markup is escaped, and what cannot be seen is spelled out."""
+"""Loads the HTML templates. They escape markup, and spell out unprintable characters, in every value."""
 
 import re
 
@@ -9,9 +9,9 @@ from lastrites.report import wording
 from lastrites.text import format_time, pluralise, printable
 
 
-def _with_code(words: str) -> Markup:
-    """Our own sentences mark a name with backticks, for the terminal."""
-    parts = enumerate(re.split(r"`([^`]+)`", printable(words)))
+def _with_code(text: str) -> Markup:
+    """Turns the backticks in one of our own sentences into `<code>` elements."""
+    parts = enumerate(re.split(r"`([^`]+)`", printable(text)))
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)
 
 

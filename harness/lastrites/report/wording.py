@@ -12,7 +12,7 @@ from lastrites.text import format_time, pluralise
 
 # Other drills shred too, but only to see a guard refuse or a false proof caught.
 CERTIFIED_DRILL = "crypto-shred"
-STATUS_WORDS: dict[CaseStatus, str] = {
+STATUS_LABELS: dict[CaseStatus, str] = {
     "passed": "passed",
     "failed": "failed",
     "inconclusive": "inconclusive",
@@ -22,14 +22,16 @@ STATUS_WORDS: dict[CaseStatus, str] = {
 
 
 class Headline(NamedTuple):
-    word: str
-    tone: Literal["good", "pending", "bad", "doubt"]
+    """The verdict that opens a report: a label, the CSS class of its colour, and an explanation."""
+
+    label: str
+    tone: Literal["good", "pending", "bad", "uncertain"]
     sentence: str
     certifies: bool = False
 
 
 def shreds_of(bundle: Verified) -> list[CaseFacts]:
-    """The cases that the certificate describes in full."""
+    """Lists the cases that the certificate describes in full."""
     return [
         facts
         for facts in bundle.cases.values()
@@ -41,23 +43,25 @@ def shreds_of(bundle: Verified) -> list[CaseFacts]:
 def headline(bundle: Verified) -> Headline:
     run, shreds = bundle.statement.predicate, shreds_of(bundle)
     if run.outcome != "passed":
-        return _setback(run, shreds)
+        return _failure_headline(run, shreds)
     if shreds and all(facts.case.status == "passed" and facts.case.observed in SHREDDED for facts in shreds):
-        return _proof(shreds)
+        return _shred_headline(shreds)
     return Headline("Passed", "good", f"Scenarios: {tally(run.cases)}. No shred is certified by this run.")
 
 
-def _setback(run: Predicate, shreds: list[CaseFacts]) -> Headline:
+def _failure_headline(run: Predicate, shreds: list[CaseFacts]) -> Headline:
     if any(facts.case.observed == "recoverable" for facts in shreds):
         return Headline("Recoverable", "bad", "Data in scope can still be recovered. Nothing is certified.")
     if run.outcome == "failed":
         return Headline("Failed", "bad", "A check failed, as set out below. Nothing is certified.")
     return Headline(
-        "Inconclusive", "doubt", "Something could not be checked or was not finished. Nothing is certified."
+        "Inconclusive",
+        "uncertain",
+        "Something could not be checked or was not finished. Nothing is certified.",
     )
 
 
-def _proof(shreds: list[CaseFacts]) -> Headline:
+def _shred_headline(shreds: list[CaseFacts]) -> Headline:
     declared = sum(len(facts.baseline.inventory.exceptions) for facts in shreds if facts.baseline)
     proviso = f", apart from {pluralise(declared, 'declared exception')}" if declared else ""
     deadlines = [
@@ -78,11 +82,13 @@ def _proof(shreds: list[CaseFacts]) -> Headline:
 
 
 def rehearsal_mark(run: Predicate) -> str | None:
+    """Returns the warning that a rehearsal's reports carry, or None for a real run."""
     return f"REHEARSAL on {run.target.backend}. Not proof about any real tenant." if run.rehearsal else None
 
 
 def tally(cases: Iterable[Case]) -> str:
+    """Counts the cases by status, as in "3 passed, 1 waived"."""
     counts = Counter(case.status for case in cases)
     return ", ".join(
-        f"{counts[status]} {words}" for status, words in STATUS_WORDS.items() if status in counts
+        f"{counts[status]} {words}" for status, words in STATUS_LABELS.items() if status in counts
     )

@@ -9,6 +9,7 @@ from lastrites.subject.wire import ControllerReply, ToController, ToReaper
 
 
 def protocol_schema() -> Any:
+    """Returns the document that is published as docs/subject.schema.json."""
     references, definitions = msgspec.json.schema_components(
         (ToController, ControllerReply, ToReaper, ReaperSummary)
     )

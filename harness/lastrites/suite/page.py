@@ -23,6 +23,7 @@ Every built-in drill with its scenarios, then the [steps](#steps) that
 
 
 def page() -> str:
+    """Returns the catalogue of the built-in drills and their steps, as Markdown."""
     drills = list(catalogue(DrillsConfig()).values())
     lines = [OPENING]
     for drill in drills:

@@ -1,4 +1,4 @@
-"""Each four-eyes rule refuses, with its own reason, papers that break only that rule."""
+"""Each four-eyes rule refuses, with its own reason, an authorisation that breaks only that rule."""
 
 from datetime import timedelta
 
@@ -31,7 +31,7 @@ def signed(lead=LEAD, approver=APPROVER):
     return Authorisation(request, approver.approve(request), "nonce", approver.step_up(request, "nonce"))
 
 
-PAPERS = signed()
+AUTHORISATION = signed()
 NOW = utc_now()
 
 
@@ -55,18 +55,18 @@ def reworded(envelope, kind, by=APPROVER, **changes):
     return by.sign(replace(kind.claimed_by(envelope), **changes))
 
 
-def test_sound_papers_count():
-    approved = check(PAPERS, at=NOW)
+def test_a_sound_authorisation_counts():
+    approved = check(AUTHORISATION, at=NOW)
     assert approved.request.terms == TERMS
     assert (approved.request.signer, approved.approval.signer) == (LEAD.name, APPROVER.name)
 
 
 def test_no_approval():
-    assert refusal(replace(PAPERS, approval=None)) == "no-approval"
+    assert refusal(replace(AUTHORISATION, approval=None)) == "no-approval"
 
 
 def test_a_request_does_not_pass_for_an_approval():
-    assert refusal(replace(PAPERS, approval=PAPERS.request)) == "malformed"
+    assert refusal(replace(AUTHORISATION, approval=AUTHORISATION.request)) == "malformed"
 
 
 @pytest.mark.parametrize("people", [{"lead": CAST.officer}, {"approver": CAST.officer}])
@@ -81,12 +81,15 @@ def test_a_listed_name_with_an_unlisted_key(role):
 
 @pytest.mark.parametrize("change", [{"request_id": "apr-other"}, {"request_digest": "0" * 64}])
 def test_an_approval_of_another_request(change):
-    assert refusal(replace(PAPERS, approval=reworded(PAPERS.approval, Approval, **change))) == "other-request"
+    assert (
+        refusal(replace(AUTHORISATION, approval=reworded(AUTHORISATION.approval, Approval, **change)))
+        == "other-request"
+    )
 
 
 def test_terms_changed_after_approval_under_the_same_id():
-    request = reworded(PAPERS.request, Request, by=LEAD, terms=replace(TERMS, tenant="other"))
-    assert refusal(replace(PAPERS, request=request)) == "other-request"
+    request = reworded(AUTHORISATION.request, Request, by=LEAD, terms=replace(TERMS, tenant="other"))
+    assert refusal(replace(AUTHORISATION, request=request)) == "other-request"
 
 
 def test_self_approval():
@@ -101,19 +104,21 @@ def test_two_names_with_a_key_in_common(use):
 
 
 def test_an_approval_ends_at_its_expiry():
-    expiry = Request.claimed_by(PAPERS.request).expires_at
-    assert check_approval(PAPERS, CAST.trust, expiry - SECOND).request.expires_at == expiry
-    assert refusal(PAPERS, at=expiry) == "expired"
+    expiry = Request.claimed_by(AUTHORISATION.request).expires_at
+    assert check_approval(AUTHORISATION, CAST.trust, expiry - SECOND).request.expires_at == expiry
+    assert refusal(AUTHORISATION, at=expiry) == "expired"
 
 
-def test_papers_dated_after_their_use():
-    assert refusal(PAPERS, at=NOW - CLOCK_SKEW - 60 * SECOND) == "not-yet-signed"
+def test_an_authorisation_dated_after_its_use():
+    assert refusal(AUTHORISATION, at=NOW - CLOCK_SKEW - 60 * SECOND) == "not-yet-signed"
 
 
 def test_backdating_does_not_revive_a_retired_approver():
     last_week = NOW - timedelta(days=7)
     retired = replace(APPROVER.enrolled_as("approver"), valid_until=last_week.date())
-    authorisation = replace(PAPERS, approval=reworded(PAPERS.approval, Approval, signed_at=last_week))
+    authorisation = replace(
+        AUTHORISATION, approval=reworded(AUTHORISATION.approval, Approval, signed_at=last_week)
+    )
     assert refusal(authorisation, trust_of(LEAD.enrolled_as("lead"), retired)) == "signer-expired"
 
 
@@ -139,30 +144,30 @@ def test_every_term_is_bound(field):
 
 
 def test_no_step_up():
-    assert refusal(replace(PAPERS, step_up=None)) == "no-step-up"
+    assert refusal(replace(AUTHORISATION, step_up=None)) == "no-step-up"
 
 
 @pytest.mark.parametrize("nonce", ["another", None])
 def test_a_step_up_for_another_nonce(nonce):
-    assert refusal(replace(PAPERS, nonce=nonce), at=NOW) == "stale-step-up"
+    assert refusal(replace(AUTHORISATION, nonce=nonce), at=NOW) == "stale-step-up"
 
 
 @pytest.mark.parametrize("change", [{"request_id": "apr-other"}, {"request_digest": "0" * 64}])
 def test_a_step_up_for_another_request(change):
-    authorisation = replace(PAPERS, step_up=reworded(PAPERS.step_up, StepUp, **change))
+    authorisation = replace(AUTHORISATION, step_up=reworded(AUTHORISATION.step_up, StepUp, **change))
     assert refusal(authorisation, at=NOW) == "stale-step-up"
 
 
 def test_a_step_up_goes_stale():
-    limit = StepUp.claimed_by(PAPERS.step_up).signed_at + STEP_UP_LIFETIME
-    check(PAPERS, at=limit)
-    assert refusal(PAPERS, at=limit + SECOND) == "stale-step-up"
+    limit = StepUp.claimed_by(AUTHORISATION.step_up).signed_at + STEP_UP_LIFETIME
+    check(AUTHORISATION, at=limit)
+    assert refusal(AUTHORISATION, at=limit + SECOND) == "stale-step-up"
 
 
 def test_a_step_up_by_another_approver():
     other = Signatory.throwaway("third-approver")
     trust = trust_of(*CAST.trust.people, other.enrolled_as("approver"))
-    authorisation = replace(PAPERS, step_up=other.step_up(PAPERS.request, "nonce"))
+    authorisation = replace(AUTHORISATION, step_up=other.step_up(AUTHORISATION.request, "nonce"))
     assert refusal(authorisation, trust) == "wrong-step-up"
 
 
@@ -176,12 +181,12 @@ def test_a_step_up_with_the_everyday_key(enrolled_for_both):
 
 @seeded
 @given(st.sampled_from(["request", "approval", "step_up"]), st.integers(min_value=0), st.binary(max_size=3))
-def test_no_edit_of_a_payload_is_accepted(paper, place, edit):
-    envelope = getattr(PAPERS, paper)
+def test_no_edit_of_a_payload_is_accepted(document, place, edit):
+    envelope = getattr(AUTHORISATION, document)
     at = place % len(envelope.payload)
     payload = envelope.payload[:at] + edit + envelope.payload[at + 1 :]
     if payload != envelope.payload:
-        assert refusal(replace(PAPERS, **{paper: replace(envelope, payload=payload)}), at=NOW)
+        assert refusal(replace(AUTHORISATION, **{document: replace(envelope, payload=payload)}), at=NOW)
 
 
 EDGE_DATES = st.sampled_from(
@@ -196,22 +201,22 @@ JSON = st.recursive(
 
 @seeded
 @given(st.sampled_from([("request", LEAD, Request), ("approval", APPROVER, Approval)]), st.data(), JSON)
-def test_a_well_signed_odd_document_is_refused_without_a_crash(paper, data, value):
-    name, person, kind = paper
-    fields = msgspec.json.decode(getattr(PAPERS, name).payload)
+def test_a_well_signed_odd_document_is_refused_without_a_crash(document, data, value):
+    name, person, kind = document
+    fields = msgspec.json.decode(getattr(AUTHORISATION, name).payload)
     field = data.draw(st.sampled_from([*fields, "extra"]))
     payload = msgspec.json.encode({**fields, field: value})
     authorisation = replace(
-        PAPERS, **{name: Envelope.sign(kind.PAYLOAD_TYPE, payload, person.signers["signing"])}
+        AUTHORISATION, **{name: Envelope.sign(kind.PAYLOAD_TYPE, payload, person.signers["signing"])}
     )
     if value != fields.get(field, ...) and (name, field) != ("approval", "signed_at"):
         assert refusal(authorisation, at=NOW)
 
 
 def test_a_well_signed_odd_step_up_is_refused():
-    for odd in oddities(PAPERS.step_up.payload):
+    for odd in oddities(AUTHORISATION.step_up.payload):
         step_up = Envelope.sign(StepUp.PAYLOAD_TYPE, odd, APPROVER.signers["step-up"])
-        assert refusal(replace(PAPERS, step_up=step_up), at=NOW) in ("wrong-step-up", "stale-step-up")
+        assert refusal(replace(AUTHORISATION, step_up=step_up), at=NOW) in ("wrong-step-up", "stale-step-up")
 
 
 def test_well_signed_and_approved_odd_terms_allow_nothing():
@@ -235,7 +240,10 @@ def test_well_signed_and_approved_odd_terms_allow_nothing():
     "payload", [b"", b"\xff", b"[" * 100_000, b'{"terms":' * 100_000, b'{"signer":"\\ud800"}']
 )
 def test_unreadable_payloads(payload):
-    assert refusal(replace(PAPERS, request=replace(PAPERS.request, payload=payload))) == "malformed"
+    assert (
+        refusal(replace(AUTHORISATION, request=replace(AUTHORISATION.request, payload=payload)))
+        == "malformed"
+    )
 
 
 def test_an_approval_cannot_be_left_open_for_long():

@@ -137,7 +137,7 @@ def test_a_copy_that_is_not_faithful_fails(aws, tenant, export, monkeypatch, spo
 
 
 @pytest.mark.parametrize("spoil", ["body", "key", "gone", "snapshot"])
-def test_the_witness_does_not_take_the_controllers_word(aws, tenant, export, tmp_path, spoil):
+def test_the_witness_does_not_trust_the_controllers_reply(aws, tenant, export, tmp_path, spoil):
     export = replace(export, snapshots=(new_snapshot(aws, tenant, "db", "final"),), recipient_key=PUBLIC)
     run_export(aws, tenant, export)
     s3, hand_off = aws.client("s3"), ExportCheck(aws, tenant.scope, export, tmp_path / "marks")

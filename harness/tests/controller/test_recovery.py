@@ -84,13 +84,13 @@ def test_a_shred_ends_done_once_wherever_it_crashed(aws, account_id, controls):
 def test_a_destroy_ends_done_once_wherever_it_crashed(aws, account_id):
     for point in count():
         bench = Bench(aws, new_tenant(aws, account_id))
-        doomed = {tagged_bucket(aws, bench.tenant.name) for _ in range(2)}
+        to_delete = {tagged_bucket(aws, bench.tenant.name) for _ in range(2)}
         bench.reach("destroy-plan")
         approval = bench.approved_destroy()
         with crashing(bench, point) as crashed:
             bench.step("destroy", approval)
         assert bench.step("destroy", approval, resume=True).status == "done", point
-        assert not doomed & buckets(aws)
+        assert not to_delete & buckets(aws)
         assert times_done(bench, "destroy") == 1
         assert bench.step("destroy", approval).reason == "already-used"
         if not crashed:

@@ -75,12 +75,12 @@ def test_a_contract_that_was_renewed_holds_back_the_shred(bench):
 
 def test_the_destroy_waits_until_the_export_window_has_closed_in_every_time_zone(bench):
     bench.enrol(contract=CONTRACT)
-    doomed = tagged_bucket(bench.aws, bench.tenant.name)
+    to_delete = tagged_bucket(bench.aws, bench.tenant.name)
     bench.reach("destroy-plan")
     approval = bench.approved_destroy()
     bench.now = datetime(2020, 2, 15, 12, tzinfo=UTC) - SECOND
     assert bench.step("destroy", approval).reason == "export-window-open"
-    assert doomed in buckets(bench.aws)
+    assert to_delete in buckets(bench.aws)
     bench.now += SECOND
     assert bench.step("destroy", approval).status == "done"
 
@@ -94,7 +94,7 @@ def test_a_window_that_was_extended_holds_back_the_shred(bench):
     assert bench.step("crypto-shred", *authorisation).reason == "export-window-open"
 
 
-def test_the_purge_waits_for_the_deadline_even_on_a_leads_word(bench):
+def test_the_purge_waits_for_the_deadline_even_on_a_leads_attestation(bench):
     bench.enrol(contract=CONTRACT)
     bench.reach("purge")
     bench.now = datetime(2020, 5, 1, 12, tzinfo=UTC) - SECOND
@@ -145,23 +145,23 @@ def test_a_statement_must_be_a_leads_and_about_this_step_of_this_tenant(bench):
     ],
 )
 def test_the_destroy_needs_an_approval_of_exactly_its_plan(bench, wrong, reason):
-    doomed = tagged_bucket(bench.aws, bench.tenant.name)
+    to_delete = tagged_bucket(bench.aws, bench.tenant.name)
     bench.reach("destroy-plan")
     plan = bench.step("destroy-plan").plan
     approval = bench.approved(replace(Terms.of_plan("destroy", bench.tenant, plan.digest), **wrong))
     assert bench.step("destroy", approval).reason == reason
-    assert doomed in buckets(bench.aws)
+    assert to_delete in buckets(bench.aws)
 
 
 def test_a_destroy_that_fails_spends_its_approval(bench, controls, account_id):
-    doomed = tagged_bucket(bench.aws, bench.tenant.name)
+    to_delete = tagged_bucket(bench.aws, bench.tenant.name)
     bench.reach("destroy-plan")
     approval = bench.approved_destroy()
     with controls.fault(Fault("deny", "s3", "DeleteBucket", account_id=account_id)):
         assert bench.step("destroy", approval).status == "failed"
     assert bench.step("destroy", approval, resume=True).reason == "already-used"
     assert bench.step("destroy", bench.approved_destroy()).status == "done"
-    assert doomed not in buckets(bench.aws)
+    assert to_delete not in buckets(bench.aws)
 
 
 def test_filing_a_used_request_again_does_not_renew_it(bench):
@@ -193,13 +193,13 @@ def test_a_wrong_answer_spends_the_challenge(bench):
 
 
 def test_a_halt_that_comes_during_the_last_checks_still_stops_the_destroy(bench, monkeypatch):
-    doomed = tagged_bucket(bench.aws, bench.tenant.name)
+    to_delete = tagged_bucket(bench.aws, bench.tenant.name)
     bench.reach("destroy-plan")
     approval, destroyer = bench.approved_destroy(), bench.dependencies.destroyer
     checked = destroyer.checked
     monkeypatch.setattr(destroyer, "checked", lambda *plan: bench.send(Halt) and checked(*plan))
     assert bench.step("destroy", approval).reason == "halted"
-    assert doomed in buckets(bench.aws)
+    assert to_delete in buckets(bench.aws)
 
 
 def test_a_halt_is_for_one_tenant_and_can_be_lifted(bench):

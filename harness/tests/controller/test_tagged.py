@@ -20,11 +20,11 @@ def destroyer(aws):
 
 def test_only_the_tenants_own_resources_go_with_all_their_versions(aws, tenant, destroyer):
     s3 = aws.client("s3")
-    doomed, retained, hand_off = (tagged_bucket(aws, tenant.name) for _ in range(3))
+    to_delete, retained, hand_off = (tagged_bucket(aws, tenant.name) for _ in range(3))
     tagged_bucket(aws, f"{tenant.name}-2")
-    s3.put_bucket_versioning(Bucket=doomed, VersioningConfiguration={"Status": "Enabled"})
-    s3.put_object(Bucket=doomed, Key="a", Body=b"a")
-    s3.delete_object(Bucket=doomed, Key="a")
+    s3.put_bucket_versioning(Bucket=to_delete, VersioningConfiguration={"Status": "Enabled"})
+    s3.put_object(Bucket=to_delete, Key="a", Body=b"a")
+    s3.delete_object(Bucket=to_delete, Key="a")
     tenant = replace(
         tenant,
         retained=(tenant.key_arn, f"arn:aws:s3:::{retained}"),
@@ -33,7 +33,7 @@ def test_only_the_tenants_own_resources_go_with_all_their_versions(aws, tenant, 
     before = buckets(aws)
     with destroyer.checked(tenant, destroyer.plan(tenant)) as apply:
         apply()
-    assert before - buckets(aws) == {doomed}
+    assert before - buckets(aws) == {to_delete}
 
 
 def test_a_resource_that_came_after_the_review_makes_the_plan_stale(aws, tenant, destroyer):
@@ -98,7 +98,7 @@ def backed_up_database(aws, tenant, name):
 
 def test_automated_snapshots_go_or_stay_with_their_database(aws, tenant, destroyer):
     rds = aws.client("rds")
-    doomed, kept = (backed_up_database(aws, tenant, name) for name in ("doomed", "kept"))
+    to_delete, kept = (backed_up_database(aws, tenant, name) for name in ("doomed", "kept"))
     cluster = rds.create_db_cluster(
         DBClusterIdentifier="c",
         Engine="aurora-postgresql",
@@ -113,7 +113,7 @@ def test_automated_snapshots_go_or_stay_with_their_database(aws, tenant, destroy
     assert (listed.count(":snapshot:rds:"), listed.count(":cluster-snapshot:rds:")) == (2, 1)
 
     plan = destroyer.plan(tenant)
-    assert [each.resource for each in plan.changes if ":rds:" in each.resource] == [doomed]
+    assert [each.resource for each in plan.changes if ":rds:" in each.resource] == [to_delete]
     with destroyer.checked(tenant, plan) as apply:
         apply()
     assert [each["DBInstanceIdentifier"] for each in rds.describe_db_snapshots()["DBSnapshots"]] == ["kept"]
@@ -169,7 +169,7 @@ def test_the_teardown_tag_is_the_one_that_the_resource_has_now(aws, tenant):
 
 
 def test_a_name_that_another_account_has_taken_is_not_touched(aws, controls, tenant, destroyer):
-    """Even if it has the same tags, lets us in, and comes between the look and the deletion."""
+    """Even if it has the same tags, lets us in, and comes between the check and the deletion."""
     bucket, stranger = tagged_bucket(aws, tenant.name), controls.root_of("444455556666")
     s3, theirs = aws.client("s3"), stranger.client("s3")
     let_the_tagging_api_lag(aws)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from lastrites.config.workspace import Workspace
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.controller.tofu_cli import Tofu
-from lastrites.controller.tofu_plan import Change, ResourceChange, ShownPlan, for_evidence, read
+from lastrites.controller.tofu_plan import ChangeDetail, ResourceChange, ShownPlan, read, redacted_changes
 from lastrites.errors import UnavailableError
 from lastrites.model.approvals import Terms
 from lastrites.records import sha256_hex
@@ -55,7 +55,7 @@ def edit(workspace, value):
 
 
 def by_hand(workspace, *arguments):
-    return Tofu(workspace, workspace.directory.parent / "by-hand", ENVIRONMENT).run(*arguments, answer=True)
+    return Tofu(workspace, workspace.directory.parent / "by-hand", ENVIRONMENT).run(*arguments, capture=True)
 
 
 def test_the_digest_is_the_files_and_no_secret_leaves_the_private_folder(destroyer, tenant, capfd):
@@ -219,29 +219,29 @@ def test_what_is_not_a_whole_plan_never_reaches_the_gate(shown):
 
 
 def test_data_sources_and_moved_resources_are_not_taken_for_deleted():
-    moved = ResourceChange("a.new", "managed", "a", Change(["delete"]), "a.old")
+    moved = ResourceChange("a.new", "managed", "a", ChangeDetail(["delete"]), "a.old")
     listed = ["a.old", "data.a.b", 'module.m["x.\\"]"].module.n[0].data.a.b', "module.data.a.gone"]
-    assert ShownPlan("1.2", {}, [moved]).passes_over(listed) == ["module.data.a.gone"]
+    assert ShownPlan("1.2", {}, [moved]).omitted_addresses(listed) == ["module.data.a.gone"]
 
 
 def test_an_objects_name_stays_out_of_the_evidence():
     before = {"arn": "arn:aws:s3:::files/payroll.csv"}
     resource = ResourceChange(
-        'aws_s3_object.f["payroll.csv"]', "managed", "aws_s3_object", Change(["delete"], before)
+        'aws_s3_object.f["payroll.csv"]', "managed", "aws_s3_object", ChangeDetail(["delete"], before)
     )
-    (kept,) = for_evidence([resource])
+    (kept,) = redacted_changes([resource])
     assert (kept.resource, kept.address) == ("arn:aws:s3:::files", "aws_s3_object.f[...]")
 
 
 @pytest.mark.parametrize("index", ['["payslip.pdf"]', r'["a\"].b[\"payslip\\"]'])
 def test_an_objects_name_is_hidden_in_a_modules_index_and_in_its_neighbours(index):
     def deletion(address):
-        return ResourceChange(address, "managed", address.split(".")[-2], Change(["delete"]))
+        return ResourceChange(address, "managed", address.split(".")[-2], ChangeDetail(["delete"]))
 
     stored = deletion(f"module.files{index}.aws_s3_object.this[0]")
     others = [deletion(f"module.files{index}.time_sleep.wait"), deletion('aws_route53_record.each["www"]')]
     expected = ["module.files[...].time_sleep.wait", 'aws_route53_record.each["www"]']
 
-    together, apart = for_evidence([stored, *others]), for_evidence(others, beside=[stored])
+    together, apart = redacted_changes([stored, *others]), redacted_changes(others, beside=[stored])
     assert [each.address for each in together] == ["module.files[...].aws_s3_object.this[0]", *expected]
     assert [each.resource for each in apart] == expected

@@ -30,12 +30,12 @@ from tests.support.bundles import (
     REAL,
     TENANT,
     Shred,
-    papers_for,
+    authorisation_for,
     resign,
     rows_of,
 )
 
-SHRED = papers_for("crypto-shred")
+SHRED = authorisation_for("crypto-shred")
 STATED = {"basis": "stated"}
 
 
@@ -55,7 +55,7 @@ def facts(bundle):
 
 
 def for_other(**terms):
-    return {"shred": {"authorisation": papers_for("crypto-shred", **terms)}}
+    return {"shred": {"authorisation": authorisation_for("crypto-shred", **terms)}}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,10 @@ def for_other(**terms):
         ({"plan": None}, "with no `destroy-plan`"),
         ({"plan": {"digest": "another"}}, "not that of the latest `destroy-plan`"),
         ({"destroy": None}, "`crypto-shred` was done with no `destroy`"),
-        ({"destroy": {"authorisation": papers_for("destroy", digest="another")}}, "would be done: digest"),
+        (
+            {"destroy": {"authorisation": authorisation_for("destroy", digest="another")}},
+            "would be done: digest",
+        ),
         ({"destroy": {"authorisation": SHRED}}, "would be done: action"),
         ({"shred": None}, "step `crypto-shred` is missing"),
         ({"shred": {"results": ("intent", "refused")}}, "step `crypto-shred` is missing"),
@@ -108,7 +111,7 @@ def test_a_claim_needs_every_step_approval_and_probe(shred, variation, message):
 
 def test_a_lead_who_may_also_approve_cannot_approve_their_own_request(shred):
     people = (replace(person, roles=(*person.roles, "approver")) for person in CAST.trust.people)
-    authorisation = papers_for("crypto-shred", approver=CAST.lead)
+    authorisation = authorisation_for("crypto-shred", approver=CAST.lead)
     bundle = shred.play(shred={"authorisation": authorisation, "approver": CAST.lead.name}).seal()
     assert "both requested and approved" in refusal(bundle, replace(CAST.trust, people=tuple(people)))
 
@@ -160,7 +163,7 @@ def test_an_expired_approval_does_not_count(shred):
     assert "the approval expired" in refusal(shred.play(shred={"authorisation": authorisation}).seal())
 
 
-def test_the_outcome_row_holds_the_papers_of_its_intent(shred):
+def test_the_outcome_row_holds_the_authorisation_of_its_intent(shred):
     bundle = shred.play().seal()
     rows = rows_of(bundle)
     resign(bundle, [*rows[:10], replace(rows[10], artifact=rows[6].artifact), *rows[11:]])
@@ -179,11 +182,11 @@ def test_an_approval_is_used_once_in_the_whole_ledger(shred, claim_first):
 
 def test_a_change_needs_its_own_plan_and_approval(shred):
     shred.write("change-plan", digest="the change")
-    shred.destructive("change", papers_for("change", digest="the change"), digest="the change")
+    shred.destructive("change", authorisation_for("change", digest="the change"), digest="the change")
     assert "change" in facts(shred.play().seal()).approved
     again = Shred(Run(shred.case.run.directory.parent))
     again.write("change-plan", digest=PLAN_DIGEST)
-    again.destructive("change", papers_for("destroy"), digest=PLAN_DIGEST)
+    again.destructive("change", authorisation_for("destroy"), digest=PLAN_DIGEST)
     assert "would be done: action" in refusal(again.play().seal())
 
 
@@ -191,7 +194,7 @@ def test_a_change_needs_its_own_plan_and_approval(shred):
 def test_the_resources_that_the_approver_saw_are_those_of_the_plan(shred, resource, holds):
     shown, kept = (Plan(PLAN_DIGEST, (PlannedChange("delete", name),)) for name in ("shown", resource))
     shred.play("terminate", "revoke").write("destroy-plan", seen=kept, digest=PLAN_DIGEST)
-    destroy = {"authorisation": papers_for("destroy", listing=shown.listing)}
+    destroy = {"authorisation": authorisation_for("destroy", listing=shown.listing)}
     bundle = shred.play(terminate=None, revoke=None, plan=None, destroy=destroy).seal()
     assert "destroy" in facts(bundle).approved if holds else "would be done: listing" in refusal(bundle)
 
@@ -210,7 +213,7 @@ def test_a_foreign_controllers_approval_is_stated_and_only_enough_for_a_rehearsa
     assert "only stated" in refusal(bundle)
 
 
-def test_a_purge_on_someones_word_is_listed_as_stated(shred):
+def test_a_purge_on_an_attestation_is_listed_as_stated(shred):
     shred.play().write("purge", **STATED)
     assert facts(shred.seal()).stated == ("purge",)
 
@@ -230,8 +233,10 @@ def test_steps_done_elsewhere_are_listed_as_stated(shred):
     ],
 )
 def test_a_signed_statement_is_a_leads_and_for_that_step(shred, signer, changes, message):
-    word = Attestation(1, "att-1", signer.name, utc_now(), TENANT, ACCOUNT, "terminate", "Done by billing.")
-    row = STATED | {"seen": signer.sign(replace(word, **changes)), "person": signer.name}
+    attestation = Attestation(
+        1, "att-1", signer.name, utc_now(), TENANT, ACCOUNT, "terminate", "Done by billing."
+    )
+    row = STATED | {"seen": signer.sign(replace(attestation, **changes)), "person": signer.name}
     bundle = shred.play(terminate=row).seal()
     assert message in refusal(bundle) if message else facts(bundle).stated == ("terminate",)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from lastrites.config.evidence import EvidenceConfig
 from lastrites.errors import InvalidError, UsageError
-from lastrites.evidence.database import Database, Mirror
+from lastrites.evidence.database import LedgerDatabase, Mirror
 from lastrites.evidence.finish import finish
 from lastrites.evidence.review import Requirements, review_bundle, review_ledger
 from lastrites.evidence.run import Run
@@ -36,7 +36,7 @@ def sql(url, statement):
 def url(server):
     name = f"test_{secrets.token_hex(4)}"
     sql(server + "postgres", f"CREATE DATABASE {name}")
-    with Database(server + name) as database:
+    with LedgerDatabase(server + name) as database:
         database.prepare()
     return server + name
 
@@ -67,7 +67,7 @@ def finished(shred, mirror):
 
 def in_database(tmp_path, url):
     bundle = blocked_bundle(tmp_path)
-    with Database(url) as database:
+    with LedgerDatabase(url) as database:
         database.complete(bundle.name, bundle / "ledger.jsonl")
     return bundle
 
@@ -146,7 +146,7 @@ def test_a_ledger_that_was_rewritten_or_cut_and_signed_again_differs_from_the_ta
     found = review(bundle, url)
     assert (found.intact, found.exit_code) == (True, 1)
     assert found.problems[0].message == "ledger.jsonl line 3 (row 2): the database has another row"
-    with Database(url) as database, pytest.raises(InvalidError, match="another row"):
+    with LedgerDatabase(url) as database, pytest.raises(InvalidError, match="another row"):
         database.catch_up(bundle.name, ledger)
     rechain(bundle, rows[:5])
     found = review_ledger(ledger, EvidenceConfig(postgres_url=url), Requirements())
@@ -171,7 +171,7 @@ def test_a_row_with_a_secret_never_reaches_the_table(tmp_path, url):
 
 def test_a_bad_url_is_not_echoed_and_an_unset_variable_is_named():
     with pytest.raises(UsageError) as caught:
-        Database("postgres:/owner:hunter2hunter2@db")
+        LedgerDatabase("postgres:/owner:hunter2hunter2@db")
     assert "hunter2" not in str(caught.value)
     with pytest.raises(UsageError, match="NO_SUCH_LEDGER_URL is not set"):
         EvidenceConfig(postgres_url_env="NO_SUCH_LEDGER_URL").database_url()

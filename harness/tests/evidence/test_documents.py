@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from pathlib import Path
 
 import jsonschema
@@ -12,10 +13,25 @@ from tests.support.bundles import blocked_bundle, cosign
 
 DOCS = Path(__file__).parents[3] / "docs"
 SCHEMA = json.loads((DOCS / "evidence.schema.json").read_bytes())
+# The `$defs` that release 0.1.0 published.
+RELEASED = """
+Aftermath Approval Attestation AuditRow AuditTrail Authorisation BucketScope Canary Case Cause Contract
+CosignStatement Cosignature DeclaredException Digest Envelope Export Finding Glance InventorySummary
+Judgement KeySighting Location Locked Manifest Observation Plan PlannedChange Predicate ProbeResult Receipt
+Request Row Scheduling Scope Signature Statement StepUp Subject TargetSummary Terms Trace Trail TrailEvent
+TransitSighting
+"""
 
 
 def test_the_schema_is_current():
     assert json.loads(json.dumps(evidence_schema())) == SCHEMA, "Run `make docs`."
+
+
+def test_the_published_names_outlive_the_renaming_of_a_class():
+    schema = evidence_schema()
+    assert set(schema["$defs"]) >= set(RELEASED.split())
+    assert all(body["title"] == name for name, body in schema["$defs"].items())
+    assert set(re.findall(r'"#/\$defs/(\w+)"', json.dumps(schema))) == set(schema["$defs"])
 
 
 def test_a_bundle_fits_the_schema(tmp_path):

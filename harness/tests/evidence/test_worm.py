@@ -15,7 +15,7 @@ from lastrites.config.evidence import EvidenceConfig, WormConfig
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.archive import archive_bundle
 from lastrites.evidence.finish import finish
-from lastrites.evidence.replication import finish_copies
+from lastrites.evidence.replication import replicate_bundle
 from lastrites.evidence.review import Requirements, review_bundle
 from lastrites.evidence.run import Run
 from lastrites.evidence.verify import verify_bundle
@@ -259,10 +259,10 @@ def test_the_command_finishes_what_an_outage_left(tmp_path, real_minio):
 def test_the_command_does_not_lock_up_an_altered_or_unknown_bundle(tmp_path, store, worm):
     bundle, config = blocked_bundle(tmp_path), EvidenceConfig(worm.bucket, retention_days=1)
     with pytest.raises(InvalidError, match="signature"):
-        finish_copies(bundle, config, trust_file(tmp_path, Cast.throwaway().trust))
+        replicate_bundle(bundle, config, trust_file(tmp_path, Cast.throwaway().trust))
     (bundle / "artifacts/stray.txt").touch()
     with pytest.raises(InvalidError, match="an extra file"):
-        finish_copies(bundle, config, None)
+        replicate_bundle(bundle, config, None)
     assert versions(store, worm) == []
 
 
@@ -270,12 +270,12 @@ def test_a_cosignature_is_locked_away_only_once_it_is_checked(tmp_path, store, w
     bundle, trust = blocked_bundle(tmp_path), trust_file(tmp_path)
     cosign(bundle)
     with pytest.raises(UsageError, match="co-signature"):
-        finish_copies(bundle, worm.config, None)
-    assert finish_copies(bundle, worm.config, trust).exit_code == 0
-    assert finish_copies(bundle, worm.config, None).exit_code == 0
+        replicate_bundle(bundle, worm.config, None)
+    assert replicate_bundle(bundle, worm.config, trust).exit_code == 0
+    assert replicate_bundle(bundle, worm.config, None).exit_code == 0
     cosign(bundle, officer=CAST.lead, decision="rejected", reason="Not an officer.")
     with pytest.raises(InvalidError, match="officer role"):
-        finish_copies(bundle, worm.config, trust)
+        replicate_bundle(bundle, worm.config, trust)
     assert len(versions(store, worm)) == 4
 
 

@@ -16,9 +16,9 @@ from lastrites.model.statement import Case
 from lastrites.report import allure_input, allure_tool
 from lastrites.report.certificate import render_certificate
 from lastrites.report.render import write_reports
-from tests.support import bundles, stories
+from tests.support import bundles, sample_bundles
 from tests.support.browser import printed_pages, visit
-from tests.support.stories import HOSTILE, HOSTILE_AS_TEXT, verified
+from tests.support.sample_bundles import HOSTILE, HOSTILE_AS_TEXT, verified
 
 RECORDED = {
     "name": HOSTILE,
@@ -34,7 +34,9 @@ RECORDED = {
 def with_recorded(out, result):
     """A bundle whose one recorded result is `result`, for a case that its statement says failed."""
     case = Case(HOSTILE, "failed", reason=HOSTILE)
-    bundle = stories.drill(out, case, outcome="failed", target=replace(bundles.SANDBOX, backend=HOSTILE))
+    bundle = sample_bundles.drill(
+        out, case, outcome="failed", target=replace(bundles.SANDBOX, backend=HOSTILE)
+    )
     (folder := bundle / "artifacts" / "allure").mkdir()
     (folder / "a-result.json").write_text(json.dumps(result))
     (folder / "a-attachment.html").write_text(f"attached {HOSTILE}")

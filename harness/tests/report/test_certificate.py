@@ -8,10 +8,10 @@ from lastrites.evidence.seal import RunSummary, seal
 from lastrites.model.statement import Case
 from lastrites.report.certificate import render_certificate
 from lastrites.text import format_time
-from tests.support import bundles, stories
+from tests.support import bundles, sample_bundles
 from tests.support.browser import Page, printed_pages
 from tests.support.bundles import ALIVE, CAST, DENIED, DESTROYED, DUE, REAL, Shred
-from tests.support.stories import HOSTILE, HOSTILE_AS_TEXT, verified
+from tests.support.sample_bundles import HOSTILE, HOSTILE_AS_TEXT, verified
 
 MARK = "REHEARSAL on a test."
 
@@ -37,7 +37,7 @@ def certifies(text):
 
 @pytest.fixture(scope="module")
 def offboarding(tmp_path_factory):
-    return stories.reversed_offboarding(tmp_path_factory.mktemp("offboarding"))
+    return sample_bundles.reversed_offboarding(tmp_path_factory.mktemp("offboarding"))
 
 
 def test_a_real_blocked_offboarding(offboarding):
@@ -66,7 +66,7 @@ def test_a_real_blocked_offboarding(offboarding):
 def test_a_cancelled_deletion_withdraws_the_certificate(offboarding):
     text = text_of(offboarding[1])
     assert "Recoverable Data in scope can still be recovered" in text
-    assert f"Deletion cancelled {format_time(stories.CANCELLED_AT)}" in text
+    assert f"Deletion cancelled {format_time(sample_bundles.CANCELLED_AT)}" in text
     assert not certifies(text)
     assert "Shredded" not in text
 
@@ -78,8 +78,8 @@ def test_a_new_attempt_discloses_the_gap_and_the_earlier_bundles(offboarding):
     assert "Destroyed KMS has deleted" in pages[0]
     assert "the data could be read: see" in pages[0]
     assert (
-        f"From {format_time(stories.CANCELLED_AT)} until a new attempt at {format_time(stories.AGAIN_AT)}"
-        in text
+        f"From {format_time(sample_bundles.CANCELLED_AT)} "
+        f"until a new attempt at {format_time(sample_bundles.AGAIN_AT)}" in text
     )
     assert "found recoverable (still-reads, key-came-back)" in text
     for earlier in offboarding[:2]:
@@ -88,9 +88,9 @@ def test_a_new_attempt_discloses_the_gap_and_the_earlier_bundles(offboarding):
 
 
 def test_a_reversal_that_nobody_recorded_is_still_a_gap(tmp_path):
-    story = stories.LedgerView(Run(tmp_path)).play()
-    story.attempt(bundles.INVENTORY, stories.AGAIN_AT)
-    assert "From an unrecorded time until a new attempt" in text_of(story.seal(**REAL))
+    shred = sample_bundles.ShredAttempts(Run(tmp_path)).play()
+    shred.attempt(bundles.INVENTORY, sample_bundles.AGAIN_AT)
+    assert "From an unrecorded time until a new attempt" in text_of(shred.seal(**REAL))
 
 
 def test_an_abort_takes_back_the_verdict_and_the_steps(tmp_path):
@@ -124,9 +124,9 @@ def test_an_offboarding_that_stopped_early(tmp_path):
 
 
 def test_approvals_that_were_not_verified_are_not_shown_as_such(tmp_path):
-    forged = bundles.papers_for("crypto-shred", approver=CAST.lead)
+    forged = bundles.authorisation_for("crypto-shred", approver=CAST.lead)
     shred = Shred(Run(tmp_path)).play(
-        destroy={"basis": "stated"}, shred={"papers": forged}, verdict={"seen": ALIVE}
+        destroy={"basis": "stated"}, shred={"authorisation": forged}, verdict={"seen": ALIVE}
     )
     text = text_of(shred.seal("failed", **REAL))
     assert "The destroy Its approval is only stated" in text
@@ -146,7 +146,7 @@ def test_a_whole_drill_fits_two_pages_each_marked_as_a_rehearsal(tmp_path):
         Case(f"trap {n}", "not-applicable", reason="needs the sandbox", drill="traps") for n in range(40)
     ]
     others += [Case("late trap", "waived", reason="accepted until March", drill="traps")]
-    bundle = stories.drill(tmp_path, *others, partial="only @policy")
+    bundle = sample_bundles.drill(tmp_path, *others, partial="only @policy")
     pages, text = printed(bundle), text_of(bundle)
     assert [MARK in page for page in pages] == [True, True]
     for words in (
@@ -162,7 +162,7 @@ def test_a_whole_drill_fits_two_pages_each_marked_as_a_rehearsal(tmp_path):
 
 
 def test_a_shred_in_another_drill_is_not_certified(tmp_path):
-    text = text_of(stories.drill(tmp_path, certified="shred-guards"))
+    text = text_of(sample_bundles.drill(tmp_path, certified="shred-guards"))
     assert "No shred is certified" in text
     assert not certifies(text)
 
@@ -170,7 +170,7 @@ def test_a_shred_in_another_drill_is_not_certified(tmp_path):
 @pytest.mark.parametrize("status", ["failed", "inconclusive"])
 def test_a_good_shred_in_a_bad_run_is_not_certified(tmp_path, status):
     cases = (Case(f"guard {n}", status, reason=f"reason {n}", drill="shred-guards") for n in range(30))
-    text = text_of(stories.drill(tmp_path, *cases, outcome=status))
+    text = text_of(sample_bundles.drill(tmp_path, *cases, outcome=status))
     assert f"{status.capitalize()}, in rehearsal" in text
     assert "reason 7 (guard 7) 22 further reasons" in text
     assert not certifies(text)
@@ -192,8 +192,8 @@ def test_names_stay_text(tmp_path):
     hostile_case = Case(HOSTILE, "waived", reason=HOSTILE, drill=HOSTILE)
     target = replace(bundles.SANDBOX, backend=HOSTILE)
     for bundle in (
-        stories.reversed_offboarding(tmp_path, HOSTILE)[1],
-        stories.drill(tmp_path, hostile_case, target=target),
+        sample_bundles.reversed_offboarding(tmp_path, HOSTILE)[1],
+        sample_bundles.drill(tmp_path, hostile_case, target=target),
     ):
         html = html_of(bundle)
         page = Page(html)

@@ -19,7 +19,7 @@ from lastrites.evidence.verify import verify_bundle
 from lastrites.model.observations import Scheduling, TrailEvent
 from lastrites.model.trust import Person, PersonKey, Trust
 from lastrites.report.cosigning import bundle_to_sign
-from lastrites.report.second_look import take_second_look
+from lastrites.report.officer_check import run_officer_check
 from lastrites.witness.keys import describe_keys, make_canary
 from lastrites.witness.verdict import judge
 from tests.support import bundles
@@ -27,7 +27,7 @@ from tests.support.browser import Page
 from tests.support.bundles import ALIVE, BEGAN, BLOCKED, CAST, DENIED, DESTROYED, REAL, Shred
 from tests.support.cli import COMMAND, lastrites
 from tests.support.people import environment_of
-from tests.support.stories import HOSTILE, HOSTILE_AS_TEXT, verified
+from tests.support.sample_bundles import HOSTILE, HOSTILE_AS_TEXT, verified
 
 ENV = {"LASTRITES_PASSPHRASE": "the officer's own"}
 
@@ -70,7 +70,7 @@ class LiveShred:
         self.scheduling = Scheduling(BEGAN, describe_keys(aws, [self.key]))
         self.shred = Shred(Run(out)).play(*Shred.STEPS[:4])
         self.shred.baseline(self.before)
-        self.shred.shred(bundles.papers_for("crypto-shred", key_arns=(self.key,)), key_arn=self.key)
+        self.shred.shred(bundles.authorisation_for("crypto-shred", key_arns=(self.key,)), key_arn=self.key)
         self.shred.write("scheduling", seen=self.scheduling)
 
     def _about_the_key(self, seen):
@@ -192,7 +192,7 @@ def test_a_witnessed_acceptance_goes_to_worm(live, officer, tmp_path):
 
 def test_a_real_shred_is_not_witnessed_at_another_endpoint(live):
     with pytest.raises(UsageError, match="own endpoints"):
-        take_second_look(live.aws, verified(live.seal(rehearsal=False)))
+        run_officer_check(live.aws, verified(live.seal(rehearsal=False)))
 
 
 def test_a_real_cosignature_with_no_bucket_is_unfinished(live, officer):
@@ -219,23 +219,23 @@ def test_cancelled_and_scheduled_again_is_a_contradiction(live):
     bundle = verified(live.seal())
     live.kms.cancel_key_deletion(KeyId=live.key)
     live.kms.schedule_key_deletion(KeyId=live.key, PendingWindowInDays=8)
-    look = take_second_look(live.aws, bundle)
-    assert (look.contradicts, look.basis) == (True, "reviewed")
+    check = run_officer_check(live.aws, bundle)
+    assert (check.contradicts, check.basis) == (True, "reviewed")
 
 
 def test_a_destroyed_key_that_is_only_pending_is_a_contradiction(live):
-    assert take_second_look(live.aws, verified(live.seal(destroyed=True))).contradicts
+    assert run_officer_check(live.aws, verified(live.seal(destroyed=True))).contradicts
 
 
 def test_credentials_that_learn_nothing_witness_nothing(live, aws):
-    look = take_second_look(aws, verified(live.seal()))
-    assert (look.contradicts, look.basis) == (False, "reviewed")
+    check = run_officer_check(aws, verified(live.seal()))
+    assert (check.contradicts, check.basis) == (False, "reviewed")
 
 
 @pytest.mark.parametrize(("command", "why"), [("drill", "claims no shred"), ("offboard", "has ended")])
 def test_nothing_to_witness(tmp_path, aws, command, why):
     with pytest.raises(UsageError, match=why):
-        take_second_look(aws, verified(bundles.blocked_bundle(tmp_path, command=command)))
+        run_officer_check(aws, verified(bundles.blocked_bundle(tmp_path, command=command)))
 
 
 def test_a_zipped_bundle_is_cosigned_in_a_copy_that_outlasts_the_command(tmp_path, officer):

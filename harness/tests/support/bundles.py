@@ -70,7 +70,7 @@ DESTROYED = observation(
 SCHEDULING = Scheduling(BEGAN, (PENDING,))
 
 
-def papers_for(action, *, cast=CAST, approver=None, **changed_terms):
+def authorisation_for(action, *, cast=CAST, approver=None, **changed_terms):
     reach = (INVENTORY.key_arns, INVENTORY.scope, INVENTORY.regions, INVENTORY.exceptions)
     digest = PLAN_DIGEST if action == "destroy" else INVENTORY.digest
     request = cast.lead.request(replace(Terms(action, TENANT, ACCOUNT, *reach, digest), **changed_terms))
@@ -91,7 +91,7 @@ class Shred:
         self.cast = cast
 
     def play(self, *steps, **variations):
-        """`shred={"papers": ...}` passes those arguments to that step, and `shred=None` leaves it out."""
+        """Runs the steps. `shred={...}` passes arguments to that step, and `shred=None` leaves it out."""
         for step in steps or self.STEPS:
             if (arguments := variations.get(step, {})) is not None:
                 getattr(self, step)(**arguments)
@@ -112,14 +112,14 @@ class Shred:
         self.write("destroy-plan", digest=digest)
 
     def destroy(self, authorisation=None, **options):
-        authorisation = authorisation or papers_for("destroy", cast=self.cast)
+        authorisation = authorisation or authorisation_for("destroy", cast=self.cast)
         self.destructive("destroy", authorisation, **{"digest": PLAN_DIGEST} | options)
 
     def baseline(self, seen=ALIVE):
         self.write("baseline", seen=seen)
 
     def shred(self, authorisation=None, **options):
-        authorisation = authorisation or papers_for("crypto-shred", cast=self.cast)
+        authorisation = authorisation or authorisation_for("crypto-shred", cast=self.cast)
         self.destructive(
             "crypto-shred", authorisation, **{"digest": INVENTORY.digest, "key_arn": KEY} | options
         )

@@ -27,10 +27,10 @@ def archive(
     from lastrites.cli.output.problems import print_problems
     from lastrites.cli.terminal import echo, print_json
     from lastrites.config.schema import load_config
-    from lastrites.evidence.replication import finish_copies
+    from lastrites.evidence.replication import replicate_bundle
 
     settings = load_config(config).evidence
-    copies = finish_copies(bundle, settings, trust or settings.trust)
+    copies = replicate_bundle(bundle, settings, trust or settings.trust)
     if as_json:
         problems = [str(problem) for problem in copies.problems]
         print_json(

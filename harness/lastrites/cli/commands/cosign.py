@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from lastrites.evidence.verify import Verified
     from lastrites.evidence.worm import Worm
     from lastrites.report.cosigning import Decision
-    from lastrites.report.second_look import SecondLook
 
 
 def register(app: typer.Typer) -> None:
@@ -51,7 +50,7 @@ def cosign(
     from lastrites.evidence.cosignature import check_independence
     from lastrites.evidence.verify import verify_bundle
     from lastrites.report import cosigning, render
-    from lastrites.report.second_look import SecondLook
+    from lastrites.report.officer_check import OfficerCheck
 
     trust = load_trust(trust_file)
     settings = load_config(config).evidence
@@ -59,15 +58,15 @@ def cosign(
     worm = worm_for(bundle, settings)
     officer = load_signatory(trust, None, "officer", key=key)
     check_independence(officer.name, bundle.involved, trust)
-    look = _look(bundle, profile) if witness or profile is not None else SecondLook()
+    check = _check_as_officer(bundle, profile) if witness or profile is not None else OfficerCheck()
     folder = render.reports_folder(out, bundle)
     reports = render.write_reports(bundle, folder)
     print_report_summary(bundle, folder, stderr=True)
 
-    decision = _ask_decision(look.basis)
+    decision = _ask_decision(check.basis)
     cosigning.check_unchanged(reports, folder)
-    signed = cosigning.claim(bundle, officer, decision, look)
-    stored = cosigning.store(bundle, signed, reports, officer, trust)
+    signed = cosigning.build_cosignature(bundle, officer, decision, check)
+    stored = cosigning.store_cosignature(bundle, signed, reports, officer, trust)
     copies = _archive(verify_bundle(bundle.folder.root, trust), worm)
     if as_json:
         problems = [str(problem) for problem in copies.problems]
@@ -88,14 +87,14 @@ def cosign(
     raise typer.Exit(ExitCode.gravest(ExitCode.of(outcome), copies.exit_code))
 
 
-def _look(bundle: "Verified", profile: str | None) -> "SecondLook":
-    from lastrites.report.second_look import take_second_look
+def _check_as_officer(bundle: "Verified", profile: str | None) -> "OfficerCheck":
+    from lastrites.report.officer_check import run_officer_check
     from lastrites.target.aws import Aws
 
-    look = take_second_look(Aws.ambient(profile=profile), bundle)
-    for line in look.describe():
+    check = run_officer_check(Aws.ambient(profile=profile), bundle)
+    for line in check.describe():
         echo(line, stderr=True)
-    return look
+    return check
 
 
 def _ask_decision(basis: str) -> "Decision":
@@ -116,6 +115,7 @@ def _ask_decision(basis: str) -> "Decision":
 
 
 def _archive(bundle: "Verified", worm: "Worm | None") -> "BundleReplicator":
+    """Sends the co-signed bundle to WORM storage. For a real run, having no bucket is a problem."""
     from lastrites.evidence.replication import BundleReplicator
 
     copies, run = BundleReplicator(), bundle.statement.predicate

@@ -27,12 +27,12 @@ def report(
     from lastrites.approval.trust_file import load_trust
     from lastrites.cli.output.reports import print_report_summary
     from lastrites.config.schema import load_config
-    from lastrites.evidence.sources import opened
+    from lastrites.evidence.sources import open_bundle
     from lastrites.evidence.verify import verify_bundle
     from lastrites.report import render, wording
 
     people = load_trust(trust)
-    with opened(address, load_config(config).evidence) as source:
+    with open_bundle(address, load_config(config).evidence) as source:
         bundle = verify_bundle(source.path, people)
         if source.stored:
             source.stored.check(bundle)
@@ -41,7 +41,7 @@ def report(
     run = bundle.statement.predicate
     if as_json:
         facts = {"run_id": run.run_id, "rehearsal": run.rehearsal, "outcome": run.outcome}
-        verdict = wording.headline(bundle).word.lower()
+        verdict = wording.headline(bundle).label.lower()
         print_json({"format": 1, **facts, "verdict": verdict, "certificate": certificate, "allure": allure})
     else:
         print_report_summary(bundle, folder)

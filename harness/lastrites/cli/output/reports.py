@@ -13,7 +13,7 @@ def print_report_summary(bundle: Verified, folder: Path, *, stderr: bool = False
     headline = wording.headline(bundle)
     if mark := wording.rehearsal_mark(bundle.statement.predicate):
         echo(mark, style="magenta", stderr=stderr)
-    echo(f"The bundle is intact. {headline.word}: {headline.sentence}", stderr=stderr)
+    echo(f"The bundle is intact. {headline.label}: {headline.sentence}", stderr=stderr)
     print_report_paths(folder, stderr=stderr)
 
 

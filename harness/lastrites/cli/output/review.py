@@ -1,4 +1,4 @@
-"""Prints a review for a person."""
+"""Prints the result of `verify` for a person."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -58,7 +58,7 @@ def _findings(review: Review) -> Iterator[str]:
     for case in review.cases:
         if case.observed or case.status != "passed":
             yield f"- {case.name}: {case.status}" + (f" ({case.reason})" if case.reason else "")
-            yield from (f"    {line}" for line in (*_verdict(case), *_particulars(case.particulars)))
+            yield from (f"    {line}" for line in (*_verdict(case), *_offboarding_details(case.particulars)))
 
 
 def _verdict(case: CaseReview) -> Iterator[str]:
@@ -82,11 +82,11 @@ def _verdict(case: CaseReview) -> Iterator[str]:
     yield from (f"disclosed: {each}" for each in case.disclosures)
 
 
-def _particulars(told: OffboardingDetails) -> Iterator[str]:
-    if told.deadline:
-        yield f"deletion deadline: {told.deadline.words}"
-    yield from (f"halt: {halt}" for halt in told.halts)
-    yield from (f"export, which the shred does not reach: {export}" for export in told.exports)
+def _offboarding_details(details: OffboardingDetails) -> Iterator[str]:
+    if details.deadline:
+        yield f"deletion deadline: {details.deadline.words}"
+    yield from (f"halt: {halt}" for halt in details.halts)
+    yield from (f"export, which the shred does not reach: {export}" for export in details.exports)
 
 
 def _cosignatures(review: Review) -> Iterator[str]:

@@ -30,10 +30,10 @@ from tests.support.bundles import (
     SCHEDULING,
     TENANT,
     Shred,
+    authorisation_for,
     observation,
-    papers_for,
 )
-from tests.support.stories import verified
+from tests.support.sample_bundles import verified
 
 (GONE,) = [event.at.date() for event in DESTROYED.trail.events if event.name == "DeleteKey"]
 
@@ -91,7 +91,7 @@ def test_what_a_pass_does_not_cover_or_came_after(tmp_path, capsys):
     inventory = replace(INVENTORY, exceptions=excepted)
     shred = Shred(Run(tmp_path)).play("terminate", "revoke", "plan", "destroy")
     shred.baseline(alive := replace(ALIVE, inventory=inventory))
-    shred.shred(papers_for("crypto-shred", exceptions=excepted))
+    shred.shred(authorisation_for("crypto-shred", exceptions=excepted))
     shred.scheduling()
     for seen in (replace(each, inventory=inventory) for each in (observation(PENDING), DESTROYED)):
         shred.verdict(seen, judge(alive, SCHEDULING, seen))

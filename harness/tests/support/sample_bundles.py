@@ -1,4 +1,4 @@
-"""Sealed bundles that tell the stories a certificate must be able to tell."""
+"""Sealed bundles of the offboardings and drills that a certificate must be able to describe."""
 
 from datetime import timedelta
 
@@ -24,7 +24,7 @@ def verified(path):
     return verify_bundle(path, CAST.trust)
 
 
-class LedgerView(Shred):
+class ShredAttempts(Shred):
     """A shred of any inventory, which may begin at any time."""
 
     def attempt(self, inventory, began=BEGAN):
@@ -33,11 +33,11 @@ class LedgerView(Shred):
         self.scheduled = Scheduling(began, (self.pending,))
         terms = {field: getattr(inventory, field) for field in ("key_arns", "scope", "regions", "exceptions")}
         self.baseline(self.before)
-        self.shred(bundles.papers_for("crypto-shred", **terms))
+        self.shred(bundles.authorisation_for("crypto-shred", **terms))
         self.write("scheduling", seen=self.scheduled)
-        self.look(BLOCKED, at=began + timedelta(minutes=2), keys=(self.pending,))
+        self.probe(BLOCKED, at=began + timedelta(minutes=2), keys=(self.pending,))
 
-    def look(self, seen, events=(), **changes):
+    def probe(self, seen, events=(), **changes):
         seen = replace(
             seen, inventory=self.before.inventory, trail=replace(seen.trail, events=events), **changes
         )
@@ -57,25 +57,25 @@ def reversed_offboarding(out, words="The customer's export, under clause 14"):
         exceptions=(DeclaredException("arn:aws:s3:::larkspur-handover", words),),
         covered={"S3 object version": 1_204_331, "RDS snapshot": 3},
     )
-    story = LedgerView(Run(out), f"Offboarding: {words}")
-    story.terminate(basis="stated", person=CAST.lead.name)
-    story.play("revoke", "plan")
-    story.write("survey", seen=ALIVE)
-    story.destroy()
-    story.write("note", basis="stated", person="scribe", detail=words)
-    story.attempt(inventory)
-    blocked = story.seal(**REAL)
+    shred = ShredAttempts(Run(out), f"Offboarding: {words}")
+    shred.terminate(basis="stated", person=CAST.lead.name)
+    shred.play("revoke", "plan")
+    shred.write("survey", seen=ALIVE)
+    shred.destroy()
+    shred.write("note", basis="stated", person="note-taker", detail=words)
+    shred.attempt(inventory)
+    blocked = shred.seal(**REAL)
 
-    story.continued(out, blocked)
+    shred.continued(out, blocked)
     cancel = TrailEvent("e0", "CancelKeyDeletion", CANCELLED_AT, KEY)
-    story.look(ALIVE, (cancel,), at=CANCELLED_AT + timedelta(hours=5))
-    cancelled = story.seal("failed", **REAL | {"command": "confirm"})
+    shred.probe(ALIVE, (cancel,), at=CANCELLED_AT + timedelta(hours=5))
+    cancelled = shred.seal("failed", **REAL | {"command": "confirm"})
 
-    story.continued(out, cancelled)
-    story.attempt(inventory, AGAIN_AT)
-    gone = story.pending.deletion_date
-    story.look(DESTROYED, (TrailEvent("e1", "DeleteKey", gone, KEY),), at=gone + timedelta(days=1))
-    return blocked, cancelled, story.seal(**REAL)
+    shred.continued(out, cancelled)
+    shred.attempt(inventory, AGAIN_AT)
+    gone = shred.pending.deletion_date
+    shred.probe(DESTROYED, (TrailEvent("e1", "DeleteKey", gone, KEY),), at=gone + timedelta(days=1))
+    return blocked, cancelled, shred.seal(**REAL)
 
 
 def drill(out, *others, outcome="passed", certified="crypto-shred", **changes):

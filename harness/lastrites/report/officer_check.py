@@ -1,4 +1,4 @@
-"""What the officer sees with credentials of their own, set against what the bundle says."""
+"""Checks the keys again with the officer's own credentials, and compares the result with the bundle."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from lastrites.target.aws import Aws
 
 
-class SecondLook(NamedTuple):
-    """The default is no look at all."""
+class OfficerCheck(NamedTuple):
+    """What the officer saw. With its defaults, it says that they made no check."""
 
     caller: str | None = None
     keys: tuple[KeyStatus, ...] = ()
@@ -28,6 +28,7 @@ class SecondLook(NamedTuple):
         return "witnessed" if self.confirms else "reviewed"
 
     def describe(self) -> Iterator[str]:
+        """Yields the lines to show to the officer."""
         yield f"As {self.caller}, you see:"
         for key in self.keys:
             due = f", due {format_time(key.deletion_date)}" if key.deletion_date else ""
@@ -45,7 +46,8 @@ class SecondLook(NamedTuple):
             )
 
 
-def take_second_look(aws: "Aws", bundle: Verified) -> SecondLook:
+def run_officer_check(aws: "Aws", bundle: Verified) -> OfficerCheck:
+    """Describes each shredded key, and tries to decrypt the bundle's canaries, as the caller of `aws`."""
     from lastrites.target.account import is_aws_itself
     from lastrites.witness.recheck import recheck
 
@@ -62,19 +64,22 @@ def take_second_look(aws: "Aws", bundle: Verified) -> SecondLook:
     if not bundle.statement.predicate.rehearsal and not is_aws_itself(aws):
         hint = "Unset AWS_ENDPOINT_URL, and any `endpoint_url` in the profile."
         raise UsageError("a real shred can be witnessed only at AWS's own endpoints", hint=hint)
-    looks = [(recheck(aws, baseline), latest) for baseline, latest in claims]
-    contradicts = any(seen.contradicts or _came_back(seen.keys, latest) for seen, latest in looks)
-    return SecondLook(
-        caller=looks[0][0].caller,
-        keys=tuple(key for seen, _ in looks for key in seen.keys),
-        probes=tuple(probe for seen, _ in looks for probe in (*seen.probes, *seen.controls)),
-        confirms=not contradicts and all(seen.confirms for seen, _ in looks),
+    rechecks = [(recheck(aws, baseline), latest) for baseline, latest in claims]
+    contradicts = any(seen.contradicts or _was_restored(seen.keys, latest) for seen, latest in rechecks)
+    return OfficerCheck(
+        caller=rechecks[0][0].caller,
+        keys=tuple(key for seen, _ in rechecks for key in seen.keys),
+        probes=tuple(probe for seen, _ in rechecks for probe in (*seen.probes, *seen.controls)),
+        confirms=not contradicts and all(seen.confirms for seen, _ in rechecks),
         contradicts=contradicts,
     )
 
 
-def _came_back(keys: tuple[KeyStatus, ...], recorded: Observation) -> bool:
-    """A key that was recorded as deleted is there, or its date has moved, which takes a cancellation."""
+def _was_restored(keys: tuple[KeyStatus, ...], recorded: Observation) -> bool:
+    """Returns whether a key that was recorded as deleted exists, or its deletion date has moved.
+
+    The date can move only if the deletion was cancelled.
+    """
     return any(
         then.is_unknown_to_kms or (then.deletion_date is not None and then.deletion_date != now.deletion_date)
         for now in keys
