@@ -83,7 +83,8 @@ class Contents:
             raise InvalidError(f"{LEDGER}: has {chain.rows} rows, but only {signed.rows} were signed")
         if chain.head != signed.head:
             raise InvalidError(
-                f"{row_location(chain.rows - 1)}: not the signed head, so it was changed or the rows re-chained"
+                f"{row_location(chain.rows - 1)}: not the signed head, "
+                "so it was changed or the rows re-chained"
             )
 
     def rows(self, case: str | None = None) -> list[Row]:

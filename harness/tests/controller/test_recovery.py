@@ -12,7 +12,7 @@ from lastrites.errors import UsageError
 from lastrites.model.messages import Audit, Halt, Undo
 from tests.support.saga import CAST, Bench, buckets, key_states, new_tenant, refusal, replicate, tagged_bucket
 
-WRITES = ("remember", "update_ticket", "mark_done", "mark_undone", "forget", "audit")
+WRITES = ("put", "update_approval", "mark_done", "mark_undone", "delete", "audit")
 CALLS = ("ScheduleKeyDeletion", "CancelKeyDeletion", "EnableKey", "DeleteBucket")
 
 

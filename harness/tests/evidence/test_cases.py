@@ -78,7 +78,7 @@ def for_other(**terms):
         ({"shred": {"results": ("done",)}}, "no intent row"),
         ({"shred": {"approval_request_id": None}}, "has no approval"),
         ({"shred": {"artifact": None}}, "has no approval"),
-        ({"shred": {"approval_request_id": "apr-other"}}, "not the one named"),
+        ({"shred": {"approval_request_id": "apr-other"}}, "but the row names"),
         ({"shred": {"approver": "someone-else"}}, "no `approve` row"),
         ({"shred": {"key_arn": CONTROL_KEY}}, "shreds another key"),
         ({"shred": {"digest": "another"}}, "not that of the latest `baseline`"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lastrites.evidence.verify import Verified
     from lastrites.evidence.worm import Worm
     from lastrites.report.cosigning import Decision
+    from lastrites.report.officer_check import OfficerCheck
 
 
 def register(app: typer.Typer) -> None:
