@@ -45,3 +45,17 @@ class SupervisedProcess:
             os.killpg(self.pid, signal.SIGKILL)
         with self._process, self._log:
             self._process.wait()
+
+
+def follow_parent() -> None:
+    """Makes this `multiprocessing` worker ignore Ctrl-C, and exit when its parent does, however that ends."""
+    import multiprocessing
+    import threading
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()

@@ -1,4 +1,4 @@
-"""A lead's signed word that a step was done where we cannot see it."""
+"""A lead's signed statement that a step was done where the witness cannot check it."""
 
 import secrets
 
@@ -20,5 +20,16 @@ class Attestation(Document):
 
 
 def attest(lead: Signatory, tenant: Tenant, step: str, text: str) -> Envelope:
-    name = f"att-{secrets.token_hex(8)}"
-    return lead.sign(Attestation(1, name, lead.name, utc_now(), tenant.name, tenant.account_id, step, text))
+    """Returns the lead's signed statement that `step` was done for this tenant."""
+    request_id = f"att-{secrets.token_hex(8)}"
+    attestation = Attestation(
+        format=1,
+        request_id=request_id,
+        signer=lead.name,
+        signed_at=utc_now(),
+        tenant=tenant.name,
+        account_id=tenant.account_id,
+        step=step,
+        text=text,
+    )
+    return lead.sign(attestation)

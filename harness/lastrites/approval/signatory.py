@@ -1,4 +1,4 @@
-"""A person with their private keys at hand, and the papers that they sign."""
+"""Signs requests, approvals and step-ups with a person's private keys."""
 
 import secrets
 from collections.abc import Mapping
@@ -27,17 +27,20 @@ SANDBOX_NAMES: dict[Role, str] = {
 
 @dataclass(frozen=True)
 class Signatory:
+    """A person whose private keys are open for signing."""
+
     name: str
     signers: "dict[KeyUse, Signer]"
 
     @classmethod
     def throwaway(cls, name: str) -> "Signatory":
-        """Keys that exist only in memory, for a rehearsal with nobody present."""
+        """Returns a person with new keys that exist only in memory, for a rehearsal with nobody present."""
         from securesystemslib.signer import CryptoSigner
 
         return cls(name, {"signing": CryptoSigner.generate_ecdsa(), "step-up": CryptoSigner.generate_ecdsa()})
 
     def enrolled_as(self, *roles: Role) -> Person:
+        """Returns this person's entry for a trust file."""
         keys = (PersonKey(signer.public_key.keyval["public"], use) for use, signer in self.signers.items())
         return Person(self.name, roles, tuple(keys))
 
@@ -47,15 +50,36 @@ class Signatory:
 
     def request(self, terms: Terms, lifetime: timedelta = APPROVAL_LIFETIME) -> Envelope:
         now = utc_now()
-        return self.sign(Request(1, f"apr-{secrets.token_hex(8)}", self.name, now, terms, now + lifetime))
+        request = Request(
+            format=1,
+            request_id=f"apr-{secrets.token_hex(8)}",
+            signer=self.name,
+            signed_at=now,
+            terms=terms,
+            expires_at=now + lifetime,
+        )
+        return self.sign(request)
 
     def approve(self, request: Envelope) -> Envelope:
-        request_id = Request.claimed_by(request).request_id
-        return self.sign(Approval(1, request_id, self.name, utc_now(), sha256_hex(request.payload)))
+        approval = Approval(
+            format=1,
+            request_id=Request.claimed_by(request).request_id,
+            signer=self.name,
+            signed_at=utc_now(),
+            request_digest=sha256_hex(request.payload),
+        )
+        return self.sign(approval)
 
     def step_up(self, request: Envelope, nonce: str) -> Envelope:
-        request_id = Request.claimed_by(request).request_id
-        return self.sign(StepUp(1, request_id, self.name, utc_now(), sha256_hex(request.payload), nonce))
+        step_up = StepUp(
+            format=1,
+            request_id=Request.claimed_by(request).request_id,
+            signer=self.name,
+            signed_at=utc_now(),
+            request_digest=sha256_hex(request.payload),
+            nonce=nonce,
+        )
+        return self.sign(step_up)
 
 
 @dataclass(frozen=True)

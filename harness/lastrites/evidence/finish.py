@@ -1,5 +1,6 @@
 """Ends a run, for every command: search for its secrets, sign, archive, verify."""
 
+import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +22,15 @@ from lastrites.evidence.worm import Worm
 from lastrites.model.statement import Case
 from lastrites.model.trust import Trust
 
+log = logging.getLogger(__name__)
+
 __all__ = ["Finished", "RunSummary", "finish", "publish_throwaway_trust"]
 
 
 @dataclass(kw_only=True)
 class Finished(BundleReplicator):
+    """The result of ending a run: its bundle, its copies, and any errors on the way."""
+
     bundle: Path
     signed_outcome: Outcome
     verified: Verified | None = None
@@ -50,12 +55,17 @@ def finish(
     worm: Worm | None,
     mirror: Mirror | None = None,
 ) -> Finished:
-    """Raises only if the run cannot be signed, and it can then be resumed. Other trouble is in `problems`."""
+    """Searches the run for secrets, then signs, archives and verifies it.
+
+    It raises only if the run cannot be signed, and the run can then be resumed. Other errors are returned in
+    `problems`.
+    """
     finished = Finished(bundle=run.directory, signed_outcome=summary.outcome)
     if mirror:
         mirror.stop()
-    screened = [msgspec.structs.replace(case, reason=run.screened(case.reason)) for case in summary.cases]
-    summary, search = summary._replace(cases=screened), SecretSearch(run.secrets)
+    log.debug("searching the evidence for secrets")
+    cases = [msgspec.structs.replace(case, reason=run.screened(case.reason)) for case in summary.cases]
+    summary, search = summary._replace(cases=cases), SecretSearch(run.secrets)
     if leak := _withhold_leaks(run, summary, search):
         finished.problems.append(leak)
         finished.signed_outcome = "failed"
@@ -63,6 +73,7 @@ def finish(
     if worm and not worm.sandbox:
         settings = msgspec.convert(worm.config, WormConfig, from_attributes=True)
         run.write_private(WORM_SETTINGS, msgspec.json.encode(settings))
+    log.debug("signing %d rows", run.ledger.rows)
     seal(run, summary, runner)
     # A bundle that records a broken rule is evidence too, so it is kept whether or not it verifies.
     with finished.noting_problems():
@@ -87,16 +98,20 @@ def publish_throwaway_trust(run: Run, trust: Trust, runner: Signatory) -> Path:
 
 
 def _only_the_failure(summary: RunSummary, search: SecretSearch) -> RunSummary:
+    """Returns a summary that says only that a secret was found."""
     target = summary.target
     if search.finds(msgspec.json.encode(target)):
         target = msgspec.structs.replace(target, backend="(withheld)")
     failure = Case("secret check", "failed", reason="a secret was found in the evidence")
-    # With its history withheld, it could not show that it was real.
+    # It is marked as a rehearsal: without its rows, it cannot prove that it was real.
     return RunSummary(summary.command, target, "failed", (failure,))
 
 
 def _withhold_leaks(run: Run, summary: RunSummary, search: SecretSearch) -> InvalidError | None:
-    """For what got past `Run`'s own checks. A row cannot be taken out of a chain, so all is set aside."""
+    """Moves all the evidence to the private folder if any of it holds a secret, and returns the error.
+
+    This catches what got past `Run`'s own checks. A row cannot be taken out of a chain, so nothing can stay.
+    """
     reports = search.leaking_files(run.reports)
     leaks = [path.relative_to(run.directory) for path in search.leaking_files(run.directory)]
     leaks += [path.relative_to(run.reports.parent.parent) for path in reports]

@@ -1,5 +1,6 @@
-"""Sends a sealed bundle to WORM storage and the database. Trouble with one does not stop the other."""
+"""Copies a sealed bundle to WORM storage and the database. A failure of one does not stop the other."""
 
+import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,21 +8,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lastrites.approval.trust_file import load_trust
-from lastrites.cli.terminal import echo_error
 from lastrites.config.evidence import EvidenceConfig
 from lastrites.error_hints import describe_error
 from lastrites.errors import ExitCode, LastritesError, UnavailableError, UsageError
 from lastrites.evidence.archive import archive_bundle, worm_for
-from lastrites.evidence.database import Database
+from lastrites.evidence.database import LedgerDatabase
 from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER
 from lastrites.evidence.receipt import SANDBOX_ENDED, Receipt, read_receipt
 from lastrites.evidence.statement_rules import signed_statement
 from lastrites.evidence.verify import Contents, unauthenticated_contents, verify_bundle
 from lastrites.evidence.worm import Worm
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class BundleReplicator:
+    """Sends a bundle's copies, and keeps what succeeded and what failed."""
+
     receipt: Receipt | None = None
     mirrored: bool = False
     problems: list[LastritesError] = field(default_factory=list)
@@ -31,18 +35,21 @@ class BundleReplicator:
         return ExitCode.gravest(*(problem.exit_code for problem in self.problems))
 
     def send(self, bundle: Contents, worm: Worm | None, database_url: str | None) -> None:
+        """Copies the bundle to whichever of the two is given. Errors are added to `problems`."""
         root = bundle.folder.root
         again = f"The bundle is on disk. To finish: lastrites archive {shlex.quote(str(root))}"
         if worm:
             with self.noting_problems(f"{again} --config FILE" if worm.sandbox else again):
                 self.receipt = archive_bundle(bundle, worm)
         if database_url:
-            with self.noting_problems(f"{again} --config FILE"), Database(database_url) as database:
+            log.debug("copying the ledger to the database")
+            with self.noting_problems(f"{again} --config FILE"), LedgerDatabase(database_url) as database:
                 database.complete(bundle.statement.predicate.run_id, root / LEDGER)
                 self.mirrored = True
 
     @contextmanager
     def noting_problems(self, hint: str | None = None) -> Iterator[None]:
+        """Catches an error from the block, and adds it to `problems` with `hint`."""
         try:
             yield
         except LastritesError as error:
@@ -53,13 +60,10 @@ class BundleReplicator:
                 UnavailableError(f"a file could not be used: {describe_error(error)}", hint=hint)
             )
 
-    def echo_problems(self) -> None:
-        for problem in self.problems:
-            echo_error(problem, problem.hint)
 
-
-def finish_copies(path: Path, config: EvidenceConfig, trust_file: Path | None) -> BundleReplicator:
-    bundle = _fit_to_keep(path, trust_file)
+def replicate_bundle(path: Path, config: EvidenceConfig, trust_file: Path | None) -> BundleReplicator:
+    """Checks a sealed bundle, and sends whatever WORM storage and the database still lack."""
+    bundle = _check_before_upload(path, trust_file)
     worm, url = worm_for(bundle, config), config.database_url()
     if not worm and not url:
         sandboxed = bundle.statement.predicate.target.kind == "sandbox"
@@ -72,8 +76,11 @@ def finish_copies(path: Path, config: EvidenceConfig, trust_file: Path | None) -
     return copies
 
 
-def _fit_to_keep(path: Path, trust_file: Path | None) -> Contents:
-    """Neither copy can be taken back, and one bad co-signature would spoil the locked bundle for good."""
+def _check_before_upload(path: Path, trust_file: Path | None) -> Contents:
+    """Returns the bundle's contents, and raises unless they are safe to archive.
+
+    Neither copy can be taken back, and one bad co-signature would spoil the locked bundle for good.
+    """
     bundle = unauthenticated_contents(path)
     cosigned = {name for name in bundle.folder.sizes if name.startswith(f"{COSIGNATURES}/")}
     if trust_file and cosigned:

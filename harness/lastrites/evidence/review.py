@@ -1,4 +1,4 @@
-"""The `verify` command's answer: is the bundle intact, what did it find, and who has co-signed."""
+"""Builds the result of `verify`: whether the bundle is intact, what it found, and who has co-signed."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -16,23 +16,24 @@ from lastrites.evidence.history import history_of
 from lastrites.evidence.layout import LEDGER
 from lastrites.evidence.offboarding_details import OffboardingDetails, offboarding_details
 from lastrites.evidence.receipt import read_receipt
-from lastrites.evidence.sources import Source, opened
+from lastrites.evidence.sources import BundleSource, open_bundle
 from lastrites.evidence.statement_rules import is_offboarding
-from lastrites.evidence.verify import Verified, read_sifted, verify_bundle
+from lastrites.evidence.verify import Verified, verify_bundle
 from lastrites.model.observations import Verdict
-from lastrites.model.rows import Row
 from lastrites.model.scope import DeclaredException
 from lastrites.model.statement import CaseStatus, TargetSummary
 from lastrites.model.trust import Trust
 
 
 class Requirements(NamedTuple):
+    """The `--require-*` options of `verify`."""
+
     real: bool = False
     destroyed: bool = False
     cosign: bool = False
 
 
-class Problem(msgspec.Struct):
+class ReviewProblem(msgspec.Struct):
     message: str
     hint: str | None
     exit_code: ExitCode
@@ -55,8 +56,8 @@ class CaseReview(msgspec.Struct):
     tenant: str | None  # from the shred's row, which its approval binds. A case's name proves nothing
     key_arns: tuple[str, ...]
     approvals: list[ApprovalReview]  # verified
-    stated: tuple[str, ...]  # steps that rest on someone's word
-    unverified_approvals: tuple[str, ...]  # destructive steps done with no papers that hold
+    stated: tuple[str, ...]  # steps that the witness did not observe
+    unverified_approvals: tuple[str, ...]  # destructive steps done without a valid signed approval
     exceptions: tuple[DeclaredException, ...]  # what the verdict does not cover
     excluded_regions: tuple[str, ...]
     disclosures: list[str]  # of an offboarding: what a later verdict must not hide
@@ -64,6 +65,8 @@ class CaseReview(msgspec.Struct):
 
 
 class Review(msgspec.Struct):
+    """The result of `verify`. Its fields, and those of its parts, are the keys of `--json`."""
+
     format: Literal[1] = 1
     exit_code: ExitCode = ExitCode.INCONCLUSIVE
     intact: bool | None = None  # None: there is no signature to check it against
@@ -83,26 +86,29 @@ class Review(msgspec.Struct):
     cosignatures: list[Cosignature] = []
     earlier_rejections: list[str] = []
     copies: list[str] = []
-    problems: list[Problem] = []
+    problems: list[ReviewProblem] = []
 
     def add_problem(self, error: LastritesError) -> None:
-        self.problems.append(Problem(str(error), error.hint, error.exit_code))
+        self.problems.append(ReviewProblem(str(error), error.hint, error.exit_code))
 
     def add_copy(self, compare: Callable[[], str]) -> None:
+        """Runs a comparison with another copy, and records its description or its error."""
         try:
             self.copies.append(compare())
         except LastritesError as error:
             self.add_problem(error)
 
     def concluded(self) -> "Review":
+        """Sets the exit code from the outcome and the problems, and returns the review."""
         outcome = ExitCode.of(self.outcome or "inconclusive")
         self.exit_code = ExitCode.gravest(outcome, *(problem.exit_code for problem in self.problems))
         return self
 
 
 def review_bundle(address: str, trust: Trust, config: EvidenceConfig, required: Requirements) -> Review:
+    """Verifies the bundle at `address`, compares it with its configured copies, and checks `required`."""
     try:
-        with opened(address, config) as source:
+        with open_bundle(address, config) as source:
             verified = verify_bundle(source.path, trust)
             review = _describe(verified)
             _compare_copies(review, verified, source, config, trust)
@@ -114,12 +120,14 @@ def review_bundle(address: str, trust: Trust, config: EvidenceConfig, required: 
 
 
 def review_ledger(path: Path, config: EvidenceConfig, required: Requirements) -> Review:
-    """Anyone can compute a chain, so a ledger by itself is never a pass."""
+    """Checks the chain of a bare ledger. The result is never a pass, since anyone can compute a chain."""
     chain, run_id = Chain(), ""
     try:
         with path.open("rb") as file:
-            for openings in filter(None, read_sifted(chain, file, _run_openings)):
-                run_id = openings[-1].detail or ""
+            for rows in chain.read(file):
+                for row in rows:
+                    if row.step in ("begin", "link"):
+                        run_id = row.detail or ""
     except InvalidError as error:
         return _broken(error)
     review = Review(rows=chain.rows, head=chain.head, run_id=run_id)
@@ -128,10 +136,6 @@ def review_ledger(path: Path, config: EvidenceConfig, required: Requirements) ->
     hint = "Verify the bundle's folder, or compare this head with one that you trust."
     review.add_problem(unsigned("a ledger alone is not signed: it may have been cut or rewritten", hint=hint))
     return review.concluded()
-
-
-def _run_openings(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row.step in ("begin", "link")]
 
 
 def _broken(error: InvalidError) -> Review:
@@ -169,12 +173,16 @@ def _describe_case(verified: Verified, facts: CaseFacts) -> CaseReview:
         for step, (request, approval) in facts.approved.items()
     ]
     shred, inventory = facts.done.get("crypto-shred"), facts.baseline and facts.baseline.inventory
-    disclosures, particulars = [], OffboardingDetails()
+    disclosures, details = [], OffboardingDetails()
     if is_offboarding(case, verified.statement.predicate):
         disclosures = history_of(verified, verified.rows_of([case.name])).disclosures
-        particulars = offboarding_details(verified, facts, verified.rows_of([case.name]))
+        details = offboarding_details(verified, facts, verified.rows_of([case.name]))
     return CaseReview(
-        *(case.name, case.status, case.expected, case.observed, case.reason),
+        name=case.name,
+        status=case.status,
+        expected=case.expected,
+        observed=case.observed,
+        reason=case.reason,
         undo_until=facts.judgement.undo_until if facts.judgement else None,
         tenant=shred.tenant if shred else None,
         key_arns=inventory.key_arns if inventory else (),
@@ -184,12 +192,12 @@ def _describe_case(verified: Verified, facts: CaseFacts) -> CaseReview:
         exceptions=inventory.exceptions if inventory else (),
         excluded_regions=inventory.scope.excluded_regions if inventory else (),
         disclosures=disclosures,
-        particulars=particulars,
+        particulars=details,
     )
 
 
 def _compare_copies(
-    review: Review, verified: Verified, source: Source, config: EvidenceConfig, trust: Trust
+    review: Review, verified: Verified, source: BundleSource, config: EvidenceConfig, trust: Trust
 ) -> None:
     if source.stored or config.bucket:
         review.add_copy(lambda: _compare_worm(review, verified, source, config, trust))
@@ -201,7 +209,7 @@ def _compare_copies(
 
 
 def _compare_worm(
-    review: Review, verified: Verified, source: Source, config: EvidenceConfig, trust: Trust
+    review: Review, verified: Verified, source: BundleSource, config: EvidenceConfig, trust: Trust
 ) -> str:
     from lastrites.evidence.archive import compare_with_worm, earlier_rejections
     from lastrites.evidence.worm import Worm
@@ -221,10 +229,10 @@ def _compare_worm(
 def _compare_database(review: Review, run_id: str, ledger: Path, config: EvidenceConfig) -> None:
     if not (url := config.database_url()):
         return
-    from lastrites.evidence.database import Database
+    from lastrites.evidence.database import LedgerDatabase
 
     def compare() -> str:
-        with Database(url) as database:
+        with LedgerDatabase(url) as database:
             database.compare(run_id, ledger)
         return "the same rows as the database"
 

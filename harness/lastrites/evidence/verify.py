@@ -4,29 +4,27 @@
 2. The ledger and the artifacts are exactly those that it lists, and nothing else is there.
 3. The ledger's chain holds, and has the signed length and head.
 4. Each case's rows support what it claims (`cases.py`), and no approval was used twice.
-5. The outcome follows from the cases (`claims.py`).
+5. The outcome follows from the cases (`statement_rules.py`).
 6. Each bundle that this one continues is signed, is a prefix of it, and was as real as it claims to be.
 7. Each co-signature is an officer's, for this bundle and the reports beside it (`cosignature.py`).
 """
 
 import hashlib
-import os
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from lastrites.approval.rules import CLOCK_SKEW
 from lastrites.errors import InvalidError, RefusedError, UsageError
-from lastrites.evidence.cases import FOLLOWED, CaseAudit, CaseFacts
-from lastrites.evidence.chain import Chain, place
+from lastrites.evidence.cases import AUDITED_STEPS, CaseAudit, CaseFacts
+from lastrites.evidence.chain import Chain, row_location
 from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature
 from lastrites.evidence.folder import Folder, parse
-from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER, LIMITS, MIB, RECEIPT
-from lastrites.evidence.sieve import Sieve
+from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER, LIMITS, RECEIPT
 from lastrites.evidence.statement_rules import (
     check_lineage,
     check_outcome,
@@ -41,7 +39,7 @@ from lastrites.model.steps import DESTRUCTIVE
 from lastrites.model.trust import Trust
 from lastrites.records import Record, sha256_hex, utc_now
 
-WORTH_SHARING_BYTES = 32 * MIB  # below this, a second process costs more than it saves
+log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Record)
 
@@ -57,7 +55,10 @@ class Contents:
 
     @property
     def digest(self) -> str:
-        """Names the bundle. It is of the statement, since one signature can be written in several ways."""
+        """Returns the digest that identifies the bundle.
+
+        It covers only the statement, since one signature can be written in several ways.
+        """
         return sha256_hex(self.envelope.payload)
 
     def read(self, name: str, limit: int = LIMITS.total_bytes) -> bytes:
@@ -68,30 +69,37 @@ class Contents:
     def load(self, name: str, shape: type[R]) -> R:
         return parse(self.read(name, LIMITS.record_bytes), shape, name)
 
-    def blocks(self, sieve: Callable[[list[Row]], list[Row]] = list) -> Iterator[list[Row]]:
-        """The rows that `sieve` keeps. They are to be believed only once the last block has been taken."""
+    def blocks(self) -> Iterator[list[Row]]:
+        """Yields the ledger's rows, a block at a time.
+
+        Do not trust them until the iterator ends: only then is the chain compared with the signed head.
+        """
         chain, signed = Chain(), self.statement.predicate
         with self.folder.open(LEDGER) as file:
-            yield from read_sifted(chain, file, sieve)
+            yield from chain.read(file)
         if chain.rows < signed.rows:
             raise InvalidError(f"{LEDGER}: ends after {chain.rows} rows, but {signed.rows} were signed")
         if chain.rows > signed.rows:
             raise InvalidError(f"{LEDGER}: has {chain.rows} rows, but only {signed.rows} were signed")
         if chain.head != signed.head:
             raise InvalidError(
-                f"{place(chain.rows - 1)}: not the signed head, so it was changed or the rows re-chained"
+                f"{row_location(chain.rows - 1)}: not the signed head, "
+                "so it was changed or the rows re-chained"
             )
 
     def rows(self, case: str | None = None) -> list[Row]:
         return [row for rows in self.blocks() for row in rows if case in (None, row.case)]
 
     def rows_of(self, cases: Collection[str | None]) -> Iterator[Row]:
-        for rows in self.blocks(partial(_of_cases, frozenset(cases))):
-            yield from rows
+        """Yields the rows of these cases, without holding the whole ledger in memory."""
+        wanted = frozenset(cases)
+        for rows in self.blocks():
+            yield from (row for row in rows if row.case in wanted)
 
     def check_files(self) -> None:
+        """Raises InvalidError unless the folder holds exactly the files that the statement lists."""
         if self.folder.digest(LEDGER) != self.digests[LEDGER]:
-            for _ in self.blocks():  # which names the row
+            for _ in self.blocks():  # reading the chain names the row at fault
                 pass
             raise InvalidError(f"{LEDGER}: not the file that was signed")
         for name in sorted(self.digests.keys() - {LEDGER}):
@@ -107,6 +115,8 @@ class Contents:
 
 @dataclass(frozen=True)
 class Verified(Contents):
+    """A bundle that has passed every check, and what the checks found."""
+
     cases: dict[str, CaseFacts]
     earlier: tuple[Predicate, ...]  # the bundles that this one continues, oldest first
     involved: frozenset[str]  # whoever led, approved or ran it
@@ -114,50 +124,55 @@ class Verified(Contents):
     earlier_rejections: tuple[Row, ...]  # of the bundles that this one continues
 
 
-def _of_cases(cases: frozenset[str | None], rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row.case in cases]
-
-
-def read_sifted(chain: Chain, file: BinaryIO, sieve: Callable[[list[Row]], list[Row]]) -> Iterator[list[Row]]:
-    if (size := os.fstat(file.fileno()).st_size) > WORTH_SHARING_BYTES:
-        from lastrites.evidence.workers import fast_forward
-
-        yield from fast_forward(chain, file, size, sieve)
-    yield from map(sieve, chain.read(file))
-
-
 def verify_bundle(path: Path, trust: Trust) -> Verified:
-    """Raises InvalidError, naming the first thing that is wrong and where."""
+    """Returns the verified bundle, or raises an InvalidError that names the first fault and where it is."""
     # 1
+    log.debug("checking the runner's signature")
     folder, envelope = _open(path)
     statement = signed_statement(envelope, trust, ENVELOPE)
     predicate = statement.predicate
     if predicate.sealed_at - utc_now() > CLOCK_SKEW:
         raise InvalidError(f"{ENVELOPE}: sealed in the future, at {predicate.sealed_at.isoformat()}")
     # 2
+    log.debug("checking the digests of %d files", len(statement.subject))
     contents = Contents(folder, envelope, statement, subject_digests(statement, ENVELOPE))
     contents.check_files()
     # 3, 4
-    walk = _Walk(contents, trust)
-    for rows in contents.blocks(walk.sieve):
-        walk.see(rows)
-    cases = {name: audit.close() for name, audit in walk.audits.items()}
+    log.debug("checking %d rows of %d cases", predicate.rows, len(predicate.cases))
+    ledger = _LedgerAudit(contents, trust)
+    for rows in contents.blocks():
+        ledger.add_rows(rows)
+    cases = {name: audit.close() for name, audit in ledger.audits.items()}
     # 5
     check_outcome(predicate)
     # 6
-    earlier = tuple(_linked(contents, walk.links, trust))
+    log.debug("checking %d earlier bundles", len(ledger.links))
+    earlier = tuple(_linked(contents, ledger.links, trust))
     check_lineage((*earlier, predicate))
     # 7
+    log.debug("checking the co-signatures")
     involved = frozenset(run.runner for run in (*earlier, predicate)).union(
-        *(audit.involved for audit in walk.audits.values())
+        *(audit.involved for audit in ledger.audits.values())
     )
     cosignatures = dict(_cosignatures(contents, involved, trust))
-    found = (cases, earlier, involved, cosignatures, tuple(walk.rejections))
-    return Verified(folder, envelope, statement, contents.digests, *found)
+    return Verified(
+        folder=folder,
+        envelope=envelope,
+        statement=statement,
+        digests=contents.digests,
+        cases=cases,
+        earlier=earlier,
+        involved=involved,
+        cosignatures=cosignatures,
+        earlier_rejections=tuple(ledger.rejections),
+    )
 
 
 def unauthenticated_contents(path: Path) -> Contents:
-    """Files that match their statement, whoever signed it. Enough to keep a copy, never to believe it."""
+    """Checks that a bundle's files match its statement, whoever signed it.
+
+    That is enough to archive a copy, and never enough to trust it.
+    """
     folder, envelope = _open(path)
     statement = claimed_statement(envelope, ENVELOPE)
     contents = Contents(folder, envelope, statement, subject_digests(statement, ENVELOPE))
@@ -169,18 +184,18 @@ def _open(path: Path) -> tuple[Folder, Envelope]:
     if not path.is_dir():
         raise UsageError(f"{path} is not a bundle's folder")
     if not (path / LEDGER).exists() and not (path / ENVELOPE).exists():
-        meant = [path.with_suffix("")] if path.suffix == ".private" else []
-        meant += sorted(envelope.parent for envelope in path.glob(f"*/{ENVELOPE}"))
-        raise (UsageError if meant else InvalidError)(  # else it may be a bundle that was emptied
+        candidates = [path.with_suffix("")] if path.suffix == ".private" else []
+        candidates += sorted(envelope.parent for envelope in path.glob(f"*/{ENVELOPE}"))
+        raise (UsageError if candidates else InvalidError)(  # else it may be a bundle that was emptied
             f"{path} is not a bundle: it has no {LEDGER} and no {ENVELOPE}",
-            hint=f"Name one run's folder, such as {meant[-1] if meant else 'evidence/<run-id>'}.",
+            hint=f"Name one run's folder, such as {candidates[-1] if candidates else 'evidence/<run-id>'}.",
         )
     folder = Folder(path)
     return folder, parse(folder.read(ENVELOPE, LIMITS.envelope_bytes), Envelope, ENVELOPE)
 
 
-class _Walk:
-    """One pass over the rows, which hands each to its case."""
+class _LedgerAudit:
+    """Makes one pass over the rows. It hands each to its case, and checks the rules that span cases."""
 
     def __init__(self, contents: Contents, trust: Trust) -> None:
         predicate = contents.statement.predicate
@@ -189,20 +204,23 @@ class _Walk:
         }
         self.links: list[Row] = []
         self.rejections: list[Row] = []
-        self.sieve = Sieve({None, *self.audits}, {None, *contents.digests} - {LEDGER})
+        self._signed_cases = {None, *self.audits}
+        self._signed_artifacts = {None, *contents.digests} - {LEDGER}
         self._approvals: set[tuple[str | None, str]] = set()
         self._spent: dict[tuple[str | None, str], Row] = {}
 
-    def see(self, rows: list[Row]) -> None:
+    def add_rows(self, rows: list[Row]) -> None:
         for row in rows:
-            if row.case not in self.sieve.cases:
-                raise InvalidError(f"{place(row.seq)}: its case, {row.case!r}, is not in the statement")
-            if row.artifact not in self.sieve.artifacts:
-                raise InvalidError(f"{place(row.seq)}: its artifact, {row.artifact!r}, was not signed")
-            if row.step in FOLLOWED or row.step == "link" or row.verdict:
+            if row.case not in self._signed_cases:
+                raise InvalidError(
+                    f"{row_location(row.seq)}: its case, {row.case!r}, is not in the statement"
+                )
+            if row.artifact not in self._signed_artifacts:
+                raise InvalidError(f"{row_location(row.seq)}: its artifact, {row.artifact!r}, was not signed")
+            if row.step in AUDITED_STEPS or row.step == "link" or row.verdict:
                 self._follow(row)
             if row.person and row.case is not None and row.result == "done":
-                self.audits[row.case].see_person(row)
+                self.audits[row.case].add_person_row(row)
             if row.step == "rejection" and row.person and row.artifact:
                 self.rejections.append(row)
 
@@ -212,29 +230,32 @@ class _Walk:
         if row.step == "link" and not row.verdict:
             self.links.append(row)
             if len(self.links) > LIMITS.files:
-                raise InvalidError(f"{place(row.seq)}: more links than a bundle can have files")
+                raise InvalidError(f"{row_location(row.seq)}: more links than a bundle can have files")
         elif row.case is not None:
-            self.audits[row.case].see(row)
+            self.audits[row.case].add_row(row)
         elif row.verdict:
-            raise InvalidError(f"{place(row.seq)}: a verdict that belongs to no case")
+            raise InvalidError(f"{row_location(row.seq)}: a verdict that belongs to no case")
 
     def _note_approval(self, approval: str, row: Row) -> None:
         self._approvals.add((row.case, approval))
         if len(self._approvals) > LIMITS.approvals:
-            raise InvalidError(f"{place(row.seq)}: over the limit of {LIMITS.approvals:,} approvals")
+            raise InvalidError(f"{row_location(row.seq)}: over the limit of {LIMITS.approvals:,} approvals")
         # A team's controller numbers its own requests, and starts afresh in each case.
         spent = (row.case if row.basis == "stated" else None, approval)
         if row.step in DESTRUCTIVE and (first := self._spent.setdefault(spent, row)) is not row:
             for case in (first.case, row.case):
                 if case is not None:
-                    self.audits[case].fault(row, f"approval {approval} was already used by row {first.seq}")
+                    self.audits[case].defer_error(
+                        row, f"approval {approval} was already used by row {first.seq}"
+                    )
 
 
 def _linked(contents: Contents, links: list[Row], trust: Trust) -> Iterator[Predicate]:
+    """Yields each earlier bundle's predicate, once it is known to be signed and a prefix of this one."""
     prefix, taken = hashlib.sha256(), 0
     with contents.folder.open(LEDGER) as ledger:
         for link in links:
-            where = f"{place(link.seq)}: the linked bundle"
+            where = f"{row_location(link.seq)}: the linked bundle"
             if link.artifact is None:
                 raise InvalidError(f"{where} is not named")
             envelope = parse(contents.read(link.artifact, LIMITS.envelope_bytes), Envelope, where)

@@ -1,4 +1,4 @@
-"""Prints docs/catalogue.md. `make docs` runs it."""
+"""Builds the text of docs/catalogue.md, which `make docs` writes."""
 
 import re
 from collections import defaultdict
@@ -23,6 +23,7 @@ Every built-in drill with its scenarios, then the [steps](#steps) that
 
 
 def page() -> str:
+    """Returns the catalogue of the built-in drills and their steps, as Markdown."""
     drills = list(catalogue(DrillsConfig()).values())
     lines = [OPENING]
     for drill in drills:
@@ -68,7 +69,3 @@ def _row(*cells: object) -> str:
 
 def _text(words: str) -> str:
     return re.sub(r"([\\|<*_\[])", r"\\\1", words)
-
-
-if __name__ == "__main__":
-    print(page(), end="")

@@ -24,12 +24,13 @@ def archive(
 
     It sends only what is missing, so it can be run any number of times.
     """
+    from lastrites.cli.output.problems import print_problems
     from lastrites.cli.terminal import echo, print_json
     from lastrites.config.schema import load_config
-    from lastrites.evidence.replication import finish_copies
+    from lastrites.evidence.replication import replicate_bundle
 
     settings = load_config(config).evidence
-    copies = finish_copies(bundle, settings, trust or settings.trust)
+    copies = replicate_bundle(bundle, settings, trust or settings.trust)
     if as_json:
         problems = [str(problem) for problem in copies.problems]
         print_json(
@@ -40,5 +41,5 @@ def archive(
             echo(f"Archived in {copies.receipt.describe()}.")
         if copies.mirrored:
             echo("The database has every row.")
-        copies.echo_problems()
+        print_problems(copies.problems)
     raise typer.Exit(copies.exit_code)
