@@ -101,7 +101,7 @@ class DrillLead:
         unexpected = deleted.difference(self.staged.doomed)
         if strangers := sorted(arn for arn in unexpected if self.staged.name not in arn):
             raise InvalidError(f"the plan lists what is not the tenant's: {', '.join(strangers)}")
-        if kept := sorted(unexpected.intersection(self.staged.details().must_stay())):
+        if kept := sorted(unexpected.intersection(self.staged.details().protected_arns())):
             raise InvalidError(f"the plan lists what must stay: {', '.join(kept)}")
 
     def review_baseline(self, inventory: InventorySummary) -> None:

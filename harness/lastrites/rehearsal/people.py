@@ -101,13 +101,13 @@ class Enrolled:
         return cls(trust, load_runner(trust, config.evidence), lead)
 
     def cast(self) -> Cast | None:
-        """Returns the people of the game day, if it has a lead. The officer comes afterwards, with `cosign`."""
+        """Returns the people of the game day, if it has a lead. The officer comes later, with `cosign`."""
         approver, officer = RemoteSignatory("the approver", {}, RemoteApprover), Signatory("the officer", {})
         return Cast(self.lead, approver, officer, self.runner, self.trust) if self.lead else None
 
 
 class RemoteApprover:
-    """Waits for an approver who runs `lastrites approve`, just as they would for a real offboarding."""
+    """Waits for an approver who runs `lastrites approve`, as they would for a real offboarding."""
 
     def __init__(self, day: GameDay) -> None:
         self._day = day

@@ -19,7 +19,13 @@ from lastrites.runbook.ledger_view import LedgerView
 from lastrites.witness.carried_findings import blocking_a_destroy, with_carried_findings
 from lastrites.witness.probes import AnyProbe
 from lastrites.witness.shred import Witness
-from lastrites.witness.verdict import baseline_problems, describe_causes, judge, transit_problems
+from lastrites.witness.verdict import (
+    baseline_problems,
+    describe_causes,
+    judge,
+    transit_problems,
+    without_earlier_events,
+)
 
 MAX_FINDINGS_SHOWN = 10
 
@@ -104,6 +110,7 @@ class ShredVerifier:
         observation = self._with_carried_findings(
             self.witness.observe(baseline, scheduling, previous, supplied)
         )
+        observation = without_earlier_events(baseline, scheduling, observation)
         self._record("probe", observation)
         judgement = judge(baseline, scheduling, observation)
         self._record("verdict", judgement)

@@ -1,13 +1,15 @@
 """The verdict on a shred. No I/O: `verify` runs the same rules again on the recorded observations.
 
 1. Any sign that data can be read, or that the key came back, makes it `recoverable`.
-2. Otherwise any doubt makes it `inconclusive`. What was not seen is a doubt, like what was seen wrong.
-3. With no doubt left it is `destroyed` once KMS knows none of the keys, and `blocked` until then.
+2. Otherwise any problem makes it `inconclusive`. What was not checked is a problem too.
+3. With no problem left it is `destroyed` once KMS knows none of the keys, and `blocked` until then.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+
+from msgspec.structs import replace
 
 from lastrites.model.observations import (
     Cause,
@@ -37,6 +39,7 @@ EXPIRY_ERRORS: dict[ProbeKind, tuple[str, ...]] = {
 REVERSALS = ("CancelKeyDeletion", "EnableKey", "ImportKeyMaterial", "ReplicateKey")
 # KMS may run a day late, and a primary key's window starts from its replica's late end.
 LATEST_DELETION = timedelta(days=2)
+SECOND = timedelta(seconds=1)
 
 
 def judge(baseline: Observation, scheduling: Scheduling | None, latest: Observation) -> Judgement:
@@ -45,24 +48,51 @@ def judge(baseline: Observation, scheduling: Scheduling | None, latest: Observat
         return Judgement("recoverable", _distinct(signs))
     # 2
     destroyed = all(key.is_unknown_to_kms for key in latest.keys)
-    doubts = [
+    problems = [
         *baseline_problems(baseline),
         *_findings_at_baseline(baseline),
         *_hidden_findings(latest),
-        *_coverage_doubts(baseline, latest),
-        *_key_doubts(scheduling, latest),
-        *_trail_doubts(scheduling, latest),
+        *_coverage_problems(baseline, latest),
+        *_key_problems(scheduling, latest),
+        *_trail_problems(scheduling, latest),
         *_earlier_schedulings(scheduling, latest),
     ]
     if not destroyed:
-        doubts += _probe_doubts(baseline, latest)
-        doubts += transit_problems(baseline.transit, latest.transit) if baseline.transit else ()
-    if doubts:
-        return Judgement("inconclusive", _distinct(tuple(doubts)))
+        problems += _probe_problems(baseline, latest)
+        problems += transit_problems(baseline.transit, latest.transit) if baseline.transit else ()
+    if problems:
+        return Judgement("inconclusive", _distinct(tuple(problems)))
     # 3
     if destroyed:
         return Judgement("destroyed")
     return Judgement("blocked", undo_until=final_date(latest.keys))
+
+
+def without_earlier_events(
+    baseline: Observation, scheduling: Scheduling | None, now: Observation
+) -> Observation:
+    """Leaves out of the trail the events that share the shred's first second, but came before it.
+
+    CloudTrail keeps whole seconds, so the time cannot tell. But KMS will not enable, replicate or import
+    into a key that is pending deletion: after the shred, each takes a CancelKeyDeletion, which always
+    counts. A replica that the baseline did not know is never left out.
+    """
+    if scheduling is None or now.trail is None:
+        return now
+    known = set(baseline.inventory.key_arns)
+    earlier = {"EnableKey", "ImportKeyMaterial"}
+    if known >= {key.arn for key in now.keys}:
+        earlier.add("ReplicateKey")
+    events = tuple(
+        event
+        for event in now.trail.events
+        if not (
+            event.name in earlier
+            and event.key_arn in known
+            and event.at <= scheduling.began_at < event.at + SECOND
+        )
+    )
+    return replace(now, trail=replace(now.trail, events=events))
 
 
 def describe_causes(causes: Iterable[Cause]) -> str:
@@ -70,14 +100,14 @@ def describe_causes(causes: Iterable[Cause]) -> str:
 
 
 def final_date(keys: tuple[KeyStatus, ...]) -> datetime | None:
-    """When the last of the scheduled keys goes. A primary's window starts once its replicas are gone."""
+    """Returns when the last scheduled key goes. A primary's window starts once its replicas are gone."""
     dates = [key.deletion_date for key in keys if key.deletion_date]
     waits = [key.window_days or 0 for key in keys if key.state == "PendingReplicaDeletion"]
     return max(dates) + timedelta(days=max(waits, default=0)) if dates else None
 
 
 def baseline_problems(baseline: Observation) -> Iterator[Cause]:
-    """A failure afterwards proves something only about what succeeded before."""
+    """Yields what is wrong with a baseline. A later failure proves something only about what read before."""
     seen_alive = {key.arn for key in baseline.keys if key.state == "Enabled"}
     for arn in baseline.inventory.key_arns:
         if arn not in seen_alive:
@@ -110,19 +140,21 @@ def transit_problems(before: TransitKeyStatus, after: TransitKeyStatus | None) -
         yield Cause("transit-lost", f"{before.address} does not decrypt what it encrypted at baseline")
 
 
-def refused_so_far(look: Observation) -> tuple[str, ...]:
-    """The probes that have failed on the key's state in this shred, in every session, and not read since."""
-    otherwise = {probe.id for probe in look.probes if not _is_refused(probe)}
-    read = {probe.id for probe in look.probes if probe.result != "error"}
-    return tuple(sorted(({probe.id for probe in look.probes} - otherwise) | ({*look.refused} - read)))
+def refused_so_far(observation: Observation) -> tuple[str, ...]:
+    """Returns the probes that have failed on the key's state, in every session, and have not read since."""
+    otherwise = {probe.id for probe in observation.probes if not _is_refused(probe)}
+    read = {probe.id for probe in observation.probes if probe.result != "error"}
+    return tuple(
+        sorted(({probe.id for probe in observation.probes} - otherwise) | ({*observation.refused} - read))
+    )
 
 
-def settles_copies(look: Observation) -> bool:
-    """Nothing can be written or copied under a blocked key, so what was paired then has no other copy."""
-    findings = (*look.inventory.findings, *look.hidden)
-    in_doubt = any(found.blocks and found.code in ("replicated", "unread") for found in findings)
-    blocked = bool(look.probes) and all(map(_is_refused, look.probes))
-    return look.copies_settled or (blocked and not in_doubt)
+def settles_copies(observation: Observation) -> bool:
+    """Whether the key was seen blocked with every replica accounted for. No copy can be made after that."""
+    findings = (*observation.inventory.findings, *observation.hidden)
+    is_unsettled = any(found.blocks and found.code in ("replicated", "unread") for found in findings)
+    blocked = bool(observation.probes) and all(map(_is_refused, observation.probes))
+    return observation.copies_settled or (blocked and not is_unsettled)
 
 
 def _is_refused(probe: ProbeResult) -> bool:
@@ -130,14 +162,14 @@ def _is_refused(probe: ProbeResult) -> bool:
 
 
 def _has_expired(probe: ProbeResult, latest: Observation) -> bool:
-    """The key was seen to block it while it was there, and still blocks its canary."""
+    """Whether the probe's data went after the key was seen to block it, and the canary is still blocked."""
     canaries = (each for each in latest.probes if (each.kind, each.key_arn) == ("canary", probe.key_arn))
     is_gone = probe.error in EXPIRY_ERRORS.get(probe.kind, ())
     return is_gone and probe.id in latest.refused and any(map(_is_refused, canaries))
 
 
-def _hidden_findings(look: Observation) -> Iterator[Cause]:
-    for found in look.hidden:
+def _hidden_findings(observation: Observation) -> Iterator[Cause]:
+    for found in observation.hidden:
         if found.blocks:
             yield Cause(
                 "hidden-finding",
@@ -173,14 +205,14 @@ def signs_of_reversal(scheduling: Scheduling | None, latest: Observation) -> Ite
 
 
 def _findings_at_baseline(baseline: Observation) -> Iterator[Cause]:
-    """That one no longer shows proves little: a share can be withdrawn after the copy was taken."""
+    """Yields the baseline's findings. They still count: a share can be withdrawn after a copy was taken."""
     for finding in baseline.inventory.findings:
         if finding.blocks:
             yield Cause("baseline-findings", f"{finding.resource}, at baseline: {finding.what}")
 
 
-def _coverage_doubts(baseline: Observation, latest: Observation) -> Iterator[Cause]:
-    """The second look must be at the same things as the first, from the account that owns them."""
+def _coverage_problems(baseline: Observation, latest: Observation) -> Iterator[Cause]:
+    """Yields whatever the baseline covered and this observation does not, and any new finding."""
     before, after = baseline.inventory, latest.inventory
     for arn in sorted({*before.key_arns, *after.key_arns} - {key.arn for key in latest.keys}):
         yield Cause("key-unchecked", f"{arn} was not looked at")
@@ -199,7 +231,7 @@ def _coverage_doubts(baseline: Observation, latest: Observation) -> Iterator[Cau
         yield Cause("wrong-account", f"{latest.caller} is not in the account that owns the key")
 
 
-def _key_doubts(scheduling: Scheduling | None, latest: Observation) -> Iterator[Cause]:
+def _key_problems(scheduling: Scheduling | None, latest: Observation) -> Iterator[Cause]:
     scheduled = {key.arn for key in scheduling.keys if key.is_scheduled} if scheduling else set()
     for key in latest.keys:
         if key.state and not key.is_scheduled:
@@ -212,7 +244,7 @@ def _key_doubts(scheduling: Scheduling | None, latest: Observation) -> Iterator[
         yield Cause("not-scheduled", "the primary key waits for a replica that has no deletion date")
 
 
-def _trail_doubts(scheduling: Scheduling | None, latest: Observation) -> Iterator[Cause]:
+def _trail_problems(scheduling: Scheduling | None, latest: Observation) -> Iterator[Cause]:
     if scheduling is None:
         yield Cause("not-scheduled", "no shred was seen")
         return
@@ -236,7 +268,7 @@ def _trail_doubts(scheduling: Scheduling | None, latest: Observation) -> Iterato
 
 
 def _earlier_schedulings(scheduling: Scheduling | None, latest: Observation) -> Iterator[Cause]:
-    """The trail starts at the baseline, when every key was enabled."""
+    """Yields each key that was scheduled between the baseline, when all were enabled, and the shred."""
     if scheduling is None or latest.trail is None:
         return
     earlier = (event for event in latest.trail.events if event.at < scheduling.began_at and not event.error)
@@ -246,13 +278,13 @@ def _earlier_schedulings(scheduling: Scheduling | None, latest: Observation) -> 
             yield Cause("scheduled-earlier", f"{key.arn} was scheduled for deletion before the shred began")
 
 
-def _probe_doubts(baseline: Observation, latest: Observation) -> Iterator[Cause]:
+def _probe_problems(baseline: Observation, latest: Observation) -> Iterator[Cause]:
     repeated = {(probe.id, probe.session) for probe in (*latest.probes, *latest.controls)}
     for probe in (*baseline.probes, *baseline.controls):
         sessions = ("warm", "fresh") if probe.kind == "s3" else ("warm",)
         if any((probe.id, session) not in repeated for session in sessions):
             yield Cause("probe-missing", f"{_name(probe)} was not probed again")
-    # A replica that is already deleted answers AccessDenied; the trail vouches for that one.
+    # A replica that is already deleted answers AccessDenied; the trail covers that one.
     deleted = {key.arn for key in latest.keys if key.is_unknown_to_kms}
     for probe in latest.probes:
         if not (probe.key_arn in deleted or _is_refused(probe) or _has_expired(probe, latest)):

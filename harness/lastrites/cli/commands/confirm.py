@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lastrites.cli.options import ConfigOption, JsonOption, OptionalTrustOption, ProfileOption
+from lastrites.cli.output.problems import print_problems
 from lastrites.cli.terminal import OUTCOME_STYLES, echo, print_json
 from lastrites.errors import ExitCode, UsageError
 from lastrites.text import format_time
@@ -62,7 +63,7 @@ def confirm(
     cleaned, code = None, done.exit_code
     if not as_json:
         _print(done, done.new_trust or trust_file)
-    done.finished.echo_problems()
+    print_problems(done.finished.problems)
     if journal and done.destroyed and done.finished.verified:
         sealer = Sealer(done.runner, done.trust, throwaway=done.new_trust is not None)
         watch = None if as_json else show_fate

@@ -6,7 +6,8 @@ import typer
 
 from lastrites.cli.logs import show_progress_on_stdout
 from lastrites.cli.output.inventory import print_as_table
-from lastrites.cli.terminal import ask, echo, echo_error
+from lastrites.cli.output.problems import print_problems
+from lastrites.cli.terminal import ask, echo
 from lastrites.inventory import Inventory
 from lastrites.offboarding.commands.status import OffboardingStatus
 from lastrites.offboarding.console import Line
@@ -35,8 +36,7 @@ class TerminalConsole:
 
 
 def exit_with(result: CommandResult) -> NoReturn:
-    for problem in result.problems:
-        echo_error(problem, problem.hint)
+    print_problems(result.problems)
     if result.pause:
         print_pause(result.pause, "bold yellow" if result.exit_code else "bold green")
     raise typer.Exit(result.exit_code)
