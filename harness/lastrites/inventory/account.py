@@ -1,12 +1,12 @@
-"""The wide scan: every enabled Region, the Tagging API's hits, and each service's listings."""
+"""Scans the whole account: every enabled Region, the Tagging API's hits, and each service's listings."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 
 from lastrites.inventory import key
-from lastrites.inventory.calls import Call, UnreadError
-from lastrites.inventory.resources import Holding, identity
-from lastrites.inventory.scan import Listing, Scan, region_of
+from lastrites.inventory.calls import Call, ReadError
+from lastrites.inventory.resources import Resource, identity
+from lastrites.inventory.scan import Lister, Scan, region_of
 from lastrites.inventory.services import SERVICES
 from lastrites.model.values import Arn
 
@@ -24,6 +24,7 @@ HOLDS_NO_DATA = re.compile(
 
 
 def choose_regions(scan: Scan) -> tuple[str, ...]:
+    """Returns the enabled Regions that are not excluded, and reports credentials of the wrong account."""
     home = scan.key.region or scan.read.aws.region
     with scan.reading():
         account_id = scan.read.get(CALLER, home).get("Account")
@@ -35,13 +36,14 @@ def choose_regions(scan: Scan) -> tuple[str, ...]:
             listed := {each["RegionName"] for each in scan.read.get(REGIONS, home).get("Regions", ())}
         )
         if home not in listed:
-            raise UnreadError(REGIONS, "IncompleteAnswer")
+            raise ReadError(REGIONS, "IncompleteAnswer")
     for region in sorted(set(scan.scope.excluded_regions)):
         scan.report("not-scanned", scan.arn("account", region, "region"), f"{region} is excluded.")
     return tuple(sorted(enabled - set(scan.scope.excluded_regions)))
 
 
 def find_tagged(scan: Scan, regions: Sequence[str]) -> None:
+    """Adds to `scan.tagged` each ARN that the Tagging API lists with all of the scope's tags."""
     filters = [{"Key": name, "Values": [value]} for name, value in scan.scope.tags.items()]
 
     def search(region: str) -> None:
@@ -49,32 +51,39 @@ def find_tagged(scan: Scan, regions: Sequence[str]) -> None:
             for hit in scan.read.each(TAGGED, region, TagFilters=filters, ResourcesPerPage=100):
                 scan.tagged.add(hit["ResourceARN"])
 
-    scan.at_once(search, regions if filters else ())
+    scan.in_parallel(search, regions if filters else ())
 
 
-def list_holdings(scan: Scan, regions: Sequence[str]) -> list[Holding]:
-    def run(job: tuple[Listing, str]) -> list[Holding]:
+def list_resources(scan: Scan, regions: Sequence[str]) -> list[Resource]:
+    """Lists every supported service's resources in the Regions, whoever owns them."""
+
+    def run(job: tuple[Lister, str]) -> list[Resource]:
         listing, region = job
-        found: list[Holding] = []
+        found: list[Resource] = []
         with scan.reading(region=region):
             found.extend(listing(scan, region))
         return found
 
     jobs = [(listing, region) for region in regions for each in SERVICES for listing in each.listings]
-    return [holding for found in scan.at_once(run, jobs) for holding in found]
+    return [resource for found in scan.in_parallel(run, jobs) for resource in found]
 
 
-def look_closer(scan: Scan, holdings: Iterable[Holding]) -> list[Holding]:
-    def look(holding: Holding) -> Holding | None:
-        with scan.reading(holding.arn):
-            return holding.look_closer(holding) if holding.look_closer else holding
-        return holding
+def describe_resources(scan: Scan, resources: Iterable[Resource]) -> list[Resource]:
+    """Returns the resources with their details filled in, leaving out those that turn out to be gone."""
 
-    return list(filter(None, scan.at_once(look, holdings)))
+    def describe_one(resource: Resource) -> Resource | None:
+        with scan.reading(resource.arn):
+            return resource.describe(resource) if resource.describe else resource
+        return resource
+
+    return list(filter(None, scan.in_parallel(describe_one, resources)))
 
 
-def account_for_hits(scan: Scan, seen: Collection[str], key_arns: Collection[str]) -> None:
-    """The Tagging API also returns what has been deleted, so a hit counts only once its service lists it."""
+def report_unconfirmed_hits(scan: Scan, seen: Collection[str], key_arns: Collection[str]) -> None:
+    """Reports each Tagging API hit that no service listed: as gone, unsupported or holding no data.
+
+    The Tagging API also returns deleted resources, so a hit alone does not show that one exists.
+    """
     confirmable = {"s3:bucket", *(each for service in SERVICES for each in service.types)}
     all_read = not any(found.kind == "unread" for found in scan.findings)
     for arn in sorted(scan.tagged - set(key_arns)):
@@ -92,6 +101,7 @@ def account_for_hits(scan: Scan, seen: Collection[str], key_arns: Collection[str
 
 
 def _confirm_key(scan: Scan, arn: str) -> None:
+    """Reports another key with the tenant's tags, if KMS still knows it."""
     with scan.reading(arn):
         if described := scan.read.get(key.DESCRIBE, region_of(arn), KeyId=arn):
             state = described["KeyMetadata"]["KeyState"]
@@ -99,6 +109,7 @@ def _confirm_key(scan: Scan, arn: str) -> None:
 
 
 def _type_of(arn: Arn) -> str:
+    """Returns the ARN's resource type as `service:type`."""
     kind, *name = re.split("[:/]", arn.resource, maxsplit=1)
     if name:
         return f"{arn.service}:{kind}"

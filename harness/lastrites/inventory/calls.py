@@ -1,4 +1,4 @@
-"""Every request of the inventory is declared as a `Call`, so that a failure can name its permission."""
+"""Makes the inventory's AWS requests. Each is declared as a `Call`, so a failure names its permission."""
 
 import threading
 import time
@@ -19,6 +19,8 @@ DENIALS = {"403", "AccessDenied", "AccessDeniedException", "UnauthorizedOperatio
 
 @dataclass(frozen=True)
 class Call:
+    """One read-only AWS operation."""
+
     service: str
     operation: str
     items: str = ""  # the field of a listing's page that holds its items
@@ -31,81 +33,92 @@ class Call:
         return self.action or f"{self.service}:{self.operation}"
 
 
-class UnreadError(Exception):
-    """Keeps the code and drops the service's message, which can quote an object's name."""
+class ReadError(Exception):
+    """Raised when something could not be read. The scan turns it into an `unread` finding.
 
-    def __init__(self, call: Call, code: str, words: str = "") -> None:
-        super().__init__(call, code, words)  # so that it can come back from a worker
+    It keeps the error's code and drops the service's message, which can quote an object's name.
+    """
+
+    def __init__(self, call: Call, code: str, message: str = "") -> None:
+        super().__init__(call, code, message)  # so that it can come back from a worker
         self.call = call
         self.code = code
-        self._words = words
+        self._message = message
 
     def __str__(self) -> str:
         cause = "was denied" if self.code in DENIALS else "failed"
         why = UNANSWERED[self.code].words if self.code in UNANSWERED else self.code
-        return self._words or f"{self.call.permission} {cause} ({why})"
+        return self._message or f"{self.call.permission} {cause} ({why})"
 
 
-class Reader:
+class AwsReader:
+    """Makes `Call`s within their rate limits, and raises `ReadError` for any failure. It is thread-safe."""
+
     def __init__(self, aws: Aws) -> None:
         self.aws = aws
-        self._turns: dict[tuple[Call, str], deque[float]] = defaultdict(deque)
+        self._request_times: dict[tuple[Call, str], deque[float]] = defaultdict(deque)
         self._lock = threading.Lock()
 
     def get(self, call: Call, region: str, **parameters: Any) -> dict[str, Any]:
-        """The answer, which is empty if the thing is absent."""
+        """Returns the response, or an empty dict if the resource does not exist."""
         with self._translated(call):
-            self._wait_for_turn(call, region)
+            self._wait_for_rate_limit(call, region)
             client = self.aws.client(call.service, region)
             return dict(getattr(client, xform_name(call.operation))(**parameters))
         return {}
 
     def hook(self, call: Call, region: str, event: str, handler: Callable[..., None]) -> None:
-        """It stays on the client, where others' calls reach it too."""
+        """Registers a botocore event handler for the call, once.
+
+        The handler stays on the shared client, so it must ignore calls that other code makes.
+        """
         name = f"{event}.{call.service}.{call.operation}"
         with self._translated(call), self._lock:
             self.aws.client(call.service, region).meta.events.register(name, handler, f"inventory-{name}")
 
     def each(self, call: Call, region: str, **parameters: Any) -> Iterator[Any]:
+        """Yields the items of every page of a listing."""
         for page in self.pages(call, region, **parameters):
             yield from page.get(call.items, ())
 
     def pages(self, call: Call, region: str, **parameters: Any) -> Iterator[dict[str, Any]]:
+        """Yields every page of a listing, and raises `ReadError` if the listing ends early."""
         with self._translated(call):
             client, name = self.aws.client(call.service, region), xform_name(call.operation)
             if client.can_paginate(name):
                 pages = iter(client.get_paginator(name).paginate(**parameters))
             else:
                 pages = _by_next_token(getattr(client, name), parameters)
-            self._wait_for_turn(call, region)
+            self._wait_for_rate_limit(call, region)
             for page in pages:
                 yield page
                 if any(page.get(token) for token in ("NextToken", "LastEvaluatedBackupArn")):
-                    self._wait_for_turn(call, region)
+                    self._wait_for_rate_limit(call, region)
             # botocore stops quietly at a page that gives no marker, and at an empty body.
             if page.get("IsTruncated", call.items == "Uploads"):
-                raise UnreadError(call, "IncompleteAnswer")
+                raise ReadError(call, "IncompleteAnswer")
 
     @contextmanager
     def _translated(self, call: Call) -> Iterator[None]:
+        """Turns AWS errors into `ReadError`, and suppresses those that mean that the resource is absent."""
         try:
             yield
         except (*AWS_ERRORS, ResponseParserError) as error:
             if error_code(error) not in call.absent:
-                raise UnreadError(call, error_code(error)) from error
+                raise ReadError(call, error_code(error)) from error
 
-    def _wait_for_turn(self, call: Call, region: str) -> None:
+    def _wait_for_rate_limit(self, call: Call, region: str) -> None:
         if call.per_second is None:
             return
         with self._lock:
-            turns, now = self._turns[call, region], time.monotonic()
-            turn = max(now, turns.popleft() + 1) if len(turns) == call.per_second else now
-            turns.append(turn)
+            times, now = self._request_times[call, region], time.monotonic()
+            turn = max(now, times.popleft() + 1) if len(times) == call.per_second else now
+            times.append(turn)
         time.sleep(turn - now)
 
 
 def _by_next_token(request: Any, parameters: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """For the few listings that botocore has no paginator for."""
+    """Yields the pages of a listing that botocore has no paginator for."""
     yield (page := request(**parameters))
     while page.get("NextToken"):
         yield (page := request(**parameters, NextToken=page["NextToken"]))

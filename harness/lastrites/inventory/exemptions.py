@@ -9,12 +9,14 @@ from lastrites.inventory.codes import CODES, finding
 from lastrites.model.observations import Finding
 from lastrites.model.scope import DeclaredException
 
-NEVER_EXCUSED = {"empty-scope", "key-unread", "wrong-account"}
+NEVER_EXEMPT = {"empty-scope", "key-unread", "wrong-account"}
 # An exception that lets the customer's export survive must not also let it be destroyed.
-EXCUSED_ONLY_BY_CODE = {"protected"}
+EXEMPT_ONLY_BY_CODE = {"protected"}
 
 
 class ExemptionMatcher:
+    """Finds the declared exception that covers a finding, and tracks which exceptions were used."""
+
     def __init__(self, declared: Sequence[DeclaredException]) -> None:
         for exception in declared:
             _refuse_blanket(exception.resource)
@@ -22,16 +24,19 @@ class ExemptionMatcher:
         self._used: set[DeclaredException] = set()
 
     def reason_for(self, code: str, *resources: str) -> str | None:
-        if CODES[code].kind == "note" or code in NEVER_EXCUSED:
+        """Returns the reason of the first exception that covers this code on any of the resources."""
+        if CODES[code].kind == "note" or code in NEVER_EXEMPT:
             return None
         matching = [each for each in self.declared if _covers(each, code, resources)]
         self._used.update(matching)
         return matching[0].reason if matching else None
 
     def applied_to(self, found: Finding) -> Finding:
+        """Returns the finding with `excepted` set to its exception's reason, or to None."""
         return replace(found, excepted=self.reason_for(found.code, found.resource))
 
     def unused(self) -> list[Finding]:
+        """Returns a note for each exception that has matched nothing so far."""
         return [
             finding("unused-exception", each.resource, "This exception matches no finding.")
             for each in self.declared
@@ -40,13 +45,13 @@ class ExemptionMatcher:
 
 
 def may_cover(exception: DeclaredException, found: Finding) -> bool:
-    """Also if it is for only some of the objects in the finding's bucket."""
+    """Returns whether the exception covers the finding, or at least some objects in the finding's bucket."""
     inside = [exception.resource] if exception.resource.startswith(f"{found.resource}/") else []
     return _covers(exception, found.code, [found.resource, *inside])
 
 
 def _covers(exception: DeclaredException, code: str, resources: Sequence[str]) -> bool:
-    if exception.code != code and (exception.code is not None or code in EXCUSED_ONLY_BY_CODE):
+    if exception.code != code and (exception.code is not None or code in EXEMPT_ONLY_BY_CODE):
         return False
     if exception.resource.endswith("*"):
         return any(resource.startswith(exception.resource[:-1]) for resource in resources)
@@ -54,9 +59,10 @@ def _covers(exception: DeclaredException, code: str, resources: Sequence[str]) -
 
 
 def _refuse_blanket(resource: str) -> None:
+    """Raises UsageError for a wildcard that would match a whole service or more."""
     fields = resource.rstrip("*").split(":", 5)
     if resource.endswith("*") and not (len(fields) == 6 and fields[5]):
         raise UsageError(
-            f"the exception for {resource!r} would excuse everything in a service or more",
+            f"the exception for {resource!r} would cover a whole service or more",
             hint='Name a resource, or the start of one: "arn:aws:s3:::BUCKET/PREFIX*".',
         )

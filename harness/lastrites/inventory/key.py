@@ -1,4 +1,4 @@
-"""The key itself: its siblings, where its material lives, and who else uses it."""
+"""Inspects the key itself: its siblings, where its material is kept, and who else uses it."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from lastrites.inventory.calls import Call, Reader, UnreadError
-from lastrites.inventory.resources import Keys
+from lastrites.inventory.calls import AwsReader, Call, ReadError
+from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.scan import Scan, region_of
 from lastrites.model.values import Arn
 
@@ -27,12 +27,15 @@ SHREDDED_STATES = {"PendingDeletion", "PendingReplicaDeletion", "Deleted"}
 
 
 @dataclass(frozen=True)
-class KeyFacts:
-    keys: Keys
+class KeyInfo:
+    """The key's family, and whether the key is already deleted or scheduled for deletion."""
+
+    keys: KeyFamily
     shredded: bool
 
 
-def read_key(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyFacts:
+def read_key(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyInfo:
+    """Describes the key and its siblings, and reports their state, grants, policies and recent users."""
     arn = scan.key_arn
     described = {arn: _describe(scan, arn, must_exist=must_exist)}
     family = described[arn].get("MultiRegionConfiguration", {})
@@ -44,19 +47,20 @@ def read_key(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyFac
     names = {(region_of(each), each.rpartition("/")[2]): each for each in described}
     jobs = [partial(job, scan, each) for each in alive for job in (_grants, _policy, _recent_users)]
     jobs += [partial(_aliases, scan, each, names) for each in alive]
-    scan.at_once(lambda job: job(), jobs)
+    scan.in_parallel(lambda job: job(), jobs)
     if scan.scope.is_empty and arn in alive:
         with scan.reading(arn):  # the scope may be empty only because these could not be read
             read_tags(scan.read, arn)
     scan.report("incomplete", arn, "The list of what else would die with this key cannot be complete.")
     shredded = described[arn].get("KeyState") in SHREDDED_STATES
-    return KeyFacts(Keys(tuple(described), names), shredded)
+    return KeyInfo(KeyFamily(tuple(described), names), shredded)
 
 
 def _describe(scan: Scan, arn: str, *, must_exist: bool) -> dict[str, Any]:
+    """Returns the key's metadata, or an empty dict if it could not be read, and reports what it shows."""
     try:
         answer = scan.read.get(DESCRIBE, region_of(arn), KeyId=arn)
-    except UnreadError as error:
+    except ReadError as error:
         scan.report("key-unread", arn, f"{error}.")
         return {}
     if not answer:
@@ -77,11 +81,12 @@ def _describe(scan: Scan, arn: str, *, must_exist: bool) -> dict[str, Any]:
     return metadata
 
 
-def read_tags(read: Reader, arn: str) -> dict[str, str]:
+def read_tags(read: AwsReader, arn: str) -> dict[str, str]:
     return {pair["TagKey"]: pair["TagValue"] for pair in read.each(TAGS, region_of(arn), KeyId=arn)}
 
 
 def _aliases(scan: Scan, arn: str, into: dict[tuple[str, str], str]) -> None:
+    """Adds the key's aliases to `into`, by Region and name."""
     region = region_of(arn)
     with scan.reading(arn):
         for alias in scan.read.each(ALIASES, region, KeyId=arn):
@@ -102,7 +107,7 @@ def _policy(scan: Scan, arn: str) -> None:
         try:
             statements = _as_list(json.loads(text or "")["Statement"])
         except (ValueError, KeyError, TypeError) as error:
-            raise UnreadError(POLICY, "MalformedPolicy") from error
+            raise ReadError(POLICY, "MalformedPolicy") from error
         allowed = [each.get("Principal", "*") for each in statements if each.get("Effect") == "Allow"]
         groups = [group for each in allowed for group in (each.values() if type(each) is dict else [each])]
         names = (name for group in groups for name in _as_list(group))
@@ -121,13 +126,14 @@ def _recent_users(scan: Scan, arn: str) -> None:
 
 
 def _user(event: dict[str, Any]) -> str | None:
-    """A role in place of its session, whose name is often a person's address."""
+    """Returns who made the call: the role rather than its session, whose name is often an email address."""
     who = json.loads(event.get("CloudTrailEvent", "{}")).get("userIdentity", {})
     role = who.get("sessionContext", {}).get("sessionIssuer", {}).get("arn")
     return role or who.get("arn") or who.get("invokedBy") or who.get("accountId") or None
 
 
 def _report_names(scan: Scan, code: str, arn: str, lead: str, names: Iterable[str | None]) -> None:
+    """Adds one finding that lists the distinct names, if there are any."""
     distinct = sorted(set(filter(None, names)))
     hidden = len(distinct) - MAX_NAMES_SHOWN
     if distinct:

@@ -1,72 +1,68 @@
-"""One line on a terminal's stderr, for a scan that takes a while.
+"""Tracks how far a scan of object versions has got, for a log handler to show.
 
-S3 does not say how many versions there are. So a second listing, with no HEADs, runs ahead and counts them.
+A scan that lasts `SHOW_AFTER_SECONDS` logs one record then, and another when it ends. Each carries the
+`ScanProgress` as its `progress` attribute. `cli/output/scan_progress.py` draws a line from it.
 """
 
-import sys
+import logging
 import threading
 import time
 from collections.abc import Generator
-from contextlib import ExitStack, closing, suppress
-from datetime import timedelta
+from contextlib import closing, suppress
 from typing import Self
 
-from lastrites.cli.terminal import console
-from lastrites.inventory.calls import UnreadError
-from lastrites.text import printable
+from lastrites.inventory.calls import ReadError
+
+log = logging.getLogger(__name__)
 
 SHOW_AFTER_SECONDS = 3.0
 
 
-class Progress:
-    def __init__(self, place: str, earlier: int, counts: Generator[int, None, None]) -> None:
-        """`earlier` versions came from a checkpoint. `counts` gives the others, a page at a time."""
-        self._place = printable(place)
-        self._earlier = earlier
-        self._counts = counts
-        self._read = self._counted = 0
-        self._all_counted = False
+class ScanProgress:
+    """The live counts for one bucket or prefix. Use it as a context manager around the scan."""
+
+    def __init__(self, location: str, resumed: int, page_counts: Generator[int, None, None]) -> None:
+        """`resumed` versions came from a checkpoint. `page_counts` lazily counts the others, page by page."""
+        self.location = location
+        self.resumed = resumed
+        self.read = 0
+        self.counted = 0
+        self.all_counted = False
+        self.finished = False
+        self._page_counts = page_counts
         self._started = time.monotonic()
-        self._over = threading.Event()
-        self._showing: ExitStack | None = None
+        self._announced = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._over.set()
-        if self._showing:
-            self._showing.close()
+        self.finished = True
+        if self._announced:
+            log.debug("stopped after %d object versions", self.read, extra={"progress": self})
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
 
     def advance(self, versions: int) -> None:
-        self._read += versions
-        if (
-            not self._showing
-            and time.monotonic() - self._started >= SHOW_AFTER_SECONDS
-            and sys.stderr.isatty()
-        ):
-            from rich.live import Live
+        """Adds to the number of versions read."""
+        self.read += versions
+        if not self._announced and self.seconds >= SHOW_AFTER_SECONDS:
+            self._announced = True
+            log.debug("still reading object versions", extra={"progress": self})
 
-            self._showing = ExitStack()
-            self._showing.enter_context(
-                Live(console=console(stderr=True), get_renderable=self._line, transient=True)
-            )
-            threading.Thread(target=self._count, daemon=True).start()
+    def start_counting(self) -> None:
+        """Starts a second listing, with no HEADs, that runs ahead and adds to `counted`.
+
+        S3 does not say how many versions there are. This costs requests, so it runs only if someone watches.
+        """
+        threading.Thread(target=self._count, daemon=True).start()
 
     def _count(self) -> None:
-        with suppress(UnreadError), closing(self._counts):  # the scan meets the same errors, and reports them
-            for count in self._counts:
-                if self._over.is_set():
+        with suppress(ReadError), closing(self._page_counts):  # the scan meets and reports the same errors
+            for count in self._page_counts:
+                if self.finished:
                     return
-                self._counted += count
-            self._all_counted = True
-
-    def _line(self) -> str:
-        rate = self._read / (time.monotonic() - self._started)
-        read, ahead = self._earlier + self._read, max(self._counted - self._read, 0)
-        speed = f"{rate:,.0f} a second"
-        if not (rate and (ahead or self._all_counted)):
-            return f"{read:,} versions, {speed}, counting the rest: {self._place}"
-        of, about = ("of", "about") if self._all_counted else ("of at least", "at least")
-        left = timedelta(seconds=round(ahead / rate))
-        return f"{read:,} {of} {read + ahead:,} versions, {speed}, {about} {left} left: {self._place}"
+                self.counted += count
+            self.all_counted = True

@@ -1,11 +1,11 @@
-"""From what was typed to a key's ARN and a scope."""
+"""Turns the user's input into a key's ARN and a scope."""
 
 import re
 
 from msgspec.structs import replace
 
 from lastrites.errors import UnavailableError, UsageError
-from lastrites.inventory.calls import Reader, UnreadError
+from lastrites.inventory.calls import AwsReader, ReadError
 from lastrites.inventory.key import DESCRIBE, read_tags
 from lastrites.inventory.scan import region_of
 from lastrites.model.scope import Scope
@@ -20,31 +20,31 @@ TENANT_TAG = "tenant"
 
 
 def home_of(key: str) -> str | None:
-    """The Region that the key's name gives, if it gives one."""
+    """Returns the Region in a key's ARN, or None for an id or alias. Raises UsageError for anything else."""
     if not (KEY_ARN.fullmatch(key) or OTHER_NAME.fullmatch(key)):
         raise UsageError(f"{key!r} does not name a KMS key", hint="Give its ARN, its id, or alias/NAME.")
     return region_of(key) or None if key.startswith("arn:") else None
 
 
 def resolve_key(aws: Aws, key: str) -> str:
-    """Once only: an alias can be moved to another key at any time."""
+    """Returns the ARN for a key's id, alias or ARN. Call it only once: an alias can move at any time."""
     if KEY_ARN.fullmatch(key):
         return key
     try:
-        described = Reader(aws).get(DESCRIBE, aws.region, KeyId=key)
-    except UnreadError as error:
+        described = AwsReader(aws).get(DESCRIBE, aws.region, KeyId=key)
+    except ReadError as error:
         raise UnavailableError(f"could not resolve {key}: {error}") from error.__cause__
     if not described:
         raise UnavailableError(f"KMS knows no {key} in {aws.region}", hint="Give --region, or the key's ARN.")
     return str(described["KeyMetadata"]["Arn"])
 
 
-def or_tenant_tag(aws: Aws, key_arn: str, scope: Scope) -> Scope:
-    """With no scope given, the key's own `tenant` tag says whose things to look for."""
+def scope_or_tenant_tag(aws: Aws, key_arn: str, scope: Scope) -> Scope:
+    """Returns the scope or, if it is empty, a scope made of the key's own `tenant` tag."""
     if not scope.is_empty:
         return scope
     try:
-        tags = read_tags(Reader(aws), key_arn)
-    except UnreadError:
+        tags = read_tags(AwsReader(aws), key_arn)
+    except ReadError:
         return scope  # the inventory meets the same error, and reports it
     return replace(scope, tags={TENANT_TAG: tags[TENANT_TAG]}) if TENANT_TAG in tags else scope

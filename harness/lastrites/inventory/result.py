@@ -1,4 +1,4 @@
-"""What an inventory found."""
+"""Defines the result of an inventory."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +12,9 @@ from lastrites.model.scope import DeclaredException, Scope
 from lastrites.records import Record, digest_of
 
 
-class Snapshot(Record):
+class RdsSnapshot(Record):
+    """An RDS snapshot under the key that can be copied as a probe."""
+
     arn: str
     identifier: str
     region: str
@@ -22,6 +24,8 @@ class Snapshot(Record):
 
 @dataclass(frozen=True)
 class Inventory:
+    """What one scan found. It holds object names, so only its `summary` may go into evidence."""
+
     key_arns: tuple[str, ...]  # the key first, then its multi-Region siblings
     scope: Scope
     regions: tuple[str, ...]
@@ -31,9 +35,9 @@ class Inventory:
     resources: tuple[str, ...]  # everything in scope that exists, but for the keys and single objects
     objects: tuple[ObjectVersion, ...]  # a sample to probe
     sampling: str
-    snapshots: tuple[Snapshot, ...]
-    rule_ends: tuple[tuple[str, str], ...] = ()
-    replicated: dict[str, int] = field(default_factory=dict)
+    snapshots: tuple[RdsSnapshot, ...]
+    rule_ends: tuple[tuple[str, str], ...] = ()  # ARN and prefix of the buckets that replication rules join
+    replicated: dict[str, int] = field(default_factory=dict)  # by bucket, a digest of replicated versions
 
     @property
     def outcome(self) -> Outcome:
@@ -44,20 +48,24 @@ class Inventory:
 
     @property
     def digest(self) -> str:
-        """Counts and notes are left out, so that an object that expires does not void an approval."""
+        """Returns the digest that an approval binds: keys, scope, Regions, exceptions, blocking findings.
+
+        Counts and notes are left out, so that an object that expires does not void an approval.
+        """
         blocking = {(found.kind, found.code, found.resource) for found in self.findings if found.blocks}
         return digest_of((self.key_arns, self.scope, self.regions, self.exceptions, sorted(blocking)))
 
     def summary(self, blind: Callable[[str], str]) -> InventorySummary:
+        """Returns the record for the evidence, with object names passed through `blind`."""
         findings = tuple(replace(found, objects=tuple(map(blind, found.objects))) for found in self.findings)
         return InventorySummary(
-            self.key_arns,
-            self.scope,
-            self.regions,
-            self.exceptions,
-            self.covered,
-            findings,
-            self.digest,
-            self.rule_ends,
-            {bucket: blind(str(digest)) for bucket, digest in self.replicated.items()},
+            key_arns=self.key_arns,
+            scope=self.scope,
+            regions=self.regions,
+            exceptions=self.exceptions,
+            covered=self.covered,
+            findings=findings,
+            digest=self.digest,
+            rule_ends=self.rule_ends,
+            replicated={bucket: blind(str(digest)) for bucket, digest in self.replicated.items()},
         )

@@ -1,4 +1,4 @@
-"""What the parts of one inventory share, and what a service module gives it."""
+"""Defines the state that the stages of one inventory share, and the interface of a service module."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from lastrites.inventory.calls import Reader, UnreadError
+from lastrites.inventory.calls import AwsReader, ReadError
 from lastrites.inventory.codes import finding
-from lastrites.inventory.resources import Holding
+from lastrites.inventory.resources import Resource
 from lastrites.model.observations import Finding
 from lastrites.model.scope import Scope
 from lastrites.model.values import Arn
@@ -20,7 +20,9 @@ R = TypeVar("R")
 
 @dataclass
 class Scan:
-    read: Reader
+    """One running inventory: its inputs, and the findings so far."""
+
+    read: AwsReader
     pool: Executor
     key_arn: str
     scope: Scope
@@ -32,40 +34,44 @@ class Scan:
         return parse_arn(self.key_arn)
 
     def arn(self, service: str, region: str, resource: str) -> str:
+        """Returns an ARN in the key's partition and account."""
         return str(self.key._replace(service=service, region=region, resource=resource))
 
     def bucket_arn(self, name: str) -> str:
         return f"arn:{self.key.partition}:s3:::{name}"
 
     def report(self, code: str, resource: str, what: str, count: int = 1) -> None:
+        """Adds a finding."""
         self.findings.append(finding(code, resource, what, count=count))
 
     @contextmanager
     def reading(self, resource: str = "", *, region: str = "") -> Iterator[None]:
-        """A failure inside becomes a finding about the resource, or else about the Region's listing."""
+        """Turns a `ReadError` in the block into an `unread` finding on the resource, or on the listing."""
         try:
             yield
-        except UnreadError as error:
+        except ReadError as error:
             service, action = error.call.permission.split(":")
             area = resource or self.arn(service, region, f"listing/{action}")
             self.report("unread", area, f"{error}.")
 
-    def at_once(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """`work` must not call this in its turn: it could wait for ever on a full pool."""
+    def in_parallel(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Maps `work` over the items in the pool. `work` must not call this itself: that can deadlock."""
         return list(self.pool.map(work, items))
 
 
-Listing = Callable[[Scan, str], Iterator[Holding]]
+Lister = Callable[[Scan, str], Iterator[Resource]]
 
 
 @dataclass(frozen=True)
 class Service:
+    """Declares how one AWS service is scanned."""
+
     types: tuple[str, ...]  # those that its listings confirm, as `service:type` from their ARNs
-    listings: tuple[Listing, ...]  # each is run in every Region
+    listings: tuple[Lister, ...]  # each is run in every Region
 
 
 def parse_arn(arn: str) -> Arn:
-    """Also takes MinIO's `arn:aws:kms:NAME`, which has no Region or account."""
+    """Parses an ARN, including MinIO's `arn:aws:kms:NAME`, which has no Region or account."""
     return Arn.parse(re.sub(r"^(arn:aws:kms:)([^:]+)$", r"\1::\2", arn))
 
 

@@ -1,1 +1,1 @@
-"""Looks at AWS and Vault for itself, and judges. It never takes a subject's word."""
+"""Checks AWS and Vault independently, and gives the verdict. It never relies on what a subject reports."""

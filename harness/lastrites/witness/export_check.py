@@ -1,9 +1,10 @@
-"""The witness's own look at the customer's export: is it whole, and does it still cover the tenant's data?
+"""Checks independently that the customer's export is complete, and that it still covers the tenant's data.
 
-It leaves a private file with a mark for each object that it found faithfully copied.
+It keeps a private file, `marks`, with a digest for each object whose copy it verified.
 """
 
 import hashlib
+import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -19,12 +20,16 @@ from lastrites.model.values import Arn
 from lastrites.records import digest_of
 from lastrites.target.aws import Aws, paged
 
+log = logging.getLogger(__name__)
+
 FORMAT = "1"
 READS_AT_ONCE = 8
 BATCH = 1000
 
 
 class Source(NamedTuple):
+    """One of the tenant's objects that the export has to contain."""
+
     bucket: str
     name: str
     etag: str
@@ -32,12 +37,15 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class ExportCheck:
+    """Compares an export with the objects in the scope's buckets."""
+
     aws: Aws
     scope: Scope
     export: Export
     marks: Path
 
     def is_whole(self) -> bool:
+        """Returns whether the export is not empty, and has every object and snapshot under its own key."""
         marks: list[str] = []
         sources = self._sources()
         with ThreadPoolExecutor(READS_AT_ONCE) as pool:
@@ -45,13 +53,14 @@ class ExportCheck:
                 if not all(pool.map(self._is_copied, batch)):
                     return False
                 marks += map(digest_of, batch)
+                log.debug("verified the copies of %d objects", len(marks))
         write_atomically(
             self.marks, "\n".join((FORMAT, *marks)).encode(), scratch=self.marks.parent, mode=0o600
         )
         return bool(marks or self.export.snapshots) and all(map(self._is_available, self.export.snapshots))
 
     def count_left_out(self) -> int:
-        """Objects that were written, or came into scope, after `is_whole` looked."""
+        """Counts the objects that were written, or came into scope, after `is_whole` ran."""
         marks = set(self.marks.read_text().split()) if self.marks.exists() else set()
         return sum(digest_of(source) not in marks for source in self._sources())
 
@@ -69,6 +78,7 @@ class ExportCheck:
         return key_arn == self.export.key_arn and digest == self._read(source.bucket, source.name)[0]
 
     def _read(self, bucket: str, name: str) -> tuple[bytes | None, str | None]:
+        """Returns an object's SHA-256 and its KMS key, or two Nones if it does not exist."""
         s3 = self.aws.client("s3")
         try:
             reply = s3.get_object(Bucket=bucket, Key=name)

@@ -1,4 +1,4 @@
-"""Reads the rehearsal platform's records for itself, to see whether a commercial step took effect."""
+"""Reads the fake platform's database directly, to check whether a commercial step took effect."""
 
 import sqlite3
 from contextlib import closing
@@ -20,5 +20,6 @@ EFFECTS = {
 
 
 def took_effect(records: Path, tenant: str, step: str) -> bool:
+    """Returns whether the platform's records show the step as done for the tenant."""
     with closing(sqlite3.connect(f"{records.absolute().as_uri()}?mode=ro", uri=True)) as db:
         return bool(db.execute(EFFECTS[step], (tenant,)).fetchone() == (1,))

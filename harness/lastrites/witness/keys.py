@@ -1,4 +1,4 @@
-"""What KMS says of a key."""
+"""Reads the state of KMS keys, and encrypts canaries under them."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ from lastrites.witness.probes import CANARY_TEXT
 
 
 def caller_and_time(aws: Aws) -> tuple[str, datetime]:
+    """Returns the caller's ARN, and the time by AWS's clock."""
     try:
         identity = aws.client("sts").get_caller_identity()
     except AWS_ERRORS as error:
@@ -19,6 +20,7 @@ def caller_and_time(aws: Aws) -> tuple[str, datetime]:
 
 
 def describe_keys(aws: Aws, arns: Iterable[str]) -> tuple[KeyStatus, ...]:
+    """Returns each key's status. An AWS error is recorded in the status, not raised."""
     return tuple(_describe_key(aws, arn) for arn in arns)
 
 
@@ -31,7 +33,7 @@ def _describe_key(aws: Aws, arn: str) -> KeyStatus:
         return KeyStatus(arn, error=error_code(error))
     date = key.get("DeletionDate")
     return KeyStatus(
-        arn,
+        arn=arn,
         state=key["KeyState"],
         deletion_date=date and date.astimezone(UTC),
         window_days=key.get("PendingDeletionWindowInDays"),
@@ -40,6 +42,7 @@ def _describe_key(aws: Aws, arn: str) -> KeyStatus:
 
 
 def make_canary(aws: Aws, key_arn: str, *, control: bool = False) -> Canary:
+    """Encrypts the canary text under the key, and raises UnavailableError if that fails."""
     try:
         sealed = aws.client("kms", Arn.parse(key_arn).region).encrypt(KeyId=key_arn, Plaintext=CANARY_TEXT)
     except AWS_ERRORS as error:
@@ -47,4 +50,4 @@ def make_canary(aws: Aws, key_arn: str, *, control: bool = False) -> Canary:
             f"no canary could be encrypted under {key_arn}: {describe_aws_error(error)}",
             hint="The key must be enabled, and the witness needs kms:Encrypt and kms:Decrypt on it.",
         ) from error
-    return Canary(key_arn, sealed["CiphertextBlob"], control)
+    return Canary(key_arn=key_arn, ciphertext=sealed["CiphertextBlob"], control=control)

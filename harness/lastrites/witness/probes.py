@@ -1,8 +1,9 @@
-"""Attempts to read data under a key. The same probe runs before the shred and after it."""
+"""Defines the probes: attempts to read data under a key. The same probe runs before and after the shred."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -17,13 +18,13 @@ from lastrites.records import Record, sha256_hex
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 
 CANARY_TEXT = b"lastrites canary"
-# Any part of an object needs its data key, so there is no call to download a large one whole.
+# Any part of an object needs its data key, so there is no need to download a large one whole.
 OBJECT_BYTES_READ = 64 * 1024
 SNAPSHOT_COPY_WAIT = {"Delay": 15, "MaxAttempts": 480}
 
 
 class Probe(Record, tag_field="probe"):
-    """It may hold object names and digests, so it is kept in the private folder, never in the bundle."""
+    """One repeatable read. It may hold object names, so it is kept in the private folder, not the bundle."""
 
     KIND: ClassVar[ProbeKind]
 
@@ -32,19 +33,27 @@ class Probe(Record, tag_field="probe"):
 
     @abstractmethod
     def reads_as_expected(self, aws: Aws) -> bool:
-        """False for other bytes than were expected. AWS's errors are raised."""
+        """Reads the data, and returns whether it is what was expected. AWS's errors are raised."""
 
     def run(
         self, aws: Aws, blind: Callable[[str], str], session: Literal["warm", "fresh"] = "warm"
     ) -> ProbeResult:
-        about = (blind(msgspec.json.encode(self).decode()), self.KIND, self.resource, self.key_arn, session)
+        """Runs the probe, and returns a result in which it is identified only by a blinded id."""
+        result = partial(
+            ProbeResult,
+            id=blind(msgspec.json.encode(self).decode()),
+            kind=self.KIND,
+            resource=self.resource,
+            key_arn=self.key_arn,
+            session=session,
+        )
         try:
-            return ProbeResult(*about, "read" if self.reads_as_expected(aws) else "mismatch")
+            return result(result="read" if self.reads_as_expected(aws) else "mismatch")
         except AWS_ERRORS as error:
-            return ProbeResult(*about, "error", error_code(error))
+            return result(result="error", error=error_code(error))
 
     def client(self, aws: Aws, service: str) -> Any:
-        """S3 and RDS use only keys of their own Region, so the key's Region is the data's."""
+        """Returns a client in the key's Region, since S3 and RDS use only keys of their own Region."""
         return aws.client(service, Arn.parse(self.key_arn).region)
 
     def decrypt(self, aws: Aws, ciphertext: bytes) -> bytes:
@@ -54,6 +63,8 @@ class Probe(Record, tag_field="probe"):
 
 
 class CanaryProbe(Probe, tag="canary"):
+    """Decrypts a known sentence with KMS."""
+
     KIND = "canary"
 
     ciphertext: bytes
@@ -67,7 +78,7 @@ class CanaryProbe(Probe, tag="canary"):
 
 
 class EnvelopeProbe(Probe, tag="envelope"):
-    """A file sealed with AES-GCM, under a data key that the tenant's key wraps."""
+    """Decrypts a file sealed with AES-GCM, under a data key that the tenant's key wraps."""
 
     KIND = "envelope"
 
@@ -85,7 +96,7 @@ class EnvelopeProbe(Probe, tag="envelope"):
 
 
 class ObjectProbe(Probe, tag="s3"):
-    """GetObject, since HeadObject answers without the key."""
+    """Reads the start of an S3 object. It uses GetObject, since HeadObject answers without the key."""
 
     KIND = "s3"
 
@@ -99,6 +110,7 @@ class ObjectProbe(Probe, tag="s3"):
         return cls(key_arn, f"arn:{Arn.parse(key_arn).partition}:s3:::{bucket}", bucket, name, version_id)
 
     def expecting(self, content: bytes) -> "ObjectProbe":
+        """Returns a copy of the probe that expects this content."""
         return msgspec.structs.replace(self, sha256=sha256_hex(content[:OBJECT_BYTES_READ]))
 
     def read(self, aws: Aws) -> bytes:
@@ -107,7 +119,8 @@ class ObjectProbe(Probe, tag="s3"):
         with closing(reply["Body"]) as body:
             return bytes(body.read(OBJECT_BYTES_READ))
 
-    def expecting_what_it_holds(self, aws: Aws) -> "ObjectProbe":
+    def expecting_current_content(self, aws: Aws) -> "ObjectProbe":
+        """Returns a copy that expects the object's present content, or this probe if that is unreadable."""
         try:
             return self.expecting(self.read(aws))
         except AWS_ERRORS:
@@ -118,7 +131,7 @@ class ObjectProbe(Probe, tag="s3"):
 
 
 class SnapshotProbe(Probe, tag="rds"):
-    """A snapshot cannot be read, but copying it takes its key. The copy is tenant data, so it is removed."""
+    """Copies an RDS snapshot, which needs its key, and then deletes the copy, which is tenant data."""
 
     KIND = "rds"
 
@@ -139,11 +152,13 @@ class SnapshotProbe(Probe, tag="rds"):
         return True
 
     def _names(self) -> tuple[str, str]:
+        """Returns the noun in boto3's method names, and the name of the identifier's parameter."""
         if self.cluster:
             return "db_cluster_snapshot", "DBClusterSnapshotIdentifier"
         return "db_snapshot", "DBSnapshotIdentifier"
 
     def remove_copy(self, aws: Aws) -> None:
+        """Deletes the probe's copy if it exists, and raises UnavailableError if RDS refuses."""
         noun, field = self._names()
         try:
             getattr(self.client(aws, "rds"), f"delete_{noun}")(**{field: self.copy_name})

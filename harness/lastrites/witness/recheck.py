@@ -1,4 +1,4 @@
-"""A second person's own look at a shred, from nothing but the bundle and their own credentials."""
+"""Lets a second person check a shred again, with only the bundle and their own credentials."""
 
 from lastrites.model.observations import KeyStatus, Observation, ProbeResult
 from lastrites.model.values import Arn
@@ -10,6 +10,8 @@ from lastrites.witness.verdict import KEY_STATE_ERRORS
 
 
 class Recheck(Record):
+    """The keys' states and the canary probes' results, as the second person saw them."""
+
     caller: str
     keys: tuple[KeyStatus, ...]
     probes: tuple[ProbeResult, ...]
@@ -17,12 +19,16 @@ class Recheck(Record):
 
     @property
     def contradicts(self) -> bool:
+        """Returns whether a key is not scheduled for deletion, or a canary still decrypts."""
         alive = any(key.state and not key.is_scheduled for key in self.keys)
         return alive or any(probe.result != "error" for probe in self.probes)
 
     @property
     def confirms(self) -> bool:
-        """Neither this nor `contradicts` means that nothing was learned."""
+        """Returns whether every key is scheduled or deleted, every probe is refused and the controls read.
+
+        If neither this nor `contradicts` is true, the check was inconclusive.
+        """
         account = Arn.parse(self.caller).account_id
         deleted = {k.arn for k in self.keys if k.is_unknown_to_kms and Arn.parse(k.arn).account_id == account}
         return (
@@ -35,6 +41,8 @@ class Recheck(Record):
 
 
 def recheck(aws: Aws, baseline: Observation) -> Recheck:
+    """Describes the baseline's keys, and tries to decrypt its canaries."""
+
     def probe(*, control: bool) -> tuple[ProbeResult, ...]:
         canaries = (canary for canary in baseline.canaries if canary.control == control)
         # A canary is public, so a plain digest will do for its id.
@@ -42,4 +50,4 @@ def recheck(aws: Aws, baseline: Observation) -> Recheck:
 
     caller, _ = caller_and_time(aws)
     keys = describe_keys(aws, baseline.inventory.key_arns)
-    return Recheck(caller, keys, probe(control=False), probe(control=True))
+    return Recheck(caller=caller, keys=keys, probes=probe(control=False), controls=probe(control=True))

@@ -1,5 +1,6 @@
-"""The witness to one tenant's shred: the same probes before and after, and everything a verdict needs."""
+"""Observes one tenant's shred: runs the same probes before and after, and gathers what a verdict needs."""
 
+import logging
 import secrets
 import time
 from collections import Counter
@@ -31,17 +32,19 @@ from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
 from lastrites.witness.keys import caller_and_time, describe_keys, make_canary
 from lastrites.witness.probes import OBJECT_BYTES_READ, AnyProbe, CanaryProbe, ObjectProbe, SnapshotProbe
-from lastrites.witness.trail import look_up
-from lastrites.witness.trail_files import extended
+from lastrites.witness.trail import look_up_events
+from lastrites.witness.trail_files import merge_supplied_events
 from lastrites.witness.transit import describe_transit_key
 from lastrites.witness.verdict import REVERSALS, refused_so_far, settles_copies, signs_of_reversal
 
-SPREADING = timedelta(days=1)
+log = logging.getLogger(__name__)
+
+PROPAGATION_LIMIT = timedelta(days=1)  # after this, a key that still works is not worth waiting for
 SNAPSHOTS_PROBED = 2  # each probe copies a whole snapshot
 
 
 class PollPolicy(Record):
-    """KMS is eventually consistent: a change takes seconds to spread, and sometimes minutes."""
+    """How long and how often to poll KMS, where a change takes seconds or even minutes to propagate."""
 
     deadline_seconds: float = 600
     interval_seconds: float = 2
@@ -49,23 +52,26 @@ class PollPolicy(Record):
 
     @classmethod
     def of(cls, seconds: float) -> "PollPolicy":
+        """Returns a policy with this deadline, and an interval in proportion to it."""
         return cls(seconds, min(seconds / 120, 5))
 
 
 class ProbeSet(Record):
-    """What it takes to repeat the baseline's probes. It names objects, so it stays out of the bundle."""
+    """What is needed to repeat the baseline's probes. It names objects, so it stays out of the bundle."""
 
     format: Literal[1]
     probes: tuple[AnyProbe, ...] = ()
     controls: tuple[AnyProbe, ...] = ()
     transit_ciphertext: str | None = None
     resources: tuple[str, ...] = ()  # once seen in scope: they may since be gone, and their copies count
-    buckets: tuple[str, ...] = ()  # those that the last look found, which stay in scope if they lose a tag
-    scope: Scope | None = None  # that they were seen in
+    buckets: tuple[str, ...] = ()  # those that the last scan found, which stay in scope if they lose a tag
+    scope: Scope | None = None  # the scope that `resources` and `buckets` were seen in
 
 
 @dataclass(frozen=True)
 class Witness:
+    """Makes the observations of one tenant. It keeps its probes in the private file `probe_set_path`."""
+
     aws: Aws
     vault: VaultAccess | None
     tenant: Tenant
@@ -74,34 +80,39 @@ class Witness:
     patience: PollPolicy = field(default_factory=PollPolicy)
     protected: Mapping[str, str] = field(default_factory=dict)  # buckets that must not die with the key
 
-    def inventory(self, occasion: str, *looks: Observation, copies_settled: bool = False) -> Inventory:
-        """What the earlier `looks` found in scope stays in it."""
-        tenant, kit = self.tenant, self._kit()
+    def inventory(self, occasion: str, *observations: Observation, copies_settled: bool = False) -> Inventory:
+        """Takes an inventory of the tenant. What the earlier observations found in scope stays in scope."""
+        tenant, probe_set = self.tenant, self._load_probe_set()
         to = tenant.export and tenant.export.to
         export = {f"{to.bucket}/{to.prefix}".rstrip("/"): "the customer's export"} if to else {}
+        log.debug("taking the %s inventory", occasion)
         return take_inventory(
             self.aws,
             tenant.key_arn,
             tenant.scope,
             exceptions=tenant.exceptions,
-            siblings=[arn for look in looks for arn in look.inventory.key_arns[1:]],
+            siblings=[arn for observation in observations for arn in observation.inventory.key_arns[1:]],
             protected={**self.protected, **export},
-            earlier=_union(kit.resources, *(look.resources for look in looks)),
-            kept_buckets=_union(kit.buckets, *(look.buckets for look in looks)),
+            earlier=_union(probe_set.resources, *(observation.resources for observation in observations)),
+            kept_buckets=_union(probe_set.buckets, *(observation.buckets for observation in observations)),
             copies_settled=copies_settled,
             listing=self.probe_set_path.with_suffix(f".{occasion}.listing.gz"),
         )
 
     def check_key(self, since: datetime | None = None) -> KeyCheck:
+        """Returns the key's state, and any attempts to schedule or disable it that CloudTrail shows."""
         _, now = caller_and_time(self.aws)
         arns = (self.tenant.key_arn,)
-        trail = look_up(self.aws, arns, ("ScheduleKeyDeletion", "DisableKey"), since or now, now)
-        return KeyCheck(now, describe_keys(self.aws, arns), trail)
+        trail = look_up_events(self.aws, arns, ("ScheduleKeyDeletion", "DisableKey"), since or now, now)
+        return KeyCheck(at=now, keys=describe_keys(self.aws, arns), trail=trail)
 
     def baseline(self, planted: Iterable[AnyProbe] = (), earlier: Observation | None = None) -> Observation:
-        """`planted` probes know what was written; `earlier` is the latest survey."""
+        """Observes the tenant before the shred, and chooses, saves and runs the probes.
+
+        `planted` probes already know what content to expect. `earlier` is the latest survey.
+        """
         caller, now = caller_and_time(self.aws)
-        old = self._kit_for_this_scope()
+        old = self._probe_set_for_this_scope()
         for probe in old.probes:
             if isinstance(probe, SnapshotProbe):  # a run that was killed may have left its copy
                 probe.remove_copy(self.aws)
@@ -111,10 +122,18 @@ class Witness:
         transit, ciphertext = self._describe_transit_key(old.transit_ciphertext if earlier else None)
         seen = _union(old.resources, inventory.resources)
         chosen, buckets = self._choose_probes(inventory, tuple(planted)), _buckets(inventory)
-        kit = self._keep(
-            ProbeSet(1, chosen, self._control_probes(), ciphertext, seen, buckets, self.tenant.scope)
+        probe_set = self._save_probe_set(
+            ProbeSet(
+                format=1,
+                probes=chosen,
+                controls=self._control_probes(),
+                transit_ciphertext=ciphertext,
+                resources=seen,
+                buckets=buckets,
+                scope=self.tenant.scope,
+            )
         )
-        probes, controls = _with_canaries(kit, canaries)
+        probes, controls = _with_canaries(probe_set, canaries)
         return Observation(
             at=now,
             caller=caller,
@@ -122,7 +141,7 @@ class Witness:
             inventory=summary,
             probes=self._run(probes),
             controls=self._run(controls),
-            sampling=_sampling(inventory, kit),
+            sampling=_sampling(inventory, probe_set),
             deleted=self._deleted_since(earlier, inventory) if earlier else {},
             canaries=canaries,
             transit=transit,
@@ -132,11 +151,13 @@ class Witness:
         )
 
     def scheduling(self, key_arns: Sequence[str], began_at: datetime, *, wait: bool = True) -> Scheduling:
+        """Returns the keys' states. With `wait`, polls until all are scheduled or the deadline passes."""
         deadline = time.monotonic() + (self.patience.deadline_seconds if wait else 0)
         while True:
             keys = describe_keys(self.aws, key_arns)
             if all(key.is_scheduled for key in keys) or time.monotonic() >= deadline:
-                return Scheduling(began_at, keys)
+                return Scheduling(began_at=began_at, keys=keys)
+            log.debug("waiting for KMS to show every key as scheduled")
             time.sleep(self.patience.interval_seconds)
 
     def observe(
@@ -146,12 +167,17 @@ class Witness:
         previous: Observation | None,
         supplied: Sequence[TrailEvent] = (),
     ) -> Observation:
-        """`previous` is the last look at this shred. `supplied` events add to CloudTrail's 90 days."""
-        kit = self._kit()
-        probes, controls = _with_canaries(kit, baseline.canaries)
+        """Observes the tenant after the shred: repeats the probes and the inventory, and reads CloudTrail.
+
+        `previous` is the latest observation of this shred. `supplied` events add to CloudTrail's 90 days.
+        """
+        probe_set = self._load_probe_set()
+        probes, controls = _with_canaries(probe_set, baseline.canaries)
         fresh = self.aws.fresh()
         caller, now = caller_and_time(self.aws)
-        results = self._settle([p for p in probes if p.KIND != "rds"], fresh, self._patience(scheduling, now))
+        results = self._poll_probes(
+            [p for p in probes if p.KIND != "rds"], fresh, self._poll_policy(scheduling, now)
+        )
         results += self._run([p for p in probes if p.KIND == "rds"])
         last = previous or baseline
         settled = previous is not None and settles_copies(previous)
@@ -161,8 +187,9 @@ class Witness:
         keys = describe_keys(self.aws, arns)
         since = scheduling.began_at if scheduling else baseline.at
         names = ("ScheduleKeyDeletion", *REVERSALS, "DeleteKey")
-        trail = look_up(self.aws, arns, names, min(baseline.at, since), now)
-        can_check_transit = self.vault is not None and kit.transit_ciphertext is not None
+        log.debug("reading CloudTrail for %d keys", len(arns))
+        trail = look_up_events(self.aws, arns, names, min(baseline.at, since), now)
+        can_check_transit = self.vault is not None and probe_set.transit_ciphertext is not None
         return Observation(
             at=now,
             caller=caller,
@@ -172,9 +199,9 @@ class Witness:
             controls=self._run(controls, fresh),
             sampling=baseline.sampling,
             transit=self.transit() if can_check_transit else None,
-            trail=extended(trail, [e for e in supplied if e.name in names], arns, since)
+            trail=merge_supplied_events(trail, [e for e in supplied if e.name in names], arns, since)
             if supplied
-            else _or_closed_earlier(trail, since, previous),
+            else _prefer_complete_trail(trail, since, previous),
             resources=_union(last.resources, inventory.resources),
             buckets=_union(last.buckets, _buckets(inventory)),
             gone=tuple(sorted({*last.resources} - {*inventory.resources})),
@@ -184,45 +211,65 @@ class Witness:
         )
 
     def transit(self) -> TransitKeyStatus | None:
-        """An empty ciphertext fails to decrypt, where none at all would start a new round trip."""
-        return self._describe_transit_key(self._kit().transit_ciphertext or "")[0]
+        """Returns the Transit key's status, checked against the baseline's ciphertext."""
+        # An empty ciphertext fails to decrypt, whereas None would encrypt a new one and succeed.
+        return self._describe_transit_key(self._load_probe_set().transit_ciphertext or "")[0]
 
     def _describe_transit_key(self, ciphertext: str | None) -> tuple[TransitKeyStatus | None, str | None]:
         if (key := self.tenant.transit) is None:
             return None, None
         if self.vault is None:
-            return TransitKeyStatus(
-                key.address, {}, False, error="no Vault is configured", unreachable=True
-            ), None
+            status = TransitKeyStatus(
+                address=key.address,
+                versions={},
+                decrypts_baseline=False,
+                error="no Vault is configured",
+                unreachable=True,
+            )
+            return status, None
         return describe_transit_key(self.vault.client(), key, ciphertext)
 
-    def _kit(self) -> ProbeSet:
-        """Once the private folder is deleted, only the canaries can be probed, and the verdict says so."""
+    def _load_probe_set(self) -> ProbeSet:
+        """Returns the saved probes, or an empty set if the private folder has been deleted.
+
+        Only the canaries can then be probed, and the verdict says so.
+        """
         return (
             msgspec.json.decode(self.probe_set_path.read_bytes(), type=ProbeSet)
             if self.probe_set_path.exists()
-            else ProbeSet(1)
+            else ProbeSet(format=1)
         )
 
-    def _keep(self, kit: ProbeSet) -> ProbeSet:
+    def _save_probe_set(self, probe_set: ProbeSet) -> ProbeSet:
         write_atomically(
-            self.probe_set_path, msgspec.json.encode(kit), scratch=self.probe_set_path.parent, mode=0o600
+            self.probe_set_path,
+            msgspec.json.encode(probe_set),
+            scratch=self.probe_set_path.parent,
+            mode=0o600,
         )
-        return kit
+        return probe_set
 
-    def _kit_for_this_scope(self) -> ProbeSet:
-        """Too wide a scope may have taken in a neighbour's things, so what it still claims is let go."""
-        kit = self._kit()
-        if kit.scope is None or kit.scope == self.tenant.scope:
-            return kit
-        claimed = take_inventory(self.aws, self.tenant.key_arn, kit.scope)
-        resources = tuple(sorted({*kit.resources} - {*claimed.resources}))
-        buckets = tuple(sorted({*kit.buckets} - {*_buckets(claimed)}))
-        kept = msgspec.structs.replace(kit, resources=resources, buckets=buckets, scope=self.tenant.scope)
-        return self._keep(kept)
+    def _probe_set_for_this_scope(self) -> ProbeSet:
+        """Returns the saved probes. If the scope has changed, first drops what the old scope still finds.
+
+        A scope that was too wide may have included a neighbour's resources.
+        """
+        probe_set = self._load_probe_set()
+        if probe_set.scope is None or probe_set.scope == self.tenant.scope:
+            return probe_set
+        claimed = take_inventory(self.aws, self.tenant.key_arn, probe_set.scope)
+        resources = tuple(sorted({*probe_set.resources} - {*claimed.resources}))
+        buckets = tuple(sorted({*probe_set.buckets} - {*_buckets(claimed)}))
+        kept = msgspec.structs.replace(
+            probe_set, resources=resources, buckets=buckets, scope=self.tenant.scope
+        )
+        return self._save_probe_set(kept)
 
     def _deleted_since(self, survey: Observation, now: Inventory) -> dict[str, int]:
-        """Counted in the survey's scope, since what has only left the scope is not deleted."""
+        """Counts, by kind, what was deleted since the survey.
+
+        It counts in the survey's scope, since what has only left the scope is not deleted.
+        """
         if (scope := survey.inventory.scope) != now.scope:
             now = take_inventory(
                 self.aws, self.tenant.key_arn, scope, earlier=survey.resources, kept_buckets=survey.buckets
@@ -230,16 +277,18 @@ class Witness:
         return dict(Counter(survey.inventory.covered) + Counter(survey.deleted) - Counter(now.covered))
 
     def _canaries(self, key_arns: Sequence[str], earlier: Observation | None) -> tuple[Canary, ...]:
+        """Returns a canary for each key, reusing earlier ones, and a new one for the control key."""
         saved = {canary.key_arn: canary for canary in earlier.canaries} if earlier else {}
         ours = (saved.get(arn) or make_canary(self.aws, arn) for arn in key_arns)
         return (*ours, make_canary(self.aws, self.tenant.control.key_arn, control=True))
 
     def _choose_probes(self, inventory: Inventory, planted: tuple[AnyProbe, ...]) -> tuple[AnyProbe, ...]:
+        """Returns the planted probes, and probes for the inventory's sample and its first snapshots."""
         known = {(probe.bucket, probe.name) for probe in planted if isinstance(probe, ObjectProbe)}
         objects = (
-            ObjectProbe.of(found.key_arn, found.bucket, found.name, found.version_id).expecting_what_it_holds(
-                self.aws
-            )
+            ObjectProbe.of(
+                found.key_arn, found.bucket, found.name, found.version_id
+            ).expecting_current_content(self.aws)
             for found in inventory.objects
             if (found.bucket, found.name) not in known
         )
@@ -254,30 +303,39 @@ class Witness:
         if not (control.bucket and control.object):
             return ()
         return (
-            ObjectProbe.of(control.key_arn, control.bucket, control.object).expecting_what_it_holds(self.aws),
+            ObjectProbe.of(control.key_arn, control.bucket, control.object).expecting_current_content(
+                self.aws
+            ),
         )
 
     def _run(self, probes: Sequence[AnyProbe], fresh: Aws | None = None) -> tuple[ProbeResult, ...]:
-        """S3 caches a Bucket Key for each session, so one that has read before may go on reading."""
+        """Runs the probes, and with `fresh` runs the S3 ones again in that session.
+
+        S3 caches a Bucket Key for each session, so one that has read before may go on reading.
+        """
+        log.debug("running %d probes", len(probes))
         results = [probe.run(self.aws, self.blind) for probe in probes]
         if fresh:
             results += [probe.run(fresh, self.blind, "fresh") for probe in probes if probe.KIND == "s3"]
         return tuple(results)
 
-    def _patience(self, scheduling: Scheduling | None, now: datetime) -> PollPolicy:
-        """Only a deletion that was scheduled a short while ago is worth waiting for."""
+    def _poll_policy(self, scheduling: Scheduling | None, now: datetime) -> PollPolicy:
+        """Returns the policy to poll by, which waits only for a deletion that was scheduled recently."""
         if (
             scheduling
             and all(key.is_scheduled for key in scheduling.keys)
-            and now - scheduling.began_at < SPREADING
+            and now - scheduling.began_at < PROPAGATION_LIMIT
         ):
             return self.patience
         return PollPolicy(0, 0, self.patience.failures_in_a_row)
 
-    def _settle(
+    def _poll_probes(
         self, probes: Sequence[AnyProbe], fresh: Aws, patience: PollPolicy
     ) -> tuple[ProbeResult, ...]:
-        """Returns the last of several failing rounds in a row or, past the deadline, a round that read."""
+        """Repeats the probes until several rounds in a row all fail, or one reads after the deadline.
+
+        It returns the results of the last round.
+        """
         deadline = time.monotonic() + patience.deadline_seconds
         failures = 0
         while True:
@@ -288,8 +346,11 @@ class Witness:
             time.sleep(patience.interval_seconds)
 
 
-def _or_closed_earlier(trail: Trail, since: datetime, previous: Observation | None) -> Trail:
-    """Nothing can happen to a deleted key, so a trail that was read after that outlasts the 90 days."""
+def _prefer_complete_trail(trail: Trail, since: datetime, previous: Observation | None) -> Trail:
+    """Returns the previous trail if it was read after the keys' deletion and this one no longer reaches back.
+
+    Nothing can happen to a deleted key, so that trail stays complete beyond CloudTrail's 90 days.
+    """
     closed = previous.trail if previous and all(key.is_unknown_to_kms for key in previous.keys) else None
     return (
         closed if closed and not closed.error and closed.covers_from <= since < trail.covers_from else trail
@@ -304,15 +365,17 @@ def _buckets(inventory: Inventory) -> tuple[str, ...]:
     return tuple(name for arn in inventory.resources if (name := bucket_of(arn)))
 
 
-def _with_canaries(kit: ProbeSet, canaries: Sequence[Canary]) -> tuple[list[AnyProbe], list[AnyProbe]]:
+def _with_canaries(probe_set: ProbeSet, canaries: Sequence[Canary]) -> tuple[list[AnyProbe], list[AnyProbe]]:
+    """Returns the probes and the controls, each with its canaries first."""
     probes: list[AnyProbe] = [CanaryProbe.of(canary) for canary in canaries if not canary.control]
     controls: list[AnyProbe] = [CanaryProbe.of(canary) for canary in canaries if canary.control]
-    return [*probes, *kit.probes], [*controls, *kit.controls]
+    return [*probes, *probe_set.probes], [*controls, *probe_set.controls]
 
 
-def _sampling(inventory: Inventory, kit: ProbeSet) -> str:
+def _sampling(inventory: Inventory, probe_set: ProbeSet) -> str:
+    """Returns the evidence's description of what was probed."""
     text = f"{inventory.sampling.rstrip('.')}. The first {OBJECT_BYTES_READ // 1024} KiB of each is compared."
     if inventory.snapshots:
-        copied = sum(probe.KIND == "rds" for probe in kit.probes)
+        copied = sum(probe.KIND == "rds" for probe in probe_set.probes)
         text += f" RDS snapshots probed by a copy: {copied} of {len(inventory.snapshots)}."
     return text

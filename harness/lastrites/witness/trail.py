@@ -1,4 +1,4 @@
-"""What CloudTrail recorded about the keys."""
+"""Reads what CloudTrail recorded about the keys."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,8 +15,13 @@ from lastrites.target.aws import AWS_ERRORS, Aws, error_code, paged
 EVENT_HISTORY = timedelta(days=90)
 
 
-def look_up(aws: Aws, key_arns: Sequence[str], names: Iterable[str], since: datetime, now: datetime) -> Trail:
-    """By event name: a lookup by key would page through every Decrypt, at two calls a second."""
+def look_up_events(
+    aws: Aws, key_arns: Sequence[str], names: Iterable[str], since: datetime, now: datetime
+) -> Trail:
+    """Returns the keys' events with these names from CloudTrail's event history, or else the error's code.
+
+    It searches by event name: a search by key would page through every Decrypt, at two calls a second.
+    """
     covers_from = max(since, now - EVENT_HISTORY)
     regions = sorted({Arn.parse(arn).region for arn in key_arns})
     try:
@@ -33,11 +38,12 @@ def look_up(aws: Aws, key_arns: Sequence[str], names: Iterable[str], since: date
             )
         ]
     except AWS_ERRORS as error:
-        return Trail("event-history", covers_from, (), error_code(error))
-    return Trail("event-history", covers_from, events_about(key_arns, records))
+        return Trail(source="event-history", covers_from=covers_from, events=(), error=error_code(error))
+    return Trail(source="event-history", covers_from=covers_from, events=events_about(key_arns, records))
 
 
 def events_about(key_arns: Sequence[str], records: Iterable[dict[str, Any]]) -> tuple[TrailEvent, ...]:
+    """Returns the KMS events among CloudTrail's records that name one of the keys, oldest first."""
     events = (
         _event(record, arn)
         for record in records
@@ -48,7 +54,7 @@ def events_about(key_arns: Sequence[str], records: Iterable[dict[str, Any]]) -> 
 
 
 def _event(record: dict[str, Any], key_arn: str) -> TrailEvent:
-    """By way of JSON, which refuses now whatever the evidence could not hold."""
+    """Converts a record by way of JSON, which rejects now any value that the evidence could not store."""
     fields = {
         "id": record["eventID"],
         "name": record["eventName"],
@@ -62,7 +68,7 @@ def _event(record: dict[str, Any], key_arn: str) -> TrailEvent:
 
 
 def _keys_named(record: dict[str, Any], key_arns: Sequence[str]) -> Iterator[str]:
-    """DeleteKey names its key only in `resources`; a caller may have given a bare id."""
+    """Yields the keys that a record names. DeleteKey uses only `resources`; a caller may give a bare id."""
     named = {resource.get("ARN") for resource in record.get("resources") or ()}
     named.add((record.get("requestParameters") or {}).get("keyId"))
     for text in key_arns:

@@ -1,4 +1,4 @@
-"""CloudTrail records from files, for a shred that is older than the 90 days of event history."""
+"""Reads CloudTrail records from files, for a shred that is older than the 90 days of event history."""
 
 import gzip
 import json
@@ -16,7 +16,7 @@ MAX_FILE_BYTES = 256 * 1024 * 1024
 
 
 def read_trail_files(paths: Sequence[Path], key_arns: Sequence[str]) -> tuple[TrailEvent, ...]:
-    """Takes a trail's log files, folders of them, or what `aws cloudtrail lookup-events` printed."""
+    """Returns the keys' events from log files, folders of them, or `aws cloudtrail lookup-events` output."""
     events: list[TrailEvent] = []
     for path in _files(paths):
         try:
@@ -30,20 +30,23 @@ def read_trail_files(paths: Sequence[Path], key_arns: Sequence[str]) -> tuple[Tr
     return tuple(events)
 
 
-def extended(
+def merge_supplied_events(
     history: Trail, supplied: Sequence[TrailEvent], key_arns: Sequence[str], since: datetime
 ) -> Trail:
-    """Files reach back to the shred only if they hold its scheduling. They never hide what history has."""
+    """Returns the event history with the supplied events added. They never replace one that history has.
+
+    The result covers the time since the shred only if the supplied events show every key being scheduled.
+    """
     scheduled = {
         e.key_arn for e in supplied if e.name == "ScheduleKeyDeletion" and not e.error and e.at >= since
     }
     ours = (event for event in supplied if event.at >= since and event.key_arn in key_arns)
     events = {(event.id, event.key_arn): event for event in (*ours, *history.events)}
     return Trail(
-        "supplied",
-        since if scheduled >= set(key_arns) else history.covers_from,
-        tuple(sorted(events.values(), key=lambda event: event.at)),
-        history.error,
+        source="supplied",
+        covers_from=since if scheduled >= set(key_arns) else history.covers_from,
+        events=tuple(sorted(events.values(), key=lambda event: event.at)),
+        error=history.error,
     )
 
 

@@ -1,4 +1,4 @@
-"""Whether a Transit key is still the key that it was. A new round trip cannot tell: encrypt recreates it."""
+"""Checks that a Transit key is still the same. A new round trip cannot tell: encrypt recreates the key."""
 
 from base64 import b64encode
 from typing import Any
@@ -13,7 +13,10 @@ ENCODED_CANARY = b64encode(CANARY_TEXT).decode()
 def describe_transit_key(
     vault: Any, key: TransitKey, ciphertext: str | None
 ) -> tuple[TransitKeyStatus, str | None]:
-    """With no ciphertext, this is the baseline: it makes one, and returns it to be kept."""
+    """Returns the key's status, including whether it decrypts the ciphertext, and that ciphertext.
+
+    With no ciphertext this is the baseline: it encrypts a new one, for the caller to keep.
+    """
     from hvac.exceptions import InvalidPath, VaultError
 
     transit = vault.secrets.transit
@@ -26,13 +29,26 @@ def describe_transit_key(
         decrypts = _decrypts(transit, key, ciphertext)
     except (VaultError, OSError) as error:
         unreachable = not isinstance(error, InvalidPath)
-        return TransitKeyStatus(key.address, {}, False, 0, type(error).__name__, unreachable), ciphertext
+        status = TransitKeyStatus(
+            address=key.address,
+            versions={},
+            decrypts_baseline=False,
+            error=type(error).__name__,
+            unreachable=unreachable,
+        )
+        return status, ciphertext
     # A symmetric key lists each version's creation time; an asymmetric one lists a table that holds it.
     versions = {
         version: str(about["creation_time"] if isinstance(about, dict) else about)
         for version, about in found["keys"].items()
     }
-    return TransitKeyStatus(key.address, versions, decrypts, found["min_decryption_version"]), ciphertext
+    status = TransitKeyStatus(
+        address=key.address,
+        versions=versions,
+        decrypts_baseline=decrypts,
+        min_decryption_version=found["min_decryption_version"],
+    )
+    return status, ciphertext
 
 
 def _decrypts(transit: Any, key: TransitKey, ciphertext: str) -> bool:

@@ -17,10 +17,10 @@ from botocore.validate import validate_parameters
 
 import lastrites.inventory as package
 from lastrites.inventory import calls
-from lastrites.inventory.calls import Call, Reader
+from lastrites.inventory.calls import AwsReader, Call
 from lastrites.inventory.codes import CODES
 from lastrites.inventory.key import EVENTS, TAGS
-from lastrites.inventory.request import or_tenant_tag
+from lastrites.inventory.request import scope_or_tenant_tag
 from lastrites.model.scope import Scope
 from lastrites.rehearsal.survivors import EXAMPLES
 from lastrites.target.base import Fault
@@ -120,8 +120,9 @@ def test_every_field_that_is_read_is_in_a_model(aws):
             case ast.Call(func=ast.Attribute(attr="get"), args=[ast.Constant(str(name)), *_]):
                 read.add(name)
     of_a_policy = {"Statement", "Effect", "Principal"}
+    of_any_response = {"ResponseMetadata", "HTTPStatusCode", "HTTPHeaders"}
     assert len(read) > 100
-    assert {name for name in read if re.match("[A-Z]", name)} - known <= of_a_policy
+    assert {name for name in read if re.match("[A-Z]", name)} - known - of_any_response <= of_a_policy
 
 
 @each_call
@@ -138,7 +139,7 @@ def test_a_call_that_fails_leaves_an_unread_finding_with_its_permission(replay, 
 
 def test_with_no_scope_a_refusal_of_the_keys_tags_names_its_permission(tenant):
     aws = altering(tenant.aws, TAGS.operation, failing("AccessDenied"))
-    inventory = tenant.inventory(or_tenant_tag(aws, tenant.key_arn, Scope()), aws=aws)
+    inventory = tenant.inventory(scope_or_tenant_tag(aws, tenant.key_arn, Scope()), aws=aws)
     assert [each.what for each in with_code(inventory, "unread")] == [
         "kms:ListResourceTags was denied (AccessDenied)."
     ]
@@ -212,5 +213,5 @@ def test_cloudtrail_is_asked_at_most_twice_a_second(aws, monkeypatch):
         asked.append(clock[0])
         return {"NextToken": str(len(asked))} if len(asked) < 5 else {}
 
-    list(Reader(altering(aws, "LookupEvents", page)).pages(EVENTS, "us-east-1"))
+    list(AwsReader(altering(aws, "LookupEvents", page)).pages(EVENTS, "us-east-1"))
     assert asked == [0, 0, 1, 1, 2]

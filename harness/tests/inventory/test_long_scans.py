@@ -23,11 +23,11 @@ from distributed import LocalCluster, SchedulerPlugin
 from rich.console import Console
 
 from lastrites.child_process import SupervisedProcess
+from lastrites.cli.output import scan_progress
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.inventory import progress
-from lastrites.inventory.calls import UnreadError
-from lastrites.inventory.s3 import cluster
-from lastrites.inventory.s3 import executor as walk
+from lastrites.inventory.calls import ReadError
+from lastrites.inventory.s3 import cluster, executor
 from lastrites.inventory.s3.shards import Shard
 from lastrites.model.scope import DeclaredException
 from lastrites.records import utc_now
@@ -39,7 +39,7 @@ from tests.support.inventory import Tenant, impatient, with_code
 VERSIONS = 40
 
 
-class Gate:
+class Interceptor:
     """Notes each HEAD, lets `on_head` answer it if it will, and keeps pages short for any process."""
 
     def __init__(self):
@@ -61,14 +61,14 @@ class Gate:
 
 
 @pytest.fixture
-def gate(tenant):
+def interceptor(tenant):
     """The tenant has `VERSIONS` under the key, and a survivor near each end."""
     for number in range(1, VERSIONS):
         tenant.put(f"{number:02}")
     tenant.put("00 survivor", key="AES256")
     tenant.put("z survivor", key="AES256")
-    with fronted(tenant.aws, gate := Gate()) as gate.aws:
-        yield gate
+    with fronted(tenant.aws, interceptor := Interceptor()) as interceptor.aws:
+        yield interceptor
 
 
 def is_whole(inventory):
@@ -85,17 +85,17 @@ def environment_for(aws):
 
 
 @pytest.fixture
-def saved(tenant, gate, tmp_path, pauses):
+def saved(tenant, interceptor, tmp_path, pauses):
     """The checkpoint of a scan that could not read one version, and then lost its listing."""
 
     def fail(request):
-        gate.lists = gate.lists and request.name < "15"
+        interceptor.lists = interceptor.lists and request.name < "15"
         return Reply(503) if request.name == "05" else None
 
-    gate.on_head = fail
-    first = tenant.bucket_inventory(aws=impatient(gate.aws), checkpoint=(path := tmp_path / "scan"))
+    interceptor.on_head = fail
+    first = tenant.bucket_inventory(aws=impatient(interceptor.aws), checkpoint=(path := tmp_path / "scan"))
     assert with_code(first, "unread")
-    gate.__init__()
+    interceptor.__init__()
     return path
 
 
@@ -104,32 +104,32 @@ def change(path, statement, *values):
         database.execute(statement, values)
 
 
-def test_a_resume_reads_what_is_left_and_what_failed_and_tells_its_age(tenant, gate, saved):
+def test_a_resume_reads_what_is_left_and_what_failed_and_tells_its_age(tenant, interceptor, saved):
     assert saved.stat().st_mode & 0o777 == 0o600
     change(saved, "UPDATE scan SET started = ?", (utc_now() - timedelta(hours=50)).isoformat())
-    inventory = tenant.bucket_inventory(aws=gate.aws, checkpoint=saved, resume=True)
+    inventory = tenant.bucket_inventory(aws=interceptor.aws, checkpoint=saved, resume=True)
     assert is_whole(inventory)
-    assert [name for name in gate.names() if name < "15"] == ["05"]
+    assert [name for name in interceptor.names() if name < "15"] == ["05"]
     assert "Its first part is 2 days, 2:00:" in with_code(inventory, "resumed")[0].what
     assert list(saved.parent.iterdir()) == []
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_the_command_resumes_after_it_was_stopped(tenant, gate, tmp_path, stop):
+def test_the_command_resumes_after_it_was_stopped(tenant, interceptor, tmp_path, stop):
     arguments = ["inventory", "--key", tenant.key_arn, "--bucket", tenant.bucket, "--json"]
     arguments += ["--checkpoint", "scan", "--listing", "all.gz"]
-    environment = environment_for(gate.aws)
-    gate.on_head = lambda request: process.send_signal(stop) if request.name == "21" else None
+    environment = environment_for(interceptor.aws)
+    interceptor.on_head = lambda request: process.send_signal(stop) if request.name == "21" else None
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     process = subprocess.Popen([*COMMAND, *arguments], env=os.environ | environment, cwd=tmp_path, **pipes)
     assert (process.communicate(timeout=120)[0], process.returncode != 0) == (b"", True)
     assert not (tmp_path / "all.gz").exists()
     assert {each.stat().st_mode & 0o777 for each in tmp_path.iterdir()} == {0o600}
-    gate.__init__()
+    interceptor.__init__()
     done = lastrites(*arguments, "--resume", env=environment, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (1, "")
     assert json.loads(done.stdout)["covered"] == {"S3 object version": VERSIONS}
-    assert 0 < len(gate.heads) < VERSIONS
+    assert 0 < len(interceptor.heads) < VERSIONS
     assert [each.name for each in tmp_path.iterdir()] == ["all.gz"]
     assert len(gzip.decompress((tmp_path / "all.gz").read_bytes()).splitlines()) == 1 + VERSIONS + 2
 
@@ -149,21 +149,23 @@ DAMAGE = {
 }
 
 
-def test_a_damaged_checkpoint_is_unread_and_left_as_it_is(tenant, gate, saved):
+def test_a_damaged_checkpoint_is_unread_and_left_as_it_is(tenant, interceptor, saved):
     sound = saved.read_bytes()
     for how, damage in DAMAGE.items():
         saved.write_bytes(sound)
         damage(saved)
         before = saved.read_bytes()
-        inventory = tenant.bucket_inventory(aws=gate.aws, checkpoint=saved, resume=True)
+        inventory = tenant.bucket_inventory(aws=interceptor.aws, checkpoint=saved, resume=True)
         assert any("damaged" in each.what and each.blocks for each in with_code(inventory, "unread")), how
         assert saved.read_bytes() == before, how
 
 
-def test_a_checkpoint_serves_only_its_own_scan_and_only_when_asked(tenant, gate, saved):
+def test_a_checkpoint_serves_only_its_own_scan_and_only_when_asked(tenant, interceptor, saved):
     def refused(message, *prefixes, by=tenant, **changes):
         with pytest.raises(UsageError, match=message):
-            by.bucket_inventory(*prefixes, **{"aws": gate.aws, "checkpoint": saved, "resume": True} | changes)
+            by.bucket_inventory(
+                *prefixes, **{"aws": interceptor.aws, "checkpoint": saved, "resume": True} | changes
+            )
 
     refused("already exists", resume=False)
     refused("no checkpoint", checkpoint=saved.with_name("mistyped"))
@@ -176,12 +178,12 @@ def test_a_checkpoint_serves_only_its_own_scan_and_only_when_asked(tenant, gate,
         refused("another scan is using")
     change(saved, "UPDATE scan SET version = 2")
     refused("format 2")
-    assert gate.heads == []
+    assert interceptor.heads == []
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_progress_with_an_estimate_is_shown_only_on_a_terminal(
-    tenant, gate, monkeypatch, capsys, is_terminal
+    tenant, interceptor, monkeypatch, capsys, is_terminal
 ):
     shown = []
 
@@ -190,11 +192,12 @@ def test_progress_with_an_estimate_is_shown_only_on_a_terminal(
             wait_until(lambda: shown.append(capsys.readouterr().err) or "about" in shown[-1], seconds=20)
 
     terminal = Console(file=sys.stderr, force_terminal=True, highlight=False, width=200, _environ={})
-    monkeypatch.setattr(progress, "console", lambda stderr: terminal)
+    monkeypatch.setattr(scan_progress, "console", lambda stderr: terminal)
     monkeypatch.setattr(progress, "SHOW_AFTER_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    gate.on_head = wait_for_estimate
-    assert is_whole(tenant.bucket_inventory(aws=gate.aws))
+    scan_progress.show_scan_progress()
+    interceptor.on_head = wait_for_estimate
+    assert is_whole(tenant.bucket_inventory(aws=interceptor.aws))
     out, err = capsys.readouterr()
     assert (out, bool(err)) == ("", is_terminal)
     assert (
@@ -220,7 +223,9 @@ def dask_cluster(aws, workers):
                 each.stop()
 
 
-def test_a_cluster_gives_the_whole_answer_though_a_worker_is_killed(tenant, gate, monkeypatch, tmp_path):
+def test_a_cluster_gives_the_whole_answer_though_a_worker_is_killed(
+    tenant, interceptor, monkeypatch, tmp_path
+):
     def kill_the_asker(request):
         with killing:
             if request.name == "21" and all(each.running() for each in workers):
@@ -230,24 +235,29 @@ def test_a_cluster_gives_the_whole_answer_though_a_worker_is_killed(tenant, gate
     def ports_of(worker):
         return {each.laddr.port for each in psutil.Process(worker.pid).net_connections()}
 
-    killing, gate.on_head = threading.Lock(), kill_the_asker
-    monkeypatch.setattr(walk, "CUT_AFTER_SECONDS", 0)
-    config = gate.aws.config.merge(Config(user_agent_extra="run/abcd"))
-    ours = Aws(gate.aws.session, endpoint_url=gate.aws.endpoint_url, config=config, keys=gate.aws.keys)
-    with dask_cluster(gate.aws, 2) as (local, workers):
+    killing, interceptor.on_head = threading.Lock(), kill_the_asker
+    monkeypatch.setattr(executor, "CUT_AFTER_SECONDS", 0)
+    config = interceptor.aws.config.merge(Config(user_agent_extra="run/abcd"))
+    ours = Aws(
+        interceptor.aws.session,
+        endpoint_url=interceptor.aws.endpoint_url,
+        config=config,
+        keys=interceptor.aws.keys,
+    )
+    with dask_cluster(interceptor.aws, 2) as (local, workers):
         tasks = []
-        local.scheduler.add_plugin(Eavesdropper(tasks))
+        local.scheduler.add_plugin(TaskRecorder(tasks))
         inventory = tenant.bucket_inventory(aws=ours, scheduler=local.scheduler_address)
         assert sorted(each.running() for each in workers) == [False, True]
     assert is_whole(inventory)
-    assert gate.names().count("21") == 2
-    assert all("run/abcd" in each.headers["user-agent"] for each in gate.heads)
+    assert interceptor.names().count("21") == 2
+    assert all("run/abcd" in each.headers["user-agent"] for each in interceptor.heads)
     keys = ours.credentials()
     assert tenant.bucket.encode() in (sent := b"".join(tasks))
     assert not any(secret.encode() in sent for secret in (keys.access_key, keys.secret_key))
 
 
-class Eavesdropper(SchedulerPlugin):
+class TaskRecorder(SchedulerPlugin):
     def __init__(self, tasks):
         self.tasks = tasks
 
@@ -255,39 +265,41 @@ class Eavesdropper(SchedulerPlugin):
         self.tasks += [cloudpickle.dumps(scheduler.tasks[key].run_spec) for key in tasks]
 
 
-def test_a_worker_that_is_not_ours_or_is_lost_leaves_it_unread(tenant, gate, controls, monkeypatch):
+def test_a_worker_that_is_not_ours_or_is_lost_leaves_it_unread(tenant, interceptor, controls, monkeypatch):
     def unread(whose, aws):
         inventory = whose.bucket_inventory(aws=aws, scheduler=local.scheduler_address)
         assert inventory.outcome != "passed"
         return with_code(inventory, "unread")[0].what
 
     stranger = Tenant.healthy(controls.root_of(f"{secrets.randbelow(10**12):012d}"))
-    theirs = Aws(stranger.aws.session, endpoint_url=gate.aws.endpoint_url, keys=stranger.aws.keys)
-    with dask_cluster(gate.aws, 1) as (local, [worker]):
+    theirs = Aws(stranger.aws.session, endpoint_url=interceptor.aws.endpoint_url, keys=stranger.aws.keys)
+    with dask_cluster(interceptor.aws, 1) as (local, [worker]):
         assert "A worker's account is" in unread(stranger, theirs)
         assert "A worker's endpoint is" in unread(tenant, tenant.aws)
-        gate.on_head = lambda request: os.kill(worker.pid, signal.SIGKILL) if request.name == "21" else None
+        interceptor.on_head = lambda request: (
+            os.kill(worker.pid, signal.SIGKILL) if request.name == "21" else None
+        )
         local.scheduler.allowed_failures = 0
-        assert "KilledWorker" in unread(tenant, gate.aws)
+        assert "KilledWorker" in unread(tenant, interceptor.aws)
         monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
         with pytest.raises(UnavailableError, match="no workers"):
-            unread(tenant, gate.aws)
+            unread(tenant, interceptor.aws)
 
 
-@pytest.mark.parametrize("fate", ["never answered", "cancelled", "refused"])
-def test_a_shard_that_a_cluster_drops_is_unread(monkeypatch, fate):
+@pytest.mark.parametrize("failure", ["never answered", "cancelled", "refused"])
+def test_a_shard_that_a_cluster_drops_is_unread(monkeypatch, failure):
     def submit(job, shard, cut):
-        if fate == "refused":
+        if failure == "refused":
             raise OSError("the scheduler has gone")
         future = Future()
-        if fate == "cancelled":
+        if failure == "cancelled":
             future.cancel()
             future.set_running_or_notify_cancel()
         return future
 
-    monkeypatch.setattr(walk, "SILENCE_SECONDS", 0.01)
-    with pytest.raises(UnreadError):
-        list(walk.walk(walk.Crew(submit, 2), None, [Shard("b", "r")]))
+    monkeypatch.setattr(executor, "PAGE_TIMEOUT_SECONDS", 0.01)
+    with pytest.raises(ReadError):
+        list(executor.walk(executor.ShardExecutor(submit, 2), None, [Shard("b", "r")]))
 
 
 def test_bad_options_are_refused_by_name(tenant, monkeypatch):

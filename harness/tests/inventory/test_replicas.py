@@ -90,7 +90,7 @@ def test_a_destination_that_cannot_be_read_is_unread_and_no_survivor(tenant, mir
     assert blocking(inventory) == {("unread", tenant.bucket_arn), ("unread", f"arn:aws:s3:::{mirror}")}
 
 
-def test_second_looks_stop_once_enough_have_missed(tenant, mirror, controls, account_id, monkeypatch):
+def test_the_extra_heads_stop_once_enough_have_missed(tenant, mirror, controls, account_id, monkeypatch):
     monkeypatch.setattr(replicas, "BATCH", 2)
     monkeypatch.setattr(replicas, "MAX_MISSES", 2)
     for number in range(4):

@@ -21,7 +21,7 @@ def test_buckets_alone_scan_nothing_else(tenant, controls, account_id):
     assert with_code(inventory, "not-scanned")
 
 
-def test_an_empty_scope_is_not_a_pass_and_cannot_be_excused(tenant):
+def test_an_empty_scope_is_not_a_pass_and_no_exception_covers_it(tenant):
     excuse = [DeclaredException(tenant.key_arn, "Never mind")]
     for scope in (Scope((BucketScope(tenant.new_bucket()),)), Scope(tags={"tenant": "mistyped"}), Scope()):
         inventory = tenant.inventory(scope, exceptions=excuse)
@@ -145,7 +145,7 @@ def test_exceptions_match_each_object_before_grouping(tenant):
     assert tenant.bucket_inventory(exceptions=[public, exact]).outcome == "passed"
 
 
-def test_an_exception_excuses_a_resource(tenant):
+def test_an_exception_covers_a_resource(tenant):
     secret = EXAMPLES["a deleted secret that can still be restored"].stage(tenant)
     assert tenant.inventory(exceptions=[DeclaredException(secret[:-1], "Near")]).outcome == "failed"
     assert tenant.inventory(exceptions=[DeclaredException(secret, "Expires soon")]).outcome == "passed"
@@ -169,7 +169,7 @@ def test_the_digest_follows_what_an_approver_saw_and_not_the_count(tenant):
     assert len({first, excepted, wider, tenant.bucket_inventory().digest}) == 4
 
 
-def test_an_exception_for_the_key_does_not_excuse_another_accounts_credentials(tenant):
+def test_an_exception_for_the_key_does_not_cover_another_accounts_credentials(tenant):
     elsewhere = altering(tenant.aws, "GetCallerIdentity", lambda *_: {"Account": "444455556666"})
     inventory = tenant.inventory(aws=elsewhere, exceptions=[DeclaredException(tenant.key_arn, "Imported")])
     assert blocking(inventory) == {("wrong-account", tenant.key_arn)}

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lastrites.inventory.calls import Reader, UnreadError
+from lastrites.inventory.calls import AwsReader, ReadError
 from lastrites.inventory.s3.shards import LAST_CHARACTER, Shard, list_page
-from lastrites.inventory.s3.version_scan import VersionSweep
-from lastrites.inventory.s3.versions import Inspector
+from lastrites.inventory.s3.version_scan import VersionScanner
+from lastrites.inventory.s3.versions import VersionInspector
 from tests.support.front import Reply, fronted, on_listings
 from tests.support.inventory import blocking, impatient
 from tests.support.servers import minio
@@ -123,13 +123,13 @@ def facts(versions):
 @settings(max_examples=6)
 @given(HISTORIES, st.integers(2, 5))
 def test_odd_names_give_the_same_answer_as_boto3(server, histories, size):
-    s3, inspector = server.client("s3"), Inspector(Reader(server))
+    s3, inspector = server.client("s3"), VersionInspector(AwsReader(server))
     whole = Shard(fill(s3, histories), server.region)
     expected = sorted(by_boto3(s3, whole.bucket))
     pages = cut_at_every_page(inspector.read, whole, size)
     assert facts(each for page in pages for each in inspector.inspect(page).versions) == expected
     with ThreadPoolExecutor(2) as pool:
-        assert facts(VersionSweep(inspector, pool, None, None).read(whole)) == expected
+        assert facts(VersionScanner(inspector, pool, None, None).read(whole)) == expected
 
 
 def test_a_scan_that_waits_for_its_listing_cuts_it(tenant, small_pages):
@@ -206,7 +206,7 @@ def test_an_empty_answer_does_not_show_that_a_version_has_expired(tenant):
 def test_a_server_that_ignores_markers_or_order_is_not_believed(shard, names, code):
     page = {"IsTruncated": True, "NextKeyMarker": names[-1], "NextVersionIdMarker": "1"}
     page["Versions"] = [{"Key": name} for name in names]
-    with pytest.raises(UnreadError, match=code):
+    with pytest.raises(ReadError, match=code):
         list_page(SimpleNamespace(get=lambda *_, **__: page, hook=lambda *_: None), shard)
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from lastrites.errors import UsageError
 from lastrites.model.observations import Trail
 from lastrites.text import format_time
-from lastrites.witness.trail_files import extended, read_trail_files
+from lastrites.witness.trail_files import merge_supplied_events, read_trail_files
 from tests.support.damage import SPLICES, oddities, spliced
 
 KEY = "arn:aws:kms:us-east-1:111122223333:key/one"
@@ -50,7 +50,7 @@ def check_usable_or_named(path, content):
         assert found.startswith(f"{path}: ")
         return
     since = datetime(2027, 1, 1, tzinfo=UTC)
-    trail = extended(Trail("event-history", since, ()), found, [KEY], since)
+    trail = merge_supplied_events(Trail("event-history", since, ()), found, [KEY], since)
     assert msgspec.json.decode(msgspec.json.encode(trail), type=Trail) == trail
     assert all(format_time(event.at) for event in trail.events)
 

@@ -22,7 +22,7 @@ from lastrites.errors import ExitCode, UsageError
 from lastrites.text import pluralise
 
 if TYPE_CHECKING:
-    from lastrites.witness.dns.findings import Audit, Place
+    from lastrites.witness.dns.findings import Audit, ExternalHost
 
 
 def register(app: typer.Typer) -> None:
@@ -57,7 +57,11 @@ def dns_audit(
 
     typed = [*(accounts or ()), *(more_accounts or ())]
     known = [clean_account_id(each) for text in typed for each in text.rstrip(", ").split(",")]
-    elsewhere = [_place(each) for text in hosted_elsewhere or () for each in text.replace(",", " ").split()]
+    elsewhere = [
+        _parse_external_host(each)
+        for text in hosted_elsewhere or ()
+        for each in text.replace(",", " ").split()
+    ]
     aws, settings = prepare(
         config,
         profile,
@@ -78,7 +82,8 @@ def dns_audit(
     raise typer.Exit(ExitCode.of(audit.outcome))
 
 
-def _place(typed: str) -> "Place":
+def _parse_external_host(typed: str) -> "ExternalHost":
+    """Parses one value of --hosted-elsewhere, as a network or a domain."""
     from lastrites.config.reaper import clean_domain
 
     if not re.fullmatch(r"[0-9./]+|[0-9a-fA-F]*:[0-9a-fA-F:./]*", typed):

@@ -66,10 +66,11 @@ def inventory(
 ) -> None:
     """Find what would survive a shred of a key, and what else would die. Read-only."""
     from lastrites.cli.output import inventory as outputs
+    from lastrites.cli.output.scan_progress import show_scan_progress
     from lastrites.config.inventory import parse_place, widened
     from lastrites.config.schema import load_config
     from lastrites.inventory import take_inventory
-    from lastrites.inventory.request import home_of, or_tenant_tag, resolve_key
+    from lastrites.inventory.request import home_of, resolve_key, scope_or_tenant_tag
     from lastrites.model.values import as_aws_spells, clean_region
     from lastrites.target.caller import connect
 
@@ -96,10 +97,11 @@ def inventory(
 
     aws = connect(profile, home_of(key) or (region and clean_region(region)))
     key_arn = resolve_key(aws, key)
+    show_scan_progress()
     found = take_inventory(
         aws,
         key_arn,
-        or_tenant_tag(aws, key_arn, scope),
+        scope_or_tenant_tag(aws, key_arn, scope),
         exceptions=settings.exceptions,
         protected=protected,
         listing=listing,

@@ -1,4 +1,4 @@
-"""An inventory as a table, JSON or CSV. These show object names: they are for people, not for evidence."""
+"""Prints an inventory as a table, JSON or CSV. These show object names, so they are not for evidence."""
 
 import csv
 import sys
@@ -40,7 +40,10 @@ def print_as_csv(inventory: Inventory) -> None:
 
 
 def _as_text(value: object) -> str:
-    """A spreadsheet runs a cell that starts like a formula. In some locales a semicolon starts a cell too."""
+    """Escapes a CSV cell, so that a spreadsheet does not run it as a formula.
+
+    In some locales a semicolon starts a cell too.
+    """
     cells = printable(value).split(";")
     return ";".join(f"'{cell}" if cell.lstrip(' "').startswith(tuple("=+-@")) else cell for cell in cells)
 
@@ -64,6 +67,7 @@ def print_as_table(inventory: Inventory) -> None:
 
 
 def _print_alike(label: str, code: str, findings: list[Finding]) -> None:
+    """Prints findings that share a code, with their advice once."""
     _row(label, code, STYLES.get(label, "bold"))
     for found in findings:
         _row("", found.resource)
@@ -77,7 +81,7 @@ def _print_alike(label: str, code: str, findings: list[Finding]) -> None:
 
 
 def _row(label: str, text: str, style: str | None = None, *, indent: str = "") -> None:
-    """Wraps between words only, so that an ARN can be copied whole."""
+    """Prints a labelled row, wrapped between words only, so that an ARN can be copied whole."""
     width = max(console().width - len(INDENT + indent), 40)
     for line in wrap(printable(text), width, break_long_words=False, break_on_hyphens=False):
         echo(f"{label:{len(INDENT)}}{indent}{line}", style=style)

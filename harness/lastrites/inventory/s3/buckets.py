@@ -1,11 +1,11 @@
-"""Which buckets are the tenant's, and what their settings say."""
+"""Chooses the tenant's buckets, and reads their settings."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lastrites.inventory.calls import Call
-from lastrites.inventory.resources import Keys, has_name, has_tags
+from lastrites.inventory.resources import KeyFamily, has_name, has_tags
 from lastrites.inventory.scan import Scan
 from lastrites.target.aws import tags_of
 
@@ -30,6 +30,8 @@ WHOLE = ("",)
 
 @dataclass(frozen=True)
 class Bucket:
+    """A bucket in scope, with the settings that the scan needs."""
+
     name: str
     arn: str
     region: str
@@ -38,8 +40,8 @@ class Bucket:
     replicates: tuple[tuple[str, str], ...]  # (destination ARN, the prefix of the tenant's that goes there)
 
 
-def choose_buckets(scan: Scan, keys: Keys, *, wide: bool) -> dict[str, tuple[str, ...]]:
-    """The prefixes in scope, by bucket. Any other bucket that defaults to the key is reported."""
+def choose_buckets(scan: Scan, keys: KeyFamily, *, wide: bool) -> dict[str, tuple[str, ...]]:
+    """Returns the prefixes in scope, by bucket, and reports any other bucket that defaults to the key."""
     named: dict[str, list[str]] = {}
     for each in scan.scope.buckets:
         named.setdefault(each.name, []).extend(each.prefixes or WHOLE)
@@ -54,11 +56,12 @@ def choose_buckets(scan: Scan, keys: Keys, *, wide: bool) -> dict[str, tuple[str
         for each in listed
         if each["Name"] not in chosen and each.get("BucketRegion") not in scan.scope.excluded_regions
     ]
-    claimed = scan.at_once(lambda each: _claim(scan, keys, each), rest)
+    claimed = scan.in_parallel(lambda each: _is_in_scope(scan, keys, each), rest)
     return chosen | {each["Name"]: WHOLE for each, ours in zip(rest, claimed, strict=True) if ours}
 
 
-def _claim(scan: Scan, keys: Keys, listed: dict[str, Any]) -> bool:
+def _is_in_scope(scan: Scan, keys: KeyFamily, listed: dict[str, Any]) -> bool:
+    """Returns whether a bucket is the tenant's by name or tag, and reports any other that uses the key."""
     name, region = listed["Name"], listed.get("BucketRegion") or scan.read.aws.region
     arn = scan.bucket_arn(name)
     if has_name(scan.scope, name):
@@ -71,19 +74,21 @@ def _claim(scan: Scan, keys: Keys, listed: dict[str, Any]) -> bool:
     return False
 
 
-def defaults_to_key(scan: Scan, keys: Keys, name: str, region: str) -> bool:
+def defaults_to_key(scan: Scan, keys: KeyFamily, name: str, region: str) -> bool:
+    """Returns whether the bucket's default encryption uses one of the keys."""
     settings = scan.read.get(ENCRYPTION, region, Bucket=name).get("ServerSideEncryptionConfiguration", {})
     defaults = (rule.get("ApplyServerSideEncryptionByDefault", {}) for rule in settings.get("Rules", ()))
     return any(keys.resolve(default.get("KMSMasterKeyID"), region) for default in defaults)
 
 
 def locate(scan: Scan, name: str) -> str | None:
-    """The bucket's Region, or None if there is no such bucket."""
+    """Returns the bucket's Region, or None if there is no such bucket."""
     head = scan.read.get(LOCATE, scan.read.aws.region, Bucket=name)
     return (head.get("BucketRegion") or scan.read.aws.region) if head else None
 
 
 def open_bucket(scan: Scan, name: str, prefixes: tuple[str, ...], *, may_be_gone: bool) -> Bucket | None:
+    """Reads a bucket's Region, tags and replication rules. A missing bucket is reported, and gives None."""
     arn, region = scan.bucket_arn(name), scan.read.aws.region
     with scan.reading(arn):
         if (located := locate(scan, name)) is None:
@@ -102,7 +107,10 @@ def open_bucket(scan: Scan, name: str, prefixes: tuple[str, ...], *, may_be_gone
 
 
 def _replicated(rules: Sequence[Any], prefixes: Sequence[str]) -> Iterable[tuple[str, str]]:
-    """A disabled rule counts too: what it copied earlier is still there."""
+    """Yields the destination and prefix of each rule that overlaps the tenant's prefixes.
+
+    A disabled rule counts too: what it copied earlier is still there.
+    """
     for rule in rules:
         narrowed = rule.get("Filter", rule)
         start = narrowed.get("And", narrowed).get("Prefix") or ""
@@ -116,6 +124,7 @@ def _tags(scan: Scan, name: str, region: str) -> dict[str, str]:
 
 
 def _outermost(prefixes: Iterable[str]) -> tuple[str, ...]:
+    """Returns the prefixes that do not lie under another of them."""
     kept: list[str] = []
     for prefix in sorted(prefixes):
         if not kept or not prefix.startswith(kept[-1]):

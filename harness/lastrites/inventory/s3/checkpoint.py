@@ -1,7 +1,7 @@
-"""The pages read so far, in a private SQLite file. A resume judges them afresh, and goes on where they end.
+"""Saves the pages read so far in a private SQLite file. A resume judges them again, and then continues.
 
-Nothing says how far the scan got but the pages themselves: each names its shard, and the shards that were
-left. So a page that is lost is read again or leaves a gap that shows. It is never passed over.
+Only the pages record how far the scan got: each names its shard, and the shards that were left. So a lost
+page is either read again or leaves a gap that is detected. It is never skipped.
 """
 
 import gzip
@@ -15,10 +15,10 @@ from pathlib import Path
 import msgspec
 
 from lastrites.errors import UsageError
-from lastrites.inventory.calls import UnreadError
+from lastrites.inventory.calls import ReadError
 from lastrites.inventory.codes import finding
 from lastrites.inventory.s3.shards import VERSIONS, Shard
-from lastrites.inventory.s3.versions import Stretch
+from lastrites.inventory.s3.versions import InspectedPage
 from lastrites.model.observations import Finding
 from lastrites.records import Timestamp, digest_of, utc_now
 from lastrites.target.aws import Aws
@@ -34,21 +34,25 @@ DAMAGE = (sqlite3.Error, gzip.BadGzipFile, zlib.error, EOFError, msgspec.Msgspec
 
 
 class Checkpoint:
+    """An open checkpoint file."""
+
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
-        self.is_spent = False
+        self.is_complete = False
         self._path = path
         self._database = database
         self._resumed_from: Timestamp | None = None
         self._is_damaged = False
 
     def begin(self, subject: str) -> None:
+        """Creates the tables. `subject` is a digest of the scan's settings."""
         self._database.executescript(TABLES)
         self._database.execute(
             "INSERT INTO scan VALUES (?, ?, ?)", (FORMAT_VERSION, subject, utc_now().isoformat())
         )
-        self._write_cheaply()
+        self._disable_sync()
 
     def resume(self, subject: str) -> None:
+        """Raises UsageError unless the file is of this same scan. Damage is reported later, by `replay`."""
         try:
             version, saved, started = self._database.execute("SELECT * FROM scan").fetchone()[:3]
             if version != FORMAT_VERSION:
@@ -60,38 +64,39 @@ class Checkpoint:
                 )
             self._resumed_from = msgspec.convert(started, Timestamp)
             self._path.chmod(0o600)
-            self._write_cheaply()
+            self._disable_sync()
         except (*DAMAGE, ValueError) as error:
             if getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
                 raise UsageError(f"another scan is using {self._path}") from error
             self._is_damaged = True
 
-    def replay(self, whole: Shard, left: set[Shard]) -> Iterator[Stretch]:
-        """Keeps `left`, which starts as the whole, to the shards that have still to be read."""
+    def replay(self, whole: Shard, left: set[Shard]) -> Iterator[InspectedPage]:
+        """Yields the saved pages of `whole`, and updates `left` to hold the shards that are still unread."""
         try:
             query = "SELECT stretch FROM pages WHERE whole = ? ORDER BY id"
             for (blob,) in () if self._is_damaged else self._database.execute(query, (digest_of(whole),)):
-                stretch = msgspec.json.decode(gzip.decompress(blob), type=Stretch)
-                left.remove(stretch.shard)
-                left.update(stretch.rest)
-                yield stretch
+                page = msgspec.json.decode(gzip.decompress(blob), type=InspectedPage)
+                left.remove(page.shard)
+                left.update(page.rest)
+                yield page
         except DAMAGE:
             self._is_damaged = True
         if self._is_damaged:
-            raise UnreadError(VERSIONS, "Damaged", "The checkpoint is damaged: start again with a new file")
+            raise ReadError(VERSIONS, "Damaged", "The checkpoint is damaged: start again with a new file")
 
-    def save(self, whole: Shard, stretch: Stretch) -> None:
-        blob = gzip.compress(msgspec.json.encode(stretch), compresslevel=1)
+    def save(self, whole: Shard, page: InspectedPage) -> None:
+        blob = gzip.compress(msgspec.json.encode(page), compresslevel=1)
         self._database.execute("INSERT INTO pages VALUES (NULL, ?, ?)", (digest_of(whole), blob))
 
     def notes(self, key_arn: str) -> Iterator[Finding]:
+        """Yields a note with the age of the scan's first part, if it was resumed."""
         if since := self._resumed_from:
             age = timedelta(seconds=round((utc_now() - since).total_seconds()))
             what = f"This scan was resumed. Its first part is {age} old, from {format_time(since)}."
             yield finding("resumed", key_arn, what)
 
-    def _write_cheaply(self) -> None:
-        """A power cut may then lose the last pages, but cannot spoil the file."""
+    def _disable_sync(self) -> None:
+        """Turns off the sync after each page. A power cut may lose the last pages, but corrupts nothing."""
         self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
 
 
@@ -99,7 +104,10 @@ class Checkpoint:
 def open_checkpoint(
     path: Path | None, aws: Aws, subject: object, *, resume: bool
 ) -> Iterator[Checkpoint | None]:
-    """The file is deleted once it is spent, so that no later run can lean on it."""
+    """Yields a new or resumed checkpoint, or None if there is no path.
+
+    The file is deleted once the scan is complete, so that no later run can rely on stale pages.
+    """
     if path is None:
         yield None
         return
@@ -122,5 +130,5 @@ def open_checkpoint(
             yield checkpoint
     except sqlite3.Error as error:
         raise UsageError(f"{path}: cannot be written: {error}") from error
-    if checkpoint.is_spent:
+    if checkpoint.is_complete:
         path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Runs shards on a Dask cluster. No credentials travel: each worker signs in by itself."""
+"""Runs shards on a Dask cluster. No credentials are sent: each worker uses its own."""
 
 import logging
 import secrets
@@ -13,10 +13,10 @@ from botocore.config import Config
 from lastrites import __version__
 from lastrites.errors import LastritesError, UnavailableError, UsageError
 from lastrites.inventory.account import CALLER
-from lastrites.inventory.calls import Reader, UnreadError
-from lastrites.inventory.s3.executor import Crew, Job
+from lastrites.inventory.calls import AwsReader, ReadError
+from lastrites.inventory.s3.executor import ShardExecutor, ShardJob
 from lastrites.inventory.s3.shards import VERSIONS, Shard
-from lastrites.inventory.s3.versions import Inspector
+from lastrites.inventory.s3.versions import VersionInspector
 from lastrites.inventory.scan import parse_arn
 from lastrites.records import Record
 from lastrites.target.aws import Aws
@@ -30,38 +30,41 @@ MAX_SHARDS = 256  # their results wait in our memory
 _worker = threading.local()
 
 
-class Standing(Record):
-    """What a worker has to have in common with us."""
+class WorkerIdentity(Record):
+    """What must be the same on a worker as in this process."""
 
     version: str
     endpoint: str
     account: str | None  # MinIO has none
 
 
-class Terms(Record):
-    scan: str  # at random, so that a worker signs in anew for each
+class WorkerSettings(Record):
+    """What a worker is sent with each shard, to connect to AWS and check its identity."""
+
+    scan: str  # a random id, so that a worker connects again for each scan
     region: str
     user_agent: str | None
-    standing: Standing
+    identity: WorkerIdentity
 
 
 @contextmanager
-def join_cluster(address: str | None, aws: Aws, key_arn: str) -> Iterator[Crew | None]:
+def join_cluster(address: str | None, aws: Aws, key_arn: str) -> Iterator[ShardExecutor | None]:
+    """Yields an executor that runs shards on the cluster at `address`, or None if there is no address."""
     if address is None:
         yield None
         return
     try:
-        standing = _standing(aws, has_accounts=bool(parse_arn(key_arn).account_id))
-    except UnreadError as error:
-        raise UnavailableError(f"AWS did not say whose credentials these are: {error}") from error
-    terms = Terms(secrets.token_hex(8), aws.region, aws.config.user_agent_extra, standing)
+        identity = _identity(aws, has_accounts=bool(parse_arn(key_arn).account_id))
+    except ReadError as error:
+        raise UnavailableError(f"the caller's AWS identity could not be read: {error}") from error
+    settings = WorkerSettings(secrets.token_hex(8), aws.region, aws.config.user_agent_extra, identity)
     with _connect(address) as client:
         try:
             client.wait_for_workers(1, CONNECT_SECONDS)
             width = min(max(SHARDS_A_THREAD * sum(client.nthreads().values()), MIN_SHARDS), MAX_SHARDS)
         except OSError as error:
             raise UnavailableError(f"the Dask cluster at {address} has no workers") from error
-        yield Crew(partial(client.get_executor(pure=False).submit, _work, terms), width)
+        yield ShardExecutor(partial(client.get_executor(pure=False).submit, _run_on_worker, settings), width)
 
 
 def _connect(address: str) -> Any:
@@ -69,7 +72,7 @@ def _connect(address: str) -> Any:
         from distributed import Client
     except ImportError as error:
         raise UsageError("--scheduler needs Dask", hint="Install lastrites[dask].") from error
-    logging.getLogger("distributed.client").disabled = True  # a finding says what its tracebacks would
+    logging.getLogger("distributed.client").disabled = True  # its tracebacks would only repeat our findings
     if not address.strip():
         raise UsageError("--scheduler has no address")  # Dask would start a cluster of its own
     try:
@@ -80,26 +83,30 @@ def _connect(address: str) -> Any:
         raise UnavailableError(f"no Dask scheduler answers at {address}: {error}") from error
 
 
-def _standing(aws: Aws, *, has_accounts: bool) -> Standing:
-    account = Reader(aws).get(CALLER, aws.region)["Account"] if has_accounts else None
-    return Standing(__version__, aws.client("s3").meta.endpoint_url, account)
+def _identity(aws: Aws, *, has_accounts: bool) -> WorkerIdentity:
+    account = AwsReader(aws).get(CALLER, aws.region)["Account"] if has_accounts else None
+    return WorkerIdentity(__version__, aws.client("s3").meta.endpoint_url, account)
 
 
-def _work(terms: Terms, job: Job[Any], shard: Shard, cut: bool) -> Any:
-    if getattr(_worker, "terms", None) != terms:
-        _worker.inspector, _worker.terms = _sign_in(terms), terms
+def _run_on_worker(settings: WorkerSettings, job: ShardJob[Any], shard: Shard, cut: bool) -> Any:
+    """Runs one job on a worker. Each thread connects to AWS once for each scan."""
+    if getattr(_worker, "settings", None) != settings:
+        _worker.inspector, _worker.settings = _connect_worker(settings), settings
     return job(_worker.inspector, shard, cut)
 
 
-def _sign_in(terms: Terms) -> Inspector:
-    """With another account or endpoint, a bucket of the same name could be another bucket."""
+def _connect_worker(settings: WorkerSettings) -> VersionInspector:
+    """Connects a worker to AWS, and raises `ReadError` unless its identity matches ours.
+
+    With another account or endpoint, a bucket of the same name could be another bucket.
+    """
     try:
-        own = connect(None, terms.region)
-        aws = Aws(own.session, config=own.config.merge(Config(user_agent_extra=terms.user_agent)))
-        standing = _standing(aws, has_accounts=terms.standing.account is not None)
-    except (LastritesError, UnreadError) as error:
-        raise UnreadError(VERSIONS, "NoWorker", f"A worker could not sign in: {error}") from error
-    for field in Standing.__struct_fields__:
-        if (theirs := getattr(standing, field)) != (ours := getattr(terms.standing, field)):
-            raise UnreadError(VERSIONS, "NoWorker", f"A worker's {field} is {theirs}, and ours is {ours}")
-    return Inspector(Reader(aws))
+        own = connect(None, settings.region)
+        aws = Aws(own.session, config=own.config.merge(Config(user_agent_extra=settings.user_agent)))
+        identity = _identity(aws, has_accounts=settings.identity.account is not None)
+    except (LastritesError, ReadError) as error:
+        raise ReadError(VERSIONS, "NoWorker", f"A worker could not sign in: {error}") from error
+    for field in WorkerIdentity.__struct_fields__:
+        if (theirs := getattr(identity, field)) != (ours := getattr(settings.identity, field)):
+            raise ReadError(VERSIONS, "NoWorker", f"A worker's {field} is {theirs}, and ours is {ours}")
+    return VersionInspector(AwsReader(aws))

@@ -11,13 +11,13 @@ from typing import Any
 
 import pycurl
 
-from lastrites.inventory.s3.request_template import Route
-from lastrites.inventory.s3.shards import Entry
+from lastrites.inventory.s3.request_template import RequestTemplate
+from lastrites.inventory.s3.shards import ListedVersion
 
 FIRST_WINDOW, WIDEST_WINDOW = 32, 128  # requests in flight
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 20.0
 # A HEAD's error has no body, so SlowDown shows only as 503.
-PASSING_TROUBLE = {"429", "500", "502", "503", "504", "NoAnswer"}
+TRANSIENT_ERRORS = {"429", "500", "502", "503", "504", "NoAnswer"}
 AMZ_HEADER = re.compile(r"\nx-amz-([\w-]+):[ \t]*([^\r\n]*)", re.IGNORECASE)
 EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
@@ -28,8 +28,8 @@ EVENTS = {
 Answer = dict[str, str] | str  # a success's `x-amz-` headers, or else the error's code
 
 
-class Wire:
-    """Not for two threads at once."""
+class CurlHeadClient:
+    """Sends HEADs through one libcurl multi handle. It is not thread-safe."""
 
     def __init__(self) -> None:
         self._multi = pycurl.CurlMulti()
@@ -37,74 +37,88 @@ class Wire:
         self._sockets = selectors.DefaultSelector()
         self._multi.setopt(pycurl.M_SOCKETFUNCTION, partial(_watch, self._sockets))
         self._idle: list[Any] = []
-        self._flying: dict[Any, int] = {}  # each with the place of its answer
+        self._in_flight: dict[Any, int] = {}  # each with the index of its answer
         self._window = float(FIRST_WINDOW)
 
-    def head_all(self, route: Route, entries: Sequence[Entry]) -> list[Answer]:
-        """Gives up on what is left once as many rounds in a row as boto3 has attempts got no answer."""
-        while self._flying:  # left by a call that raised, and not to be taken for these entries' answers
-            self._multi.remove_handle(self._flying.popitem()[0])
+    def head_all(self, template: RequestTemplate, entries: Sequence[ListedVersion]) -> list[Answer]:
+        """Returns an answer for each entry, in order, retrying transient errors with backoff.
+
+        It gives up on what is left after as many rounds without progress as boto3 has attempts.
+        """
+        while self._in_flight:  # left by a call that raised, and not to be taken for these entries' answers
+            self._multi.remove_handle(self._in_flight.popitem()[0])
         answers: list[Answer] = ["NoAnswer"] * len(entries)
         waiting = deque(range(len(entries)))
-        fruitless = 0
+        stalled_rounds = 0
         while True:
             before = len(waiting)
-            trouble = self._round(route, entries, waiting, answers)
+            transient_error = self._round(template, entries, waiting, answers)
             if not waiting:
                 return answers
-            fruitless = 1 if len(waiting) < before else fruitless + 1
-            if fruitless >= route.attempts and len(waiting) == before:
+            stalled_rounds = 1 if len(waiting) < before else stalled_rounds + 1
+            if stalled_rounds >= template.attempts and len(waiting) == before:
                 for index in waiting:
-                    answers[index] = trouble
+                    answers[index] = transient_error
                 return answers
             self._window = max(self._window / 2, 1)
-            sleep(random.uniform(0.5, 1) * min(FIRST_PAUSE * 4 ** (fruitless - 1), LONGEST_PAUSE))
+            sleep(random.uniform(0.5, 1) * min(FIRST_PAUSE * 4 ** (stalled_rounds - 1), LONGEST_PAUSE))
 
     def _round(
-        self, route: Route, entries: Sequence[Entry], waiting: deque[int], answers: list[Answer]
+        self,
+        template: RequestTemplate,
+        entries: Sequence[ListedVersion],
+        waiting: deque[int],
+        answers: list[Answer],
     ) -> str:
-        """Sends until all are answered, or until one has to be sent again. That one goes to the back."""
-        trouble = ""
-        while self._flying or (waiting and not trouble):
-            if not trouble and (room := min(len(waiting), int(self._window) - len(self._flying))) > 0:
-                signer = route.signer()
+        """Sends until all are answered or one needs a retry. Requeues that one, and returns its code."""
+        transient_error = ""
+        while self._in_flight or (waiting and not transient_error):
+            if (
+                not transient_error
+                and (room := min(len(waiting), int(self._window) - len(self._in_flight))) > 0
+            ):
+                signer = template.signer()
                 for index in [waiting.popleft() for _ in range(room)]:
-                    self._launch(route, index, *route.request(signer, entries[index]))
-            for index, answer in self._landed():
-                if isinstance(answer, str) and answer in PASSING_TROUBLE:
-                    trouble = answer
+                    self._start(template, index, *template.request(signer, entries[index]))
+            for index, answer in self._completed():
+                if isinstance(answer, str) and answer in TRANSIENT_ERRORS:
+                    transient_error = answer
                     waiting.append(index)
                 else:
                     answers[index] = answer
                     self._window = min(self._window + 1 / self._window, WIDEST_WINDOW)
-        return trouble
+        return transient_error
 
-    def _launch(self, route: Route, index: int, url: str, headers: list[bytes]) -> None:
+    def _start(self, template: RequestTemplate, index: int, url: str, headers: list[bytes]) -> None:
         curl = self._idle.pop() if self._idle else _new_handle()
-        if curl.route is not route:
-            for option, value in route.options.items():
+        if curl.template is not template:
+            for option, value in template.options.items():
                 curl.setopt(option, value)
-            curl.route = route
+            curl.template = template
         curl.setopt(pycurl.URL, url)
         curl.setopt(pycurl.HTTPHEADER, headers)
         self._multi.add_handle(curl)
-        self._flying[curl] = index
+        self._in_flight[curl] = index
 
-    def _landed(self) -> Iterator[tuple[int, Answer]]:
+    def _completed(self) -> Iterator[tuple[int, Answer]]:
+        """Waits for activity, and yields the index and answer of each request that has finished."""
         due = self._multi.timeout() / 1000
         for key, _ in self._sockets.select(due if 0 <= due < 1 else 1):
             self._multi.socket_action(key.fd, 0)
         self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
         _, done, failed = self._multi.info_read()
-        landed: list[tuple[Any, int, str]] = [*((each, 0, "") for each in done), *failed]
-        for curl, error, _ in landed:
+        completed: list[tuple[Any, int, str]] = [*((each, 0, "") for each in done), *failed]
+        for curl, error, _ in completed:
             self._multi.remove_handle(curl)
             self._idle.append(curl)
-            yield self._flying.pop(curl), _answer(curl, error)
+            yield self._in_flight.pop(curl), _answer(curl, error)
 
 
 def _watch(sockets: selectors.BaseSelector, wanted: int, socket: int, *_: object) -> None:
-    """libcurl's own wait is a `select`, which goes through every connection and takes only 1,024 files."""
+    """Keeps the selector in step with the sockets that libcurl wants watched.
+
+    libcurl's own wait is a `select`, which goes through every connection and takes only 1,024 files.
+    """
     if socket in sockets.get_map():
         sockets.unregister(socket)
     if events := EVENTS.get(wanted):
@@ -113,7 +127,7 @@ def _watch(sockets: selectors.BaseSelector, wanted: int, socket: int, *_: object
 
 def _new_handle() -> Any:
     curl: Any = pycurl.Curl()
-    curl.route, curl.received = None, bytearray()
+    curl.template, curl.received = None, bytearray()
     curl.setopt(pycurl.HEADERFUNCTION, curl.received.extend)
     return curl
 

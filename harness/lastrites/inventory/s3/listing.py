@@ -1,4 +1,4 @@
-"""The readable list of every object version in scope: JSON lines in gzip, after one line of header."""
+"""Writes the readable list of every object version in scope: gzipped JSON lines, after one header line."""
 
 import gzip
 import io
@@ -17,6 +17,7 @@ BUFFER_BYTES = 1 << 16
 
 @contextmanager
 def open_listing(path: Path | None) -> Iterator[Callable[[Version], object]]:
+    """Yields a function that writes one version to the file, or does nothing if there is no path."""
     if path is None:
         yield lambda version: None
         return

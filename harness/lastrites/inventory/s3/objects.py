@@ -1,4 +1,4 @@
-"""The rules for object versions, and their running totals. Memory does not grow with the number seen."""
+"""Classifies object versions, and keeps totals and a sample. Memory does not grow with the number seen."""
 
 import random
 from collections import Counter, defaultdict
@@ -20,6 +20,8 @@ KMS_ENCRYPTION = ("aws:kms", "aws:kms:dsse")
 
 
 class ObjectVersion(Record):
+    """A version under the key that can be read as a probe."""
+
     bucket: str
     region: str
     name: str
@@ -29,8 +31,8 @@ class ObjectVersion(Record):
     bucket_key: bool
 
 
-def escape_of(version: Version) -> tuple[str, str]:
-    """The code and the words for a version that is not under the key."""
+def classify_uncovered(version: Version) -> tuple[str, str]:
+    """Returns the finding code and a description for a version that is not known to be under the key."""
     if version.error:
         return "unread", f"not read: {version.error}"
     if version.encryption is None:
@@ -50,15 +52,15 @@ class _Group:
     names: list[str] = field(default_factory=list)
 
 
-class Groups:
-    """One finding for each bucket, code and exception."""
+class FindingGroups:
+    """Collects objects into one finding for each bucket, code and exception."""
 
-    def __init__(self, excuses: ExemptionMatcher) -> None:
-        self._excuses = excuses
+    def __init__(self, exemptions: ExemptionMatcher) -> None:
+        self._exemptions = exemptions
         self._groups: dict[tuple[str, str, str | None], _Group] = defaultdict(_Group)
 
     def add(self, bucket_arn: str, name: str, code: str, detail: str, *, latest: bool = True) -> None:
-        reason = self._excuses.reason_for(code, bucket_arn, f"{bucket_arn}/{name}")
+        reason = self._exemptions.reason_for(code, bucket_arn, f"{bucket_arn}/{name}")
         group = self._groups[bucket_arn, code, reason]
         group.count += 1
         group.noncurrent += not latest
@@ -79,8 +81,8 @@ class Groups:
             yield replace(found, excepted=reason)
 
 
-class Sample:
-    """A reservoir for each bucket and sort of version, so that a rare sort is probed too."""
+class ProbeSample:
+    """Samples the versions to probe, with a reservoir for each bucket and kind, to include rare kinds."""
 
     def __init__(self) -> None:
         self._seen: Counter[tuple[str, bool, bool]] = Counter()
@@ -88,20 +90,30 @@ class Sample:
         self._random = random.Random()
 
     def offer(self, version: Version, region: str, key_arn: str) -> None:
-        sort = (version.bucket, version.bucket_key, version.latest)
-        self._seen[sort] += 1
-        kept = self._kept[sort]
-        place = len(kept) if len(kept) < SAMPLE_SIZE else self._random.randrange(self._seen[sort])
+        kind = (version.bucket, version.bucket_key, version.latest)
+        self._seen[kind] += 1
+        kept = self._kept[kind]
+        place = len(kept) if len(kept) < SAMPLE_SIZE else self._random.randrange(self._seen[kind])
         if place < SAMPLE_SIZE:
-            where = (version.bucket, region, version.name, version.version_id)
-            kept[place : place + 1] = [ObjectVersion(*where, version.size, key_arn, version.bucket_key)]
+            sampled = ObjectVersion(
+                bucket=version.bucket,
+                region=region,
+                name=version.name,
+                version_id=version.version_id,
+                size=version.size,
+                key_arn=key_arn,
+                bucket_key=version.bucket_key,
+            )
+            kept[place : place + 1] = [sampled]
 
     def chosen(self) -> tuple[ObjectVersion, ...]:
-        sorts = [self._random.sample(kept, len(kept)) for kept in self._kept.values()]
-        self._random.shuffle(sorts)
-        return tuple(each for turn in zip_longest(*sorts) for each in turn if each)[:SAMPLE_SIZE]
+        """Returns up to `SAMPLE_SIZE` versions, taken from the reservoirs in turn."""
+        kinds = [self._random.sample(kept, len(kept)) for kept in self._kept.values()]
+        self._random.shuffle(kinds)
+        return tuple(each for turn in zip_longest(*kinds) for each in turn if each)[:SAMPLE_SIZE]
 
-    def describe_aws_error(self, covered: int) -> str:
+    def describe(self, covered: int) -> str:
+        """Returns a sentence for the evidence on how the sample was drawn from `covered` versions."""
         readable = self._seen.total()
         how = (
             "every one that is neither archived nor empty"

@@ -1,7 +1,7 @@
-"""How boto3 would send a HEAD to a bucket, in libcurl's terms.
+"""Works out how boto3 would send a HEAD to a bucket, and expresses that in libcurl's terms.
 
-The client drafts one request, which is never sent. Its address, signing Region and headers are the pattern
-for all the others, so that nothing is worked out twice.
+The boto3 client drafts one request, which is never sent. Its address, signing Region and headers are the
+template for all the others. The template is accepted only if it reproduces that draft's URL and signature.
 """
 
 import os
@@ -12,16 +12,22 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 import pycurl
-from botocore.auth import _host_from_url
-from botocore.httpsession import get_cert_path
 
-from lastrites.inventory.calls import Call, Reader, UnreadError
-from lastrites.inventory.s3.shards import Entry
+from lastrites.inventory.calls import AwsReader, Call, ReadError
+from lastrites.inventory.s3.botocore_internals import (
+    IncompatibleError,
+    NetworkSettings,
+    credentials_of,
+    host_header,
+    network_settings,
+)
+from lastrites.inventory.s3.shards import ListedVersion
 from lastrites.inventory.s3.signing import ALGORITHM, HeadSigner
 
 HEAD = Call("s3", "HeadObject", action="s3:GetObjectVersion")
 
-NAME = "lastrites-draft"
+# It has the characters that encoders disagree on, so that a change in botocore's encoding shows.
+DRAFT = ListedVersion(name="lastrites-draft/..//a b+%25~*'?é", version_id="v+1/=", size=0, latest=True)
 SIGNED_FOR = re.compile(rf"{ALGORITHM} Credential=.*/\d{{8}}/([^/]+/[^/]+)/aws4_request,")
 SET_LATER = ("authorization", "x-amz-date", "x-amz-security-token", "amz-sdk-", "user-agent")
 
@@ -32,19 +38,23 @@ class _DraftedError(Exception):
     """Carries a request out of botocore, unsent."""
 
 
-class Route:
-    def __init__(self, read: Reader, bucket: str, region: str) -> None:
+class RequestTemplate:
+    """Builds signed HEADs for one bucket. Creating it raises unless they would be the same as boto3's."""
+
+    def __init__(self, read: AwsReader, bucket: str, region: str) -> None:
         request = _draft(read, bucket, region)
-        self._client = read.aws.client("s3", region)
+        client = read.aws.client("s3", region)
         headers = {name.lower(): os.fsdecode(value) for name, value in request.headers.items()}
         if not (signed_for := SIGNED_FOR.match(headers.get("authorization", ""))):
-            raise UnreadError(HEAD, "UnsupportedSignature")
-        url, config = urlsplit(request.url), self._client.meta.config
-        self._origin, self._folder = f"{url.scheme}://{url.netloc}", url.path.removesuffix(NAME)
+            raise IncompatibleError("the request is not signed with Signature Version 4")
+        url, config = urlsplit(request.url), client.meta.config
+        self._origin, self._folder = f"{url.scheme}://{url.netloc}", url.path.removesuffix(quote(DRAFT.name))
         self._signed_for = signed_for[1]
         self._headers = {name: value for name, value in headers.items() if not name.startswith(SET_LATER)}
-        self._headers["host"] = _host_from_url(request.url)
+        self._headers["host"] = host_header(request.url)
+        self._credentials = credentials_of(client)
         self._signer: tuple[object, HeadSigner] | None = None
+        self._require_same_as_draft(request.url, headers)
         self.attempts: int = config.retries.get("total_max_attempts", 3)
         self.options = {
             pycurl.NOBODY: True,
@@ -54,66 +64,70 @@ class Route:
             pycurl.USERAGENT: headers["user-agent"].encode(),
             pycurl.CONNECTTIMEOUT_MS: int(1000 * (config.connect_timeout or 0)),
             pycurl.TIMEOUT_MS: int(1000 * (config.read_timeout or 0)),
-            **_network(self._client._endpoint.http_session, request.url),
+            **_network_options(network_settings(client, request.url)),
         }
 
     def signer(self) -> HeadSigner:
-        """For the present second. botocore renews the credentials here, when they are about to expire."""
+        """Returns a signer for the present second. botocore renews expiring credentials here."""
         try:
-            credentials = self._client._get_credentials().get_frozen_credentials()
+            credentials = self._credentials.get_frozen_credentials()
         except Exception as error:  # each source of credentials has errors of its own
-            raise UnreadError(HEAD, "CredentialsNotRenewed") from error
-        made_of = (credentials, now := int(time.time()))
-        if self._signer is None or self._signer[0] != made_of:
+            raise ReadError(HEAD, "CredentialsNotRenewed") from error
+        inputs = (credentials, now := int(time.time()))
+        if self._signer is None or self._signer[0] != inputs:
             stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now))
-            self._signer = made_of, HeadSigner(credentials, self._signed_for, self._headers, stamp)
+            self._signer = inputs, HeadSigner(credentials, self._signed_for, self._headers, stamp)
         return self._signer[1]
 
-    def request(self, signer: HeadSigner, entry: Entry) -> tuple[str, list[bytes]]:
+    def request(self, signer: HeadSigner, entry: ListedVersion) -> tuple[str, list[bytes]]:
+        """Returns the URL and the header lines of the HEAD for one version."""
         path, query = self._folder + quote(entry.name), f"versionId={quote(entry.version_id, safe='')}"
         return f"{self._origin}{path}?{query}", signer.headers_for(path, query)
 
+    def _require_same_as_draft(self, url: str, headers: dict[str, str]) -> None:
+        """Raises unless we build the draft as boto3 did. The signature covers host, headers and keys."""
+        credentials = self._credentials.get_frozen_credentials()
+        signer = HeadSigner(credentials, self._signed_for, self._headers, headers["x-amz-date"])
+        our_url, our_headers = self.request(signer, DRAFT)
+        if our_url != url or f"authorization: {headers['authorization']}".encode() not in our_headers:
+            raise IncompatibleError("its URL or signature would differ from boto3's")
 
-def _draft(read: Reader, bucket: str, region: str) -> Any:
-    read.hook(HEAD, region, "before-send", _hold_back)
+
+def _draft(read: AwsReader, bucket: str, region: str) -> Any:
+    """Returns the signed request that boto3 would send for `DRAFT`, without sending it."""
+    read.hook(HEAD, region, "before-send", _intercept_draft)
     token = _DRAFTING.set(True)
     try:
-        read.get(HEAD, region, Bucket=bucket, Key=NAME, VersionId="null")
+        read.get(HEAD, region, Bucket=bucket, Key=DRAFT.name, VersionId=DRAFT.version_id)
     except _DraftedError as drafted:
         return drafted.args[0]
     finally:
         _DRAFTING.reset(token)
-    raise UnreadError(HEAD, "NotDrafted")
+    raise IncompatibleError("boto3's request could not be intercepted")
 
 
-def _hold_back(request: Any, **_: Any) -> None:
+def _intercept_draft(request: Any = None, **_: Any) -> None:
     if _DRAFTING.get():
         raise _DraftedError(request)
 
 
-def _network(session: Any, url: str) -> dict[int, Any]:
-    """Every option is given, so that libcurl falls back on neither the environment nor the system's CAs."""
-    settings = session._proxy_config.settings
-    authorities = get_cert_path(session._verify or True)
-    proxy_certificate = settings.get("proxy_client_cert")
-    if not isinstance(proxy_certificate, tuple):
-        proxy_certificate = (proxy_certificate, None)
+def _network_options(network: NetworkSettings) -> dict[int, Any]:
+    """Returns the TLS and proxy options, set so that neither the environment nor system CAs apply."""
     paths = {
-        pycurl.CAINFO: authorities,
-        pycurl.SSLCERT: session._cert_file,
-        pycurl.SSLKEY: session._key_file,
-        pycurl.PROXY_CAINFO: settings.get("proxy_ca_bundle") or authorities,
-        pycurl.PROXY_SSLCERT: proxy_certificate[0],
-        pycurl.PROXY_SSLKEY: proxy_certificate[1],
+        pycurl.CAINFO: network.ca_bundle,
+        pycurl.SSLCERT: network.client_cert,
+        pycurl.SSLKEY: network.client_key,
+        pycurl.PROXY_CAINFO: network.proxy_ca_bundle,
+        pycurl.PROXY_SSLCERT: network.proxy_client_cert,
+        pycurl.PROXY_SSLKEY: network.proxy_client_key,
     }
-    proxy = session._proxy_config.proxy_url_for(url) or ""
     return {
         **{option: os.fsencode(path) for option, path in paths.items() if path},
         pycurl.CAPATH: None,
         pycurl.PROXY_CAPATH: None,
-        pycurl.SSL_VERIFYPEER: bool(session._verify),
-        pycurl.SSL_VERIFYHOST: 2 if session._verify else 0,
-        pycurl.PROXY: proxy.encode(),
-        pycurl.PROXYPORT: 443 if proxy.startswith("https:") else 80,  # unless the address gives one
+        pycurl.SSL_VERIFYPEER: True,
+        pycurl.SSL_VERIFYHOST: 2,
+        pycurl.PROXY: network.proxy.encode(),
+        pycurl.PROXYPORT: 443 if network.proxy.startswith("https:") else 80,  # unless the address gives one
         pycurl.NOPROXY: "",
     }

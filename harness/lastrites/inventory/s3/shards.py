@@ -4,6 +4,7 @@ A page names the shards that are left. Together with the page they cover the sha
 falls between names, so the versions of one name are never parted.
 """
 
+import logging
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -14,8 +15,10 @@ from xml.etree import ElementTree
 
 from msgspec.structs import replace
 
-from lastrites.inventory.calls import Call, Reader, UnreadError
+from lastrites.inventory.calls import AwsReader, Call, ReadError
 from lastrites.records import Record
+
+log = logging.getLogger(__name__)
 
 VERSIONS = Call("s3", "ListObjectVersions", "Versions", action="s3:ListBucketVersions")
 
@@ -25,7 +28,10 @@ MAX_NAME_BYTES = 1024
 # MinIO adds this to a marker. Sent back, it has the server list all the rest of the bucket ahead of us.
 MINIO_CURSOR = re.compile(r"\[minio_cache:[^\[]*\]$")
 
-_LISTING = ContextVar("listing", default=False)
+PARSED_BY_US = "lastrites-parsed"
+
+# Set only during our own requests. `_parse_versions` appends to it when it takes the versions out of a body.
+_STRIPPED: ContextVar[list[bool] | None] = ContextVar("stripped", default=None)
 
 
 class Shard(Record):
@@ -41,7 +47,9 @@ class Shard(Record):
     is_cut: bool = False
 
 
-class Entry(NamedTuple):
+class ListedVersion(NamedTuple):
+    """One object version, as a listing gives it."""
+
     name: str
     version_id: str
     size: int
@@ -49,12 +57,15 @@ class Entry(NamedTuple):
 
 
 class Page(Record):
+    """One page of a shard's listing, and the shards that are left after it."""
+
     shard: Shard
     rest: tuple[Shard, ...]
-    entries: list[Entry]
+    entries: list[ListedVersion]
 
 
-def list_all(read: Reader, shard: Shard) -> Iterator[Entry]:
+def list_all(read: AwsReader, shard: Shard) -> Iterator[ListedVersion]:
+    """Yields every version in the shard, in order."""
     rest: tuple[Shard, ...] = (shard,)
     while rest:
         page = list_page(read, *rest)
@@ -62,15 +73,18 @@ def list_all(read: Reader, shard: Shard) -> Iterator[Entry]:
         rest = page.rest
 
 
-def list_page(read: Reader, shard: Shard, *, cut: bool = False, size: int | None = None) -> Page:
-    answer = _ask(read, shard, size or PAGE_SIZE)
+def list_page(read: AwsReader, shard: Shard, *, cut: bool = False, size: int | None = None) -> Page:
+    """Returns the shard's first page. With `cut`, it tries to split what is left into two shards."""
+    answer = _request_page(read, shard, size or PAGE_SIZE)
     listed = [
-        Entry(each["Key"], each.get("VersionId") or "null", each.get("Size", 0), each.get("IsLatest", True))
+        ListedVersion(
+            each["Key"], each.get("VersionId") or "null", each.get("Size", 0), each.get("IsLatest", True)
+        )
         for each in answer.get("Versions", ())
     ]
     in_order = _is_in_order(shard, listed)
     if shard.is_cut and not in_order:
-        raise UnreadError(VERSIONS, "OutOfOrder")
+        raise ReadError(VERSIONS, "OutOfOrder")
     entries = [
         each
         for each in listed
@@ -80,30 +94,40 @@ def list_page(read: Reader, shard: Shard, *, cut: bool = False, size: int | None
         return Page(shard, (), entries)
     if cut and listed and in_order:
         reached = _name_in(rest.after or "", listed)
-        return Page(shard, _halves(read, rest, shard.after or listed[0].name, reached), entries)
+        return Page(shard, _split(read, rest, shard.after or listed[0].name, reached), entries)
     return Page(shard, (rest,), entries)
 
 
-def _ask(read: Reader, shard: Shard, size: int) -> dict[str, Any]:
+def _request_page(read: AwsReader, shard: Shard, size: int) -> dict[str, Any]:
     markers = {"KeyMarker": shard.after, "VersionIdMarker": shard.after_version}
     asked = {"Bucket": shard.bucket, "Prefix": shard.prefix, "MaxKeys": size}
+    asked |= {name: value for name, value in markers.items() if value}
     read.hook(VERSIONS, shard.region, "before-parse", _parse_versions)
-    token = _LISTING.set(True)
+    stripped: list[bool] = []
+    token = _STRIPPED.set(stripped)
     try:
-        answer = read.get(VERSIONS, shard.region, **asked, **{k: v for k, v in markers.items() if v})
+        answer = read.get(VERSIONS, shard.region, **asked)
     finally:
-        _LISTING.reset(token)
+        _STRIPPED.reset(token)
+    if stripped and PARSED_BY_US not in answer:
+        # botocore dropped what we parsed, so a full page would pass for an empty one.
+        log.debug("botocore ignored our parser, so the page is requested again without it")
+        answer = read.get(VERSIONS, shard.region, **asked)
     # botocore takes an empty body, or a proxy's page, for an empty listing.
     if answer.get("IsTruncated") is None:
-        raise UnreadError(VERSIONS, "IncompleteAnswer")
+        raise ReadError(VERSIONS, "IncompleteAnswer")
     return answer
 
 
 def _parse_versions(
-    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any
+    response_dict: dict[str, Any] | None = None,
+    customized_response_dict: dict[str, Any] | None = None,
+    **_: Any,
 ) -> None:
-    """Takes the entries out of botocore's hands: it spends more on each than we do on its HEAD."""
-    if not _LISTING.get() or response_dict["status_code"] != 200:
+    """Parses a listing's versions in botocore's place, which spends more on each than we do on its HEAD."""
+    if (stripped := _STRIPPED.get()) is None or response_dict is None or customized_response_dict is None:
+        return
+    if response_dict["status_code"] != 200:
         return
     try:
         root = ElementTree.fromstring(response_dict["body"])
@@ -125,11 +149,13 @@ def _parse_versions(
         customized_response_dict["Versions"] = versions
     else:
         customized_response_dict["IsTruncated"] = None
+    customized_response_dict[PARSED_BY_US] = True
+    stripped.append(True)
     root[:] = [each for each in root if each.tag not in (space + "Version", space + "DeleteMarker")]
     response_dict["body"] = ElementTree.tostring(root)
 
 
-def _is_in_order(shard: Shard, listed: list[Entry]) -> bool:
+def _is_in_order(shard: Shard, listed: list[ListedVersion]) -> bool:
     names = [each.name for each in listed]
     if names and shard.after:
         start = shard.after if shard.is_cut else MINIO_CURSOR.sub("", shard.after)
@@ -138,12 +164,13 @@ def _is_in_order(shard: Shard, listed: list[Entry]) -> bool:
     return names == sorted(names)
 
 
-def _rest(shard: Shard, answer: dict[str, Any], listed: list[Entry]) -> Shard | None:
+def _rest(shard: Shard, answer: dict[str, Any], listed: list[ListedVersion]) -> Shard | None:
+    """Returns what is left of the shard after this page, or None if nothing is."""
     if not answer["IsTruncated"]:
         return None
     marker, version = answer.get("NextKeyMarker"), answer.get("NextVersionIdMarker") or None
     if not marker:
-        raise UnreadError(VERSIONS, "IncompleteAnswer")
+        raise ReadError(VERSIONS, "IncompleteAnswer")
     reached = _name_in(marker, listed)
     leap = next((each + LAST_CHARACTER for each in shard.skip if reached.startswith(each)), "")
     if leap > reached:
@@ -152,18 +179,19 @@ def _rest(shard: Shard, answer: dict[str, Any], listed: list[Entry]) -> Shard | 
         return None
     rest = replace(shard, after=reached if shard.is_cut else marker, after_version=version)
     if rest == shard:
-        raise UnreadError(VERSIONS, "RepeatedMarker")
+        raise ReadError(VERSIONS, "RepeatedMarker")
     return rest
 
 
-def _name_in(marker: str, listed: list[Entry]) -> str:
+def _name_in(marker: str, listed: list[ListedVersion]) -> str:
+    """Returns the object name in a marker, without MinIO's cursor."""
     return marker if listed and listed[-1].name == marker else MINIO_CURSOR.sub("", marker)
 
 
-def _halves(read: Reader, shard: Shard, began: str, reached: str) -> tuple[Shard, ...]:
-    """Cuts after the shortest start of the last page's names that leaves something on the far side.
+def _split(read: AwsReader, shard: Shard, began: str, reached: str) -> tuple[Shard, ...]:
+    """Splits the shard after the shortest prefix of the last page's names that has anything beyond it.
 
-    A start that less than a whole page shares would only cut off a sliver, at the price of a request.
+    A prefix that less than a whole page shares would split off very little, at the price of a request.
     """
     shared = commonprefix([began, reached])  # noqa: RUF071 - these are not paths
     points = (shared[:depth] + LAST_CHARACTER for depth in range(len(shard.prefix) + 1, len(shared) + 1))
@@ -180,6 +208,6 @@ def _halves(read: Reader, shard: Shard, began: str, reached: str) -> tuple[Shard
 
     try:
         far = far_sides[bisect_left(far_sides, True, key=holds_any)]
-    except (IndexError, UnreadError):
+    except (IndexError, ReadError):
         return (shard,)
     return replace(shard, after=reached, up_to=far.after, is_cut=True), far

@@ -1,75 +1,86 @@
-"""The way to all of a bucket's versions: it yields every one that exists, or raises `UnreadError`."""
+"""Reads all of a bucket's versions. It yields every one that exists, or raises `ReadError`."""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
-from lastrites.inventory.progress import Progress
+from lastrites.inventory.progress import ScanProgress
 from lastrites.inventory.s3.checkpoint import Checkpoint
-from lastrites.inventory.s3.executor import Crew, walk
-from lastrites.inventory.s3.shards import Entry, Page, Shard, list_page
-from lastrites.inventory.s3.versions import Inspector, Stretch, Version
+from lastrites.inventory.s3.executor import ShardExecutor, walk
+from lastrites.inventory.s3.shards import ListedVersion, Page, Shard, list_page
+from lastrites.inventory.s3.versions import InspectedPage, Version, VersionInspector
 from lastrites.records import Record
 
 LISTERS = 8
 
 
-class Count(Record):
+class PageCount(Record):
+    """The number of versions in one page, for the progress estimate."""
+
     rest: tuple[Shard, ...]
     versions: int
 
 
-class VersionSweep:
+class VersionScanner:
+    """Lists and inspects versions, in threads or on a cluster, and saves each page to the checkpoint."""
+
     def __init__(
-        self, inspector: Inspector, pool: Executor, checkpoint: Checkpoint | None, cluster: Crew | None
+        self,
+        inspector: VersionInspector,
+        pool: Executor,
+        checkpoint: Checkpoint | None,
+        cluster: ShardExecutor | None,
     ) -> None:
         self._inspector = inspector
-        self._threads = Crew(lambda job, shard, cut: pool.submit(job, inspector, shard, cut), LISTERS)
+        self._threads = ShardExecutor(
+            lambda job, shard, cut: pool.submit(job, inspector, shard, cut), LISTERS
+        )
         self._checkpoint = checkpoint
         self._cluster = cluster
 
     def read(self, whole: Shard) -> Iterator[Version]:
-        """In any order."""
+        """Yields the shard's versions in any order, starting with those in the checkpoint."""
         left, earlier = {whole}, 0
-        for stretch in self._checkpoint.replay(whole, left) if self._checkpoint else ():
-            earlier += len(stretch.versions)
-            yield from self._with_failures_retried(stretch)
+        for page in self._checkpoint.replay(whole, left) if self._checkpoint else ():
+            earlier += len(page.versions)
+            yield from self._with_failures_retried(page)
         counts = (each.versions for each in walk(self._cluster or self._threads, count_job, left))
-        with Progress(f"s3://{whole.bucket}/{whole.prefix}", earlier, counts) as progress:
-            for stretch in self._stretches(left):
+        with ScanProgress(f"s3://{whole.bucket}/{whole.prefix}", earlier, counts) as progress:
+            for page in self._inspected_pages(left):
                 if self._checkpoint:
-                    self._checkpoint.save(whole, stretch)
-                progress.advance(len(stretch.versions))
-                yield from stretch.versions
+                    self._checkpoint.save(whole, page)
+                progress.advance(len(page.versions))
+                yield from page.versions
 
     def read_in_order(self, whole: Shard) -> Iterator[Version]:
-        """Page after page on this machine, for a caller that wants only the first few."""
+        """Yields the versions page by page, without the cluster, for a caller that wants the first few."""
         for page in walk(self._threads._replace(width=1), list_job, [whole]):
             yield from self._inspector.inspect(page).versions
 
-    def _stretches(self, shards: set[Shard]) -> Iterator[Stretch]:
+    def _inspected_pages(self, shards: set[Shard]) -> Iterator[InspectedPage]:
         if self._cluster:
             return walk(self._cluster, read_job, shards)
         # Threads only list. HEADs are cheapest from a single one, which this is.
         return (self._inspector.inspect(page) for page in walk(self._threads, list_job, shards))
 
-    def _with_failures_retried(self, stretch: Stretch) -> Iterator[Version]:
-        yield from (each for each in stretch.versions if not each.error)
+    def _with_failures_retried(self, page: InspectedPage) -> Iterator[Version]:
+        """Yields a saved page's versions, with a new HEAD for each that had failed."""
+        yield from (each for each in page.versions if not each.error)
         failed = [
-            Entry(each.name, each.version_id, each.size, each.latest)
-            for each in stretch.versions
+            ListedVersion(each.name, each.version_id, each.size, each.latest)
+            for each in page.versions
             if each.error
         ]
-        yield from self._inspector.head_each(stretch.shard, failed)
+        yield from self._inspector.head_each(page.shard, failed)
 
 
-def list_job(inspector: Inspector, shard: Shard, cut: bool) -> Page:
+def list_job(inspector: VersionInspector, shard: Shard, cut: bool) -> Page:
     return list_page(inspector.read, shard, cut=cut)
 
 
-def read_job(inspector: Inspector, shard: Shard, cut: bool) -> Stretch:
+def read_job(inspector: VersionInspector, shard: Shard, cut: bool) -> InspectedPage:
     return inspector.inspect(list_job(inspector, shard, cut))
 
 
-def count_job(inspector: Inspector, shard: Shard, cut: bool) -> Count:
+def count_job(inspector: VersionInspector, shard: Shard, cut: bool) -> PageCount:
     page = list_job(inspector, shard, cut)
-    return Count(page.rest, len(page.entries))
+    return PageCount(page.rest, len(page.entries))

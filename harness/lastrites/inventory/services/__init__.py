@@ -1,4 +1,4 @@
-"""To scan another service, write one module with a `SERVICE`, and name it here."""
+"""Lists the scanned services. To add one, write a module with a `SERVICE`, and name it here."""
 
 from lastrites.inventory.services import backup, dynamodb, ebs, rds, secrets
 

@@ -1,10 +1,10 @@
-"""AWS Backup: recovery points, which are often under the vault's key, and copies sent to other accounts."""
+"""Scans AWS Backup: recovery points, which are often under the vault's key, and copies in other accounts."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from lastrites.inventory.calls import Call
-from lastrites.inventory.resources import AWS_KEY, Holding
+from lastrites.inventory.resources import AWS_KEY, Resource
 from lastrites.inventory.scan import Scan, Service
 from lastrites.model.values import Arn
 
@@ -13,13 +13,14 @@ POINTS = Call("backup", "ListRecoveryPointsByBackupVault", "RecoveryPoints")
 COPY_JOBS = Call("backup", "ListCopyJobs", "CopyJobs")
 
 
-def recovery_points(scan: Scan, region: str) -> Iterator[Holding]:
+def recovery_points(scan: Scan, region: str) -> Iterator[Resource]:
+    """Yields each vault, followed by its recovery points."""
     for vault in scan.read.each(VAULTS, region):
         name, arn = vault["BackupVaultName"], vault["BackupVaultArn"]
-        yield Holding(arn, "backup vault", region, keys=None, names=(name,), tags=_tags(scan, arn))
+        yield Resource(arn, "backup vault", region, keys=None, names=(name,), tags=_tags(scan, arn))
         with scan.reading(arn):
             for each in scan.read.each(POINTS, region, BackupVaultName=name):
-                yield Holding(
+                yield Resource(
                     each["RecoveryPointArn"],
                     "recovery point",
                     region,
@@ -30,12 +31,12 @@ def recovery_points(scan: Scan, region: str) -> Iterator[Holding]:
                 )
 
 
-def copies_in_other_accounts(scan: Scan, region: str) -> Iterator[Holding]:
-    """Only the job tells of these, and only while AWS Backup still lists it."""
+def copies_in_other_accounts(scan: Scan, region: str) -> Iterator[Resource]:
+    """Yields the copies sent to other accounts. Only their jobs show them, while AWS Backup lists those."""
     for each in scan.read.each(COPY_JOBS, region):
         vault = Arn.parse(each["DestinationBackupVaultArn"])
         if vault.account_id != scan.key.account_id and each["State"] != "FAILED":
-            yield Holding(
+            yield Resource(
                 each.get("DestinationRecoveryPointArn") or str(vault),
                 f"copy of a recovery point, in account {vault.account_id},",
                 vault.region,
@@ -46,7 +47,7 @@ def copies_in_other_accounts(scan: Scan, region: str) -> Iterator[Holding]:
 
 
 def _tags(scan: Scan, arn: str) -> dict[str, str]:
-    """The listings carry no tags. Being listed confirms the Tagging API's hit."""
+    """Returns the scope's tags if the Tagging API listed this ARN. AWS Backup lists no tags."""
     return scan.scope.tags if arn in scan.tagged else {}
 
 

@@ -1,4 +1,4 @@
-"""DynamoDB: tables with their replicas, backups and exports."""
+"""Scans DynamoDB: tables with their replicas, backups and exports."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,9 +6,9 @@ from typing import Any
 
 from lastrites.inventory.calls import Call
 from lastrites.inventory.codes import finding
-from lastrites.inventory.resources import AWS_KEY, Holding, has_name
+from lastrites.inventory.resources import AWS_KEY, Resource, has_name
 from lastrites.inventory.scan import Scan, Service
-from lastrites.inventory.services.exports import by_its_files
+from lastrites.inventory.services.exports import describe_export
 from lastrites.target.aws import tags_of
 
 TABLES = Call("dynamodb", "ListTables", "TableNames")
@@ -20,21 +20,21 @@ EXPORTS = Call("dynamodb", "ListExports", "ExportSummaries")
 EXPORT = Call("dynamodb", "DescribeExport", absent=("ExportNotFoundException",))
 
 
-def tables(scan: Scan, region: str) -> Iterator[Holding]:
+def tables(scan: Scan, region: str) -> Iterator[Resource]:
     for name in scan.read.each(TABLES, region):
         with scan.reading(scan.arn("dynamodb", region, f"table/{name}")):
             if answer := scan.read.get(TABLE, region, TableName=name):
                 yield _table(scan, region, answer["Table"])
 
 
-def _table(scan: Scan, region: str, table: dict[str, Any]) -> Holding:
+def _table(scan: Scan, region: str, table: dict[str, Any]) -> Resource:
     arn, name, restored = table["TableArn"], table["TableName"], table.get("RestoreSummary", {})
     claimed = arn in scan.tagged or (scan.scope.tags and has_name(scan.scope, name))
     replicas = {
         each.get("ReplicaArn") or scan.arn("dynamodb", each["RegionName"], f"table/{name}")
         for each in table.get("Replicas", ())
     }
-    return Holding(
+    return Resource(
         arn,
         "DynamoDB table",
         region,
@@ -43,18 +43,18 @@ def _table(scan: Scan, region: str, table: dict[str, Any]) -> Holding:
         tags=tags_of(scan.read.each(TAGS, region, ResourceArn=arn)) if claimed else {},
         made_from=(restored.get("SourceTableArn"), restored.get("SourceBackupArn")),
         copies=tuple(sorted(replicas - {arn})),
-        while_under_key=(finding("table-key-cache", arn, "This DynamoDB table is under the key."),),
+        findings_if_under_key=(finding("table-key-cache", arn, "This DynamoDB table is under the key."),),
     )
 
 
-def backups(scan: Scan, region: str) -> Iterator[Holding]:
+def backups(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(BACKUPS, region, BackupType="ALL"):
         arn = each["BackupArn"]
         if each.get("BackupStatus") == "DELETED" or each.get("BackupType") == "AWS_BACKUP":
             continue  # the latter are read as recovery points
         with scan.reading(arn):
             if answer := scan.read.get(BACKUP, region, BackupArn=arn):
-                yield Holding(
+                yield Resource(
                     arn,
                     "DynamoDB backup",
                     region,
@@ -64,7 +64,7 @@ def backups(scan: Scan, region: str) -> Iterator[Holding]:
                 )
 
 
-def exports(scan: Scan, region: str) -> Iterator[Holding]:
+def exports(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(EXPORTS, region):
         arn = each["ExportArn"]
         with scan.reading(arn):
@@ -72,21 +72,21 @@ def exports(scan: Scan, region: str) -> Iterator[Holding]:
                 yield _export(scan, region, answer["ExportDescription"])
 
 
-def _export(scan: Scan, region: str, export: dict[str, Any]) -> Holding:
+def _export(scan: Scan, region: str, export: dict[str, Any]) -> Resource:
     table, _, export_id = export["ExportArn"].partition("/export/")
     shared = f"{export.get('S3Prefix', '').rstrip('/')}/AWSDynamoDB/".lstrip("/")
     # An incremental export has only its manifests to itself. Its data lies among that of the others.
     incremental = export.get("ExportType") == "INCREMENTAL_EXPORT"
     folders = (f"{shared}{export_id}/", *([shared] if incremental else []))
     ended = export["ExportStatus"] != "IN_PROGRESS"
-    return Holding(
+    return Resource(
         export["ExportArn"],
         "DynamoDB export",
         region,
         (export.get("S3SseKmsKeyId") or AWS_KEY,),
         names=(table.partition("/")[2],),
         made_from=(table,),
-        look_closer=partial(by_its_files, scan, export["S3Bucket"], folders, ended=ended),
+        describe=partial(describe_export, scan, export["S3Bucket"], folders, ended=ended),
     )
 
 

@@ -1,4 +1,4 @@
-"""EBS: volumes, snapshots with their copies and shares, and the Recycle Bin."""
+"""Scans EBS: volumes, snapshots with their copies and shares, and the Recycle Bin."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ from typing import Any
 
 from lastrites.inventory.calls import Call
 from lastrites.inventory.codes import finding
-from lastrites.inventory.resources import AWS_KEY, Holding, identity
+from lastrites.inventory.resources import AWS_KEY, Resource, identity
 from lastrites.inventory.scan import Scan, Service, region_of
 from lastrites.target.aws import tags_of
 
@@ -26,13 +26,13 @@ SNAPSHOT_ID = re.compile(r"\bsnap-[0-9a-f]{8,17}\b")
 MAX_FILTER_VALUES = 200
 
 
-def volumes(scan: Scan, region: str) -> Iterator[Holding]:
+def volumes(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(VOLUMES, region, MaxResults=500, IncludeManagedResources=True):
         arn, tags = scan.arn("ec2", region, f"volume/{each['VolumeId']}"), tags_of(each.get("Tags"))
         attachments = [one for one in each.get("Attachments", ()) if one.get("State") != "detached"]
         hosts = [one.get("InstanceId") or "a managed resource" for one in attachments]
         attached = f"This EBS volume is under the key, but attached to {', '.join(hosts)}."
-        yield Holding(
+        yield Resource(
             arn,
             "EBS volume",
             region,
@@ -41,14 +41,14 @@ def volumes(scan: Scan, region: str) -> Iterator[Holding]:
             tags=tags,
             made_from=(each.get("SnapshotId"), each.get("SourceVolumeId"), *hosts),
             size=each.get("Size"),
-            while_under_key=(finding("cached-data-key", arn, attached),) if hosts else (),
+            findings_if_under_key=(finding("cached-data-key", arn, attached),) if hosts else (),
         )
 
 
-def snapshots(scan: Scan, region: str) -> Iterator[Holding]:
+def snapshots(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(SNAPSHOTS, region, OwnerIds=["self"], MaxResults=1000):
         tags = tags_of(each.get("Tags"))
-        yield Holding(
+        yield Resource(
             _snapshot_arn(scan, region, each),
             "EBS snapshot",
             region,
@@ -58,21 +58,21 @@ def snapshots(scan: Scan, region: str) -> Iterator[Holding]:
             same_data=_sources(each),
             size=each.get("VolumeSize"),
             is_copy=_is_copy(each),
-            look_closer=partial(_with_shares, scan),
+            describe=partial(_with_shares, scan),
         )
 
 
-def binned_snapshots(scan: Scan, region: str) -> Iterator[Holding]:
+def binned_snapshots(scan: Scan, region: str) -> Iterator[Resource]:
     binned = [
-        Holding(_snapshot_arn(scan, region, each), "EBS snapshot", region, None, same_data=_sources(each))
+        Resource(_snapshot_arn(scan, region, each), "EBS snapshot", region, None, same_data=_sources(each))
         for each in scan.read.each(BINNED_SNAPSHOTS, region)
     ]
-    return _in_the_bin(scan, region, binned)
+    return _with_recycle_bin_details(scan, region, binned)
 
 
-def binned_volumes(scan: Scan, region: str) -> Iterator[Holding]:
+def binned_volumes(scan: Scan, region: str) -> Iterator[Resource]:
     binned = [
-        Holding(
+        Resource(
             scan.arn("ec2", region, f"volume/{each['VolumeId']}"),
             "EBS volume",
             region,
@@ -82,11 +82,11 @@ def binned_volumes(scan: Scan, region: str) -> Iterator[Holding]:
         )
         for each in scan.read.each(BINNED_VOLUMES, region)
     ]
-    return _in_the_bin(scan, region, binned)
+    return _with_recycle_bin_details(scan, region, binned)
 
 
-def tagged_instances(scan: Scan, region: str) -> Iterator[Holding]:
-    """An instance's data is in its volumes, which it brings into the scope."""
+def tagged_instances(scan: Scan, region: str) -> Iterator[Resource]:
+    """Yields the instances with the scope's tag keys, so that the tenant's bring their volumes into scope."""
     if not any(":instance/" in arn and region_of(arn) == region for arn in scan.tagged):
         return
     filters = [{"Name": "tag-key", "Values": list(scan.scope.tags)}]
@@ -95,18 +95,23 @@ def tagged_instances(scan: Scan, region: str) -> Iterator[Holding]:
         for each in reservation["Instances"]:
             if each["State"]["Name"] != "terminated":
                 arn = scan.arn("ec2", region, f"instance/{each['InstanceId']}")
-                yield Holding(arn, "EC2 instance", region, keys=None, tags=tags_of(each.get("Tags")))
+                yield Resource(arn, "EC2 instance", region, keys=None, tags=tags_of(each.get("Tags")))
 
 
-def _in_the_bin(scan: Scan, region: str, binned: list[Holding]) -> Iterator[Holding]:
-    """The bin's listings carry no tags. Where EC2 gives none either, the Tagging API's hit is believed."""
+def _with_recycle_bin_details(scan: Scan, region: str, binned: list[Resource]) -> Iterator[Resource]:
+    """Yields the Recycle Bin's resources with their tags and a `recycle-bin` finding.
+
+    The bin's listings have no tags. Where DescribeTags has none either, the Tagging API's hit is trusted.
+    """
     described = _tags_by_id(scan, region, [identity(each.arn) for each in binned])
     hits = set(map(identity, scan.tagged)) if binned else set()
     for each in binned:
         name = identity(each.arn)
         tags = described.get(name, scan.scope.tags if name in hits else {})
-        remark = finding("recycle-bin", each.arn, f"This {each.kind} was deleted, but is in the Recycle Bin.")
-        yield replace(each, names=(tags.get("Name"),), tags=tags, remarks=(remark,))
+        binned_finding = finding(
+            "recycle-bin", each.arn, f"This {each.kind} was deleted, but is in the Recycle Bin."
+        )
+        yield replace(each, names=(tags.get("Name"),), tags=tags, findings=(binned_finding,))
 
 
 def _tags_by_id(scan: Scan, region: str, ids: list[str]) -> Mapping[str, dict[str, str]]:
@@ -119,7 +124,8 @@ def _tags_by_id(scan: Scan, region: str, ids: list[str]) -> Mapping[str, dict[st
     return tags
 
 
-def _with_shares(scan: Scan, snapshot: Holding) -> Holding | None:
+def _with_shares(scan: Scan, snapshot: Resource) -> Resource | None:
+    """Returns the snapshot, with a finding if it is shared, or None if it is gone."""
     answer = scan.read.get(
         SHARES, snapshot.region, SnapshotId=identity(snapshot.arn), Attribute="createVolumePermission"
     )
@@ -127,17 +133,20 @@ def _with_shares(scan: Scan, snapshot: Holding) -> Holding | None:
         return None
     accounts = [each.get("UserId", "everyone") for each in answer.get("CreateVolumePermissions", ())]
     shared = finding("shared", snapshot.arn, f"This EBS snapshot is shared with {', '.join(accounts)}.")
-    return replace(snapshot, remarks=(shared,)) if accounts else snapshot
+    return replace(snapshot, findings=(shared,)) if accounts else snapshot
 
 
 def _sources(snapshot: dict[str, Any]) -> tuple[str, ...]:
-    """Only a copy's description names its source, and only if whoever made it left that in."""
+    """Returns the ids of the snapshot's volume and of any snapshots that its description names.
+
+    The description is the only record of a copy's source, and whoever makes the copy can leave it out.
+    """
     volume, named = snapshot.get("VolumeId", ""), SNAPSHOT_ID.findall(snapshot.get("Description", ""))
     return (*named, *([volume] if REAL_VOLUME.fullmatch(volume) else []))
 
 
 def _is_copy(snapshot: dict[str, Any]) -> bool:
-    """An original names its volume, and nothing else."""
+    """Returns whether the snapshot is a copy. An original names its volume, and nothing else."""
     return _sources(snapshot) != (snapshot.get("VolumeId"),)
 
 

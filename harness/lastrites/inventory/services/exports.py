@@ -1,20 +1,26 @@
-"""RDS and DynamoDB keep the record of an export long after its files are deleted, or its alias has moved."""
+"""Judges an RDS or DynamoDB export by its files in S3.
+
+Both services keep an export's record long after its files are deleted, or its key's alias has moved.
+"""
 
 from dataclasses import replace
 
-from lastrites.inventory.calls import UnreadError
-from lastrites.inventory.resources import AWS_KEY, Holding
+from lastrites.inventory.calls import ReadError
+from lastrites.inventory.resources import AWS_KEY, Resource
 from lastrites.inventory.s3.buckets import locate
 from lastrites.inventory.s3.request_template import HEAD
 from lastrites.inventory.s3.shards import Shard, list_all, list_page
-from lastrites.inventory.s3.versions import Inspector, Version
+from lastrites.inventory.s3.versions import Version, VersionInspector
 from lastrites.inventory.scan import Scan
 
 
-def by_its_files(
-    scan: Scan, bucket: str, folders: tuple[str, ...], export: Holding, *, ended: bool
-) -> Holding | None:
-    """The first of the `folders` that holds anything stands for the export."""
+def describe_export(
+    scan: Scan, bucket: str, folders: tuple[str, ...], export: Resource, *, ended: bool
+) -> Resource | None:
+    """Returns the export with the keys that its files are under, or None if it has ended and has no files.
+
+    The first of the `folders` that holds anything stands for the export.
+    """
     by_alias = any("alias/" in key for key in export.keys or ())
     if not (ended or by_alias):
         return export
@@ -33,18 +39,18 @@ def by_its_files(
 
 
 def _keys_in(scan: Scan, folder: Shard) -> tuple[str, ...]:
-    """S3 gives the ARN of the key that the alias meant when each file was written."""
-    inspector = Inspector(scan.read)
+    """Returns the keys of the folder's files. S3 gives the ARN that an alias meant when each was written."""
+    inspector = VersionInspector(scan.read)
     keys: set[str] = set()
     rest: tuple[Shard, ...] = (folder,)
     while rest:
-        stretch = inspector.inspect(list_page(scan.read, *rest))
-        keys.update(map(_key_of, stretch.versions))
-        rest = stretch.rest
+        page = inspector.inspect(list_page(scan.read, *rest))
+        keys.update(map(_key_of, page.versions))
+        rest = page.rest
     return tuple(sorted(keys))
 
 
 def _key_of(file: Version) -> str:
     if file.error:
-        raise UnreadError(HEAD, "Unread", file.error)
+        raise ReadError(HEAD, "Unread", file.error)
     return file.key or (AWS_KEY if file.encryption == "AES256" else file.encryption or "no key")

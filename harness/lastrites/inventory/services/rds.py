@@ -1,4 +1,4 @@
-"""RDS and Aurora: databases, snapshots with their copies and shares, automated backups and exports."""
+"""Scans RDS and Aurora: databases, snapshots with their copies and shares, automated backups and exports."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,9 +7,9 @@ from typing import Any
 
 from lastrites.inventory.calls import Call
 from lastrites.inventory.codes import finding
-from lastrites.inventory.resources import AWS_KEY, Holding
+from lastrites.inventory.resources import AWS_KEY, Resource
 from lastrites.inventory.scan import Scan, Service
-from lastrites.inventory.services.exports import by_its_files
+from lastrites.inventory.services.exports import describe_export
 from lastrites.model.observations import Finding
 from lastrites.target.aws import tags_of
 
@@ -29,14 +29,14 @@ NOT_SERVING = ("stopped", "inaccessible-encryption-credentials")
 MULTI_AZ_ENGINES = ("mysql", "postgres")  # RDS cannot copy the snapshot of such a cluster
 
 
-def instances(scan: Scan, region: str) -> Iterator[Holding]:
+def instances(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(INSTANCES, region):
         arn, cluster = each["DBInstanceArn"], _arn(scan, region, "cluster", each.get("DBClusterIdentifier"))
         source = _arn(scan, region, "db", each.get("ReadReplicaSourceDBInstanceIdentifier"))
         replicas = (
             _arn(scan, region, "db", name) for name in each.get("ReadReplicaDBInstanceIdentifiers", ())
         )
-        yield Holding(
+        yield Resource(
             arn,
             "RDS instance",
             region,
@@ -45,16 +45,16 @@ def instances(scan: Scan, region: str) -> Iterator[Holding]:
             tags=tags_of(each.get("TagList")),
             same_data=(each.get("DbiResourceId"), cluster, source),
             copies=(*filter(None, replicas), *_replicated_backups(each)),
-            while_under_key=_if_serving(arn, "instance", each["DBInstanceStatus"]),
+            findings_if_under_key=_if_serving(arn, "instance", each["DBInstanceStatus"]),
         )
 
 
-def clusters(scan: Scan, region: str) -> Iterator[Holding]:
+def clusters(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(CLUSTERS, region):
         arn = each["DBClusterArn"]
         family = _arn(scan, "", "global-cluster", each.get("GlobalClusterIdentifier"))
         source = each.get("ReplicationSourceIdentifier")
-        yield Holding(
+        yield Resource(
             arn,
             "RDS cluster",
             region,
@@ -63,16 +63,16 @@ def clusters(scan: Scan, region: str) -> Iterator[Holding]:
             tags=tags_of(each.get("TagList")),
             same_data=(each.get("DbClusterResourceId"), source, family, each.get("CloneGroupId")),
             copies=tuple(name for name in each.get("ReadReplicaIdentifiers", ()) if name.startswith("arn:")),
-            while_under_key=_if_serving(arn, "cluster", each["Status"]),
+            findings_if_under_key=_if_serving(arn, "cluster", each["Status"]),
         )
 
 
-def snapshots(scan: Scan, region: str, **only: str) -> Iterator[Holding]:
+def snapshots(scan: Scan, region: str, **only: str) -> Iterator[Resource]:
     for each in scan.read.each(SNAPSHOTS, region, **only):
         name, database = each["DBSnapshotIdentifier"], each.get("DBInstanceIdentifier")
         source = _arn(scan, region, "snapshot", each.get("SourceDBSnapshotIdentifier"))
         shares = partial(_with_shares, scan, SHARES, "DBSnapshot", name)
-        yield Holding(
+        yield Resource(
             each["DBSnapshotArn"],
             "RDS snapshot",
             region,
@@ -82,16 +82,16 @@ def snapshots(scan: Scan, region: str, **only: str) -> Iterator[Holding]:
             same_data=(each.get("DbiResourceId"), source),
             made_from=(_arn(scan, each.get("SourceRegion") or region, "db", database),),
             probe_id=name if _can_be_copied(each) else None,
-            look_closer=shares if each["SnapshotType"] == "manual" else None,
+            describe=shares if each["SnapshotType"] == "manual" else None,
         )
 
 
-def cluster_snapshots(scan: Scan, region: str) -> Iterator[Holding]:
+def cluster_snapshots(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(CLUSTER_SNAPSHOTS, region):
         name, database = each["DBClusterSnapshotIdentifier"], each.get("DBClusterIdentifier")
         shares = partial(_with_shares, scan, CLUSTER_SHARES, "DBClusterSnapshot", name)
         multi_az = each.get("Engine") in MULTI_AZ_ENGINES
-        yield Holding(
+        yield Resource(
             each["DBClusterSnapshotArn"],
             "RDS cluster snapshot",
             region,
@@ -101,40 +101,40 @@ def cluster_snapshots(scan: Scan, region: str) -> Iterator[Holding]:
             same_data=(each.get("DbClusterResourceId"), each.get("SourceDBClusterSnapshotArn")),
             made_from=(_arn(scan, region, "cluster", database),),
             probe_id=name if _can_be_copied(each) and not multi_az else None,
-            look_closer=shares if each["SnapshotType"] == "manual" else None,
+            describe=shares if each["SnapshotType"] == "manual" else None,
         )
 
 
-def backups(scan: Scan, region: str) -> Iterator[Holding]:
+def backups(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(BACKUPS, region):
         yield from _backup(region, each, "DBInstance", each.get("DbiResourceId"))
 
 
-def cluster_backups(scan: Scan, region: str) -> Iterator[Holding]:
+def cluster_backups(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(CLUSTER_BACKUPS, region):
         yield from _backup(region, each, "DBCluster", each.get("DbClusterResourceId"))
 
 
-def exports(scan: Scan, region: str) -> Iterator[Holding]:
+def exports(scan: Scan, region: str) -> Iterator[Resource]:
     for each in scan.read.each(EXPORTS, region):
         name, source = each["ExportTaskIdentifier"], each["SourceArn"]
         folder = "/".join(filter(None, (each.get("S3Prefix", "").rstrip("/"), f"{name}/")))
         ended = each["Status"].upper() in ("COMPLETE", "FAILED", "CANCELED")
-        yield Holding(
+        yield Resource(
             scan.arn("rds", region, f"export-task:{name}"),
             "RDS export",
             region,
             _keys(each),
             names=(name, source.rpartition(":")[2]),
             made_from=(source,),
-            look_closer=partial(by_its_files, scan, each["S3Bucket"], (folder,), ended=ended),
+            describe=partial(describe_export, scan, each["S3Bucket"], (folder,), ended=ended),
         )
 
 
-def _backup(region: str, each: dict[str, Any], of: str, resource_id: str | None) -> Iterator[Holding]:
+def _backup(region: str, each: dict[str, Any], of: str, resource_id: str | None) -> Iterator[Resource]:
     # Until its first snapshot is taken it has no ARN, and holds nothing.
     if arn := each.get(f"{of}AutomatedBackupsArn"):
-        yield Holding(
+        yield Resource(
             arn,
             "RDS automated backup",
             region,
@@ -147,7 +147,8 @@ def _backup(region: str, each: dict[str, Any], of: str, resource_id: str | None)
         )
 
 
-def _with_shares(scan: Scan, call: Call, shape: str, name: str, snapshot: Holding) -> Holding | None:
+def _with_shares(scan: Scan, call: Call, shape: str, name: str, snapshot: Resource) -> Resource | None:
+    """Returns the snapshot, with a finding if it is shared, or None if it is gone."""
     if not (answer := scan.read.get(call, snapshot.region, **{f"{shape}Identifier": name})):
         return None
     attributes = answer[f"{shape}AttributesResult"].get(f"{shape}Attributes", ())
@@ -158,11 +159,11 @@ def _with_shares(scan: Scan, call: Call, shape: str, name: str, snapshot: Holdin
         for value in each.get("AttributeValues", ())
     ]
     shared = finding("shared", snapshot.arn, f"This {snapshot.kind} is shared with {', '.join(accounts)}.")
-    return replace(snapshot, remarks=(shared,)) if accounts else snapshot
+    return replace(snapshot, findings=(shared,)) if accounts else snapshot
 
 
 def _can_be_copied(snapshot: dict[str, Any]) -> bool:
-    """AWS Backup's snapshots are copied only through AWS Backup."""
+    """Returns whether RDS can copy the snapshot. AWS Backup's can be copied only through AWS Backup."""
     return bool(snapshot["Status"] == "available" and snapshot["SnapshotType"] != "awsbackup")
 
 
@@ -174,6 +175,7 @@ def _keys(each: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _if_serving(arn: str, kind: str, status: str) -> tuple[Finding, ...]:
+    """Returns a `cached-data-key` finding, unless the database is stopped or has lost its key."""
     running = finding("cached-data-key", arn, f"This RDS {kind} is under the key, but {status}.")
     return () if status.startswith(NOT_SERVING) else (running,)
 
@@ -184,7 +186,7 @@ def _replicated_backups(each: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _arn(scan: Scan, region: str, kind: str, name: str | None) -> str | None:
-    """RDS gives a bare name for what is in the same Region, and an ARN for the rest."""
+    """Returns the ARN for a reference. RDS gives a bare name within a Region, and an ARN across Regions."""
     return name if not name or name.startswith("arn:") else scan.arn("rds", region, f"{kind}:{name}")
 
 

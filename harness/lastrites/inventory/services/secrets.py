@@ -1,4 +1,4 @@
-"""Secrets Manager: secrets, their older versions and their replicas."""
+"""Scans Secrets Manager: secrets, their older versions and their replicas."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from lastrites.inventory.calls import Call
-from lastrites.inventory.resources import AWS_KEY, Holding
+from lastrites.inventory.resources import AWS_KEY, Resource
 from lastrites.inventory.scan import Scan, Service, region_of
 from lastrites.model.values import Arn
 from lastrites.target.aws import tags_of
@@ -18,9 +18,9 @@ VERSIONS = Call("secretsmanager", "ListSecretVersionIds", "Versions")
 DEFAULT_KEYS = (None, "", "DefaultEncryptionKey", "alias/aws/secretsmanager")
 
 
-def secrets(scan: Scan, region: str) -> Iterator[Holding]:
+def secrets(scan: Scan, region: str) -> Iterator[Resource]:
     for each in _listed_or_tagged(scan, region):
-        yield Holding(
+        yield Resource(
             each["ARN"],
             "secret" if each.get("PrimaryRegion", region) == region else "replica of a secret",
             region,
@@ -28,11 +28,12 @@ def secrets(scan: Scan, region: str) -> Iterator[Holding]:
             names=(each["Name"],),
             tags=tags_of(each.get("Tags")),
             same_data=(_in_region(each["ARN"], ""),),
-            look_closer=partial(_with_versions_and_replicas, scan),
+            describe=partial(_with_versions_and_replicas, scan),
         )
 
 
 def _listed_or_tagged(scan: Scan, region: str) -> Iterator[dict[str, Any]]:
+    """Yields each listed secret, and then each tagged one that exists but is not listed yet."""
     unlisted = {arn for arn in scan.tagged if Arn.parse(arn).service == SECRETS.service}
     # A secret that awaits deletion can be restored.
     for each in scan.read.each(SECRETS, region, IncludePlannedDeletion=True):
@@ -45,7 +46,8 @@ def _listed_or_tagged(scan: Scan, region: str) -> Iterator[dict[str, Any]]:
                 yield described
 
 
-def _with_versions_and_replicas(scan: Scan, secret: Holding) -> Holding | None:
+def _with_versions_and_replicas(scan: Scan, secret: Resource) -> Resource | None:
+    """Returns the secret with the keys of all its versions and with its replicas, or None if it is gone."""
     if not (described := scan.read.get(SECRET, secret.region, SecretId=secret.arn)):
         return None
     # A change of key leaves older versions under the old one, and an alias may have moved since.
@@ -65,7 +67,7 @@ def _key(reference: str | None) -> str:
 
 
 def _in_region(arn: str, region: str) -> str:
-    """A replica's ARN differs from its primary's in the Region alone."""
+    """Returns the ARN of the secret's replica in a Region, which is all that the two ARNs differ in."""
     return str(Arn.parse(arn)._replace(region=region))
 
 

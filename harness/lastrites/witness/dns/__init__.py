@@ -1,1 +1,1 @@
-"""The witness's own reading of a hosted zone and of the account registry."""
+"""Reads a hosted zone and the account registry independently of the reaper, and audits the zone."""

@@ -1,8 +1,8 @@
 """Judges a zone against the addresses that accounts hold, with no I/O.
 
-An address is called dangling only if every account that could hold it was read in full: the account that
-its name stands for, or all known accounts if it stands for none. Otherwise it is unchecked, and so is a
-record that leads out of the domain, unless the caller has vouched for where it leads.
+An address is called dangling only if every account that could hold it was read in full: the account that its
+name stands for, or all known accounts if it stands for none. Otherwise it is unchecked, and so is a record
+that points out of the domain, unless the caller has declared its target.
 """
 
 import re
@@ -19,18 +19,22 @@ from lastrites.records import Record
 from lastrites.text import pluralise
 from lastrites.witness.dns.zone import DnsRecord, decode, labels_of
 
-Place = IPv4Network | IPv6Network | str  # addresses, or a domain with its final dot
+ExternalHost = IPv4Network | IPv6Network | str  # addresses, or a domain with its final dot
 
 _EC2_NAME = re.compile(r"ec2-([0-9-]+)\.(?:compute-1|[a-z0-9-]+\.compute)\.amazonaws\.com\.?", re.IGNORECASE)
 
 
 class Subdomain(Record):
+    """A subdomain whose label stands for an account that is not known."""
+
     label: str
     account_id: str
     records: int
 
 
 class Suspect(Record):
+    """A record that is dangling or could not be checked, with the reason."""
+
     name: str
     type: str
     value: str
@@ -39,6 +43,8 @@ class Suspect(Record):
 
 
 class Audit(Record):
+    """The result of `dns-audit`, as `--json` prints it."""
+
     format: Literal[1]
     outcome: Outcome
     domain: str
@@ -52,15 +58,15 @@ class Audit(Record):
 
 
 @dataclass(frozen=True)
-class Survey:
-    """A zone, and what is known before any account is looked into."""
+class ZoneAuditor:
+    """Judges a zone's records. `known` are account ids, and `words` are labels that stand for no account."""
 
     records: Sequence[DnsRecord]
     apex: str
     domain: str
     known: Collection[str]
     words: Collection[str]
-    elsewhere: Sequence[Place] = ()  # what the caller knows to be hosted outside EC2
+    elsewhere: Sequence[ExternalHost] = ()  # what the caller knows to be hosted outside EC2
 
     @cached_property
     def _domain_labels(self) -> tuple[str, ...]:
@@ -68,7 +74,7 @@ class Survey:
 
     @cached_property
     def _in_domain(self) -> list[tuple[DnsRecord, str]]:
-        """Each record at or below the domain, with the label just below the domain."""
+        """Lists each record at or below the domain, with the label just below the domain."""
         depth = len(self._domain_labels)
         named = ((record, labels_of(record.name)) for record in self.records)
         return [
@@ -76,34 +82,38 @@ class Survey:
         ]
 
     def _owner(self, label: str) -> str | None:
+        """Returns the account that a label stands for, if any."""
         account_id = decode(label)
         return account_id if account_id in self.known or label not in self.words else None
 
     @cached_property
     def addresses(self) -> list[tuple[DnsRecord, str, str | None]]:
-        """Each address to be accounted for, with its record and that record's account."""
+        """Lists each address that some account should hold, with its record and that record's account."""
         return [
             (record, str(address), self._owner(label))
             for record, label in self._in_domain
             for address in _addresses_of(record)
-            if not any(address in place for place in self.elsewhere if not isinstance(place, str))
+            if not any(address in host for host in self.elsewhere if not isinstance(host, str))
         ]
 
     def judge(self, held: Collection[str], unread: Mapping[str, str], excluded: Collection[str]) -> Audit:
+        """Returns the audit, given the addresses that are held and the accounts that could not be read."""
         counts = Counter(label for _, label in self._in_domain)
-        strangers = {
+        unknown_labels = {
             label: found for label in sorted(counts) if (found := decode(label)) and found not in self.known
         }
-        unmanaged = [Subdomain(k, found, counts[k]) for k, found in strangers.items() if k not in self.words]
+        unmanaged = [
+            Subdomain(k, found, counts[k]) for k, found in unknown_labels.items() if k not in self.words
+        ]
         dangling = list(self._broken_pointers())
         unchecked = list(self._unfollowed())
         for record, address, owner in self.addresses:
             if address not in held:
-                doubt = self._doubt(owner, unread)
+                why_unchecked = self._why_unchecked(owner, unread)
                 suspect = Suspect(
-                    record.name, record.type, address, owner, doubt or "no reachable account holds it"
+                    record.name, record.type, address, owner, why_unchecked or "no reachable account holds it"
                 )
-                (unchecked if doubt else dangling).append(suspect)
+                (unchecked if why_unchecked else dangling).append(suspect)
         return Audit(
             format=1,
             outcome="failed" if unmanaged or dangling else "inconclusive" if unchecked else "passed",
@@ -112,12 +122,13 @@ class Survey:
             unmanaged=unmanaged,
             dangling=dangling,
             unchecked=unchecked,
-            ignored=[label for label in strangers if label in self.words],
+            ignored=[label for label in unknown_labels if label in self.words],
             unread_accounts=dict(sorted(unread.items())),
             excluded_regions=sorted(excluded),
         )
 
-    def _doubt(self, owner: str | None, unread: Mapping[str, str]) -> str | None:
+    def _why_unchecked(self, owner: str | None, unread: Mapping[str, str]) -> str | None:
+        """Returns why an address that was not found cannot be called dangling, or None if it can."""
         if owner is None:
             return f"{pluralise(len(unread), 'known account')} could not be read" if unread else None
         if owner not in self.known:
@@ -125,12 +136,14 @@ class Survey:
         return unread.get(owner)
 
     def _pointers(self) -> Iterator[tuple[DnsRecord, str, str]]:
+        """Yields each alias and CNAME record, with its label and its target."""
         for record, label in self._in_domain:
             if target := _target_of(record):
                 yield record, label, target
 
     def _unfollowed(self) -> Iterator[Suspect]:
-        vouched = [place for place in self.elsewhere if isinstance(place, str)]
+        """Yields the records that lead to something that the audit cannot check."""
+        declared = [host for host in self.elsewhere if isinstance(host, str)]
         for record, label in self._in_domain:
             # A name such as `x._domainkey` is not a host's, so no address stands behind it.
             if "._" in f".{record.name}" or _addresses_of(record):
@@ -141,11 +154,12 @@ class Survey:
                 reason = None if record.name == self.apex else "it is delegated to another zone"
             else:
                 reason = "it lists no address" if record.type in ("A", "AAAA", "CNAME") else None
-            if reason and not any(_within(target or record.name, domain) for domain in vouched):
+            if reason and not any(_within(target or record.name, domain) for domain in declared):
                 value = target or " ".join(record.values)
                 yield Suspect(record.name, record.type, value, self._owner(label), reason)
 
     def _broken_pointers(self) -> Iterator[Suspect]:
+        """Yields the aliases and CNAMEs whose target is in the zone, but would not resolve."""
         names = {labels_of(record.name) for record in self.records}
         nodes = {name[:depth] for name in names for depth in range(len(name) + 1)}
         delegated = {labels_of(r.name) for r in self.records if r.type == "NS"} - {labels_of(self.apex)}
@@ -172,7 +186,10 @@ def _target_of(record: DnsRecord) -> str | None:
 
 
 def _addresses_of(record: DnsRecord) -> list[IPv4Address | IPv6Address]:
-    """An instance's public name spells its address. A traffic policy's record may list none, or a notice."""
+    """Returns a record's addresses, including the one that an EC2 instance's public name spells out.
+
+    A traffic policy's record may list none, or a notice in their place.
+    """
     with suppress(ValueError):
         if spelled := _EC2_NAME.fullmatch(_target_of(record) or ""):
             return [ip_address(spelled[1].replace("-", "."))]

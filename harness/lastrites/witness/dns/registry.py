@@ -1,4 +1,4 @@
-"""The registry's rows as they are stored, and a view of zone and registry together."""
+"""Reads the registry's rows as they are stored, alone or together with the zone."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from lastrites.witness.dns.zone import DnsRecord, read_zone
 
 
 class RegistryRow(Record):
-    """It has no field for the ExternalId, and so can go into evidence."""
+    """One account's row. It has no field for the ExternalId, and so can go into evidence."""
 
     account_id: str
     role_arn: str | None = None
@@ -21,12 +21,14 @@ class RegistryRow(Record):
 
 
 class ZoneSnapshot(Record):
+    """The registry's rows, by account, and the zone's records at one moment."""
+
     rows: dict[str, RegistryRow]
     records: tuple[DnsRecord, ...]
 
 
 def read_rows(aws: Aws, table: str, names: RegistryAttributes) -> Iterator[tuple[RegistryRow, str | None]]:
-    """Each row, with its ExternalId."""
+    """Yields each row, with its ExternalId."""
     for item in paged(aws.client("dynamodb"), "scan", "Items", TableName=table, ConsistentRead=True):
         texts = {name: value.get("S", value.get("N")) for name, value in item.items()}
         fields = {field: texts.get(getattr(names, field)) for field in RegistryRow.__struct_fields__}

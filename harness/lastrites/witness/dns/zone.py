@@ -1,4 +1,4 @@
-"""A hosted zone's records, and the account that each name stands for."""
+"""Reads a hosted zone's records, and converts between account ids and their labels."""
 
 import string
 from typing import Any
@@ -32,11 +32,12 @@ def _record(listed: dict[str, Any]) -> DnsRecord:
 
 
 def labels_of(name: str) -> tuple[str, ...]:
-    """From the top down. A dot within a label is listed as `\\056`, so it never splits one."""
+    """Returns a name's labels from the top down. Route 53 escapes a dot within a label as `\\056`."""
     return tuple(reversed(name.lower().removesuffix(".").split(".")))
 
 
 def label_for(account_id: str) -> str:
+    """Returns an account's label: its id in base 36."""
     number, label = int(account_id), ""
     while number:
         number, digit = divmod(number, 36)
@@ -45,7 +46,7 @@ def label_for(account_id: str) -> str:
 
 
 def decode(label: str) -> str | None:
-    """The account whose label is exactly this, if there can be one."""
+    """Returns the id of the account whose label is exactly this, or None if there can be none."""
     if not label or label.strip(DIGITS) or label.startswith("0") or int(label, 36) > LAST_ACCOUNT:
         return None
     return str(int(label, 36)).zfill(12)

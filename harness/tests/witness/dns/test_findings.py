@@ -1,7 +1,7 @@
 import pytest
 
 from lastrites.config.reaper import ORDINARY_WORDS
-from lastrites.witness.dns.findings import Subdomain, Survey
+from lastrites.witness.dns.findings import Subdomain, ZoneAuditor
 from lastrites.witness.dns.zone import DnsRecord, label_for
 
 ZONE = "zone.example."
@@ -14,7 +14,7 @@ def record(name, kind="A", value="192.0.2.1"):
 
 def judge(*records, held=(), unread=None, domain=ZONE, elsewhere=()):
     apex = DnsRecord(ZONE, "NS", ("ns.example.",))
-    return Survey([apex, *records], ZONE, domain, {OURS}, ORDINARY_WORDS, elsewhere).judge(
+    return ZoneAuditor([apex, *records], ZONE, domain, {OURS}, ORDINARY_WORDS, elsewhere).judge(
         held, unread or {}, ()
     )
 
@@ -93,9 +93,9 @@ def test_a_cname_dangles_if_the_zone_would_not_answer_for_its_target(target, bro
         (DnsRecord(f"www.{ZONE}", "CNAME"), f"www.{ZONE}"),
     ],
 )
-def test_what_is_not_followed_is_not_a_pass_until_someone_vouches_for_it(leaving, vouched):
-    assert judge(leaving, elsewhere=[vouched[1:]]).outcome == "inconclusive"
-    assert judge(leaving, elsewhere=[vouched]).outcome == "passed"
+def test_what_is_not_followed_is_not_a_pass_until_someone_vouches_for_it(leaving, declared):
+    assert judge(leaving, elsewhere=[declared[1:]]).outcome == "inconclusive"
+    assert judge(leaving, elsewhere=[declared]).outcome == "passed"
 
 
 def test_a_cname_to_a_part_of_the_zone_that_is_not_audited_is_not_a_pass():

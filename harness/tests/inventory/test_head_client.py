@@ -1,7 +1,5 @@
-"""A HEAD goes where boto3's would and as boto3's would, and trouble is never taken for an answer."""
+"""A HEAD goes where boto3's would and as boto3's would, and a failure is never taken for an answer."""
 
-import ipaddress
-import ssl
 import time
 from collections import Counter
 from datetime import timedelta
@@ -10,20 +8,19 @@ import boto3
 import pytest
 from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
-from lastrites.inventory.calls import Reader, UnreadError
-from lastrites.inventory.s3 import head_client as wire
-from lastrites.inventory.s3.request_template import Route
-from lastrites.inventory.s3.shards import Entry, Shard
-from lastrites.inventory.s3.versions import Inspector
+from lastrites.inventory.calls import AwsReader, ReadError
+from lastrites.inventory.s3 import head_client
+from lastrites.inventory.s3.request_template import RequestTemplate
+from lastrites.inventory.s3.shards import ListedVersion, Shard
+from lastrites.inventory.s3.versions import VersionInspector
 from lastrites.records import utc_now
 from lastrites.target.aws import CLIENT_CONFIG, Aws, core_session
 from tests.support.front import Reply, serving
+from tests.support.tls import self_signed
 
 GOOD = Reply(headers={"X-Amz-Server-Side-Encryption": "aws:kms"})
+ONE_ATTEMPT = {"retries": {"total_max_attempts": 1}}
 ODD_NAMES = ["a b+c", "100%25", "x/../y", "..", "./.", "é/漢字", "//twice/", "line\nbreak", "q?a=1&b#c~*'"]
 
 
@@ -33,8 +30,8 @@ def principal(url=None, *, region="us-east-1", renewing=None, **config):
 
 
 def head(aws, count=1, names=None):
-    entries = [Entry(name, "v+1/=", 1, True) for name in names or map(str, range(count))]
-    return Inspector(Reader(aws)).head_each(Shard("bucket", aws.region), entries)
+    entries = [ListedVersion(name, "v+1/=", 1, True) for name in names or map(str, range(count))]
+    return VersionInspector(AwsReader(aws)).head_each(Shard("bucket", aws.region), entries)
 
 
 class DraftError(Exception):
@@ -60,12 +57,12 @@ def test_the_address_and_signature_are_boto3s_own(bucket, settings):
         raise DraftError(request)
 
     aws = principal(**settings)
-    route = Route(Reader(aws), bucket, aws.region)
+    template = RequestTemplate(AwsReader(aws), bucket, aws.region)
     aws.client("s3").meta.events.register("before-send", stop)
     for name in ODD_NAMES:
         stamps = ()
         while len(set(stamps)) != 1:
-            url, lines = route.request(route.signer(), Entry(name, "v+1/=", 1, True))
+            url, lines = template.request(template.signer(), ListedVersion(name, "v+1/=", 1, True))
             ours = dict(line.split(b": ", 1) for line in lines)
             with pytest.raises(DraftError) as drafted:
                 aws.client("s3").head_object(Bucket=bucket, Key=name, VersionId="v+1/=")
@@ -101,24 +98,15 @@ def test_the_proxy_is_the_one_that_boto3_chooses(monkeypatch):
 
 
 def test_the_authorities_are_those_that_boto3_trusts_also_through_a_tunnel(tmp_path, monkeypatch):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=store")
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    day = timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, utc_now() - day, utc_now() + day)
-    pem = serialization.Encoding.PEM
-    (bundle := tmp_path / "store.pem").write_bytes(
-        builder.add_extension(address, critical=False).sign(key, hashes.SHA256()).public_bytes(pem)
-        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(bundle)
+    tls = self_signed(bundle := tmp_path / "store.pem")
     for variable in ("REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE"):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("SSL_CERT_FILE", str(bundle))  # which boto3 does not read
     with serving(lambda _: GOOD, tls=tls) as url:
-        assert "TLS failed" in head(principal(url))[0].error
+        assert "TLS failed" in head(principal(url, **ONE_ATTEMPT))[0].error
         monkeypatch.setenv("AWS_CA_BUNDLE", str(bundle))
         assert head(principal(url))[0].encryption == "aws:kms"
-        assert "TLS failed" in head(principal(url.replace("127.0.0.1", "localhost")))[0].error
+        assert "TLS failed" in head(principal(url.replace("127.0.0.1", "localhost"), **ONE_ATTEMPT))[0].error
         with serving(None, behind=url) as proxy, serving(lambda _: Reply(403)) as not_tls:
             [version] = head(principal(not_tls.replace("http", "https"), proxies={"https": proxy}))
         assert (version.encryption, version.replication) == ("aws:kms", None)
@@ -157,9 +145,9 @@ def test_credentials_that_cannot_be_renewed_leave_it_unread_and_spoil_no_later_a
         return Reply(headers={"x-amz-server-side-encryption": request.name})
 
     with serving(answer) as url:
-        inspector = Inspector(Reader(principal(url, renewing=expiring(renew))))
-        entries = [Entry(str(number), "1", 1, True) for number in range(100)]
-        with pytest.raises(UnreadError, match="NotRenewed"):
+        inspector = VersionInspector(AwsReader(principal(url, renewing=expiring(renew))))
+        entries = [ListedVersion(str(number), "1", 1, True) for number in range(100)]
+        with pytest.raises(ReadError, match="NotRenewed"):
             inspector.head_each(Shard("bucket", "us-east-1"), entries)
         lapsed.clear()
         later = inspector.head_each(Shard("bucket", "us-east-1"), entries[50:52])
@@ -176,14 +164,14 @@ def test_slowdown_halves_the_window_and_loses_nothing(pauses):
 
 
 @pytest.mark.parametrize(
-    "trouble", [Reply(503), Reply(500), b"", b"HTTP/1.1 200 OK\r\nx-amz-request-id: 1\r\n", b"hello"]
+    "failure", [Reply(503), Reply(500), b"", b"HTTP/1.1 200 OK\r\nx-amz-request-id: 1\r\n", b"hello"]
 )
-def test_trouble_is_tried_again_and_then_unread(pauses, trouble):
+def test_a_transient_error_is_retried_and_then_unread(pauses, failure):
     asked = Counter()
 
     def answer(request):
         asked[request.name] += 1
-        return trouble if request.name == "0" or (request.name == "1" and asked["1"] < 3) else GOOD
+        return failure if request.name == "0" or (request.name == "1" and asked["1"] < 3) else GOOD
 
     with serving(answer) as url:
         versions = {each.name: each for each in head(principal(url), 3)}
@@ -192,12 +180,12 @@ def test_trouble_is_tried_again_and_then_unread(pauses, trouble):
         ("aws:kms", False),
         ("aws:kms", False),
     ]
-    assert wire.LONGEST_PAUSE / 2 <= max(pauses) <= wire.LONGEST_PAUSE
+    assert head_client.LONGEST_PAUSE / 2 <= max(pauses) <= head_client.LONGEST_PAUSE
 
 
 def test_a_server_that_answers_nothing_ends_the_scan_soon(pauses):
     asked = []
-    with serving(lambda _: asked.append(1) or Reply(503)) as url, pytest.raises(UnreadError, match="503"):
+    with serving(lambda _: asked.append(1) or Reply(503)) as url, pytest.raises(ReadError, match="503"):
         head(principal(url), 1000)
     assert len(asked) < 100
 
