@@ -1,1 +1,1 @@
-"""One module a drill: its features, and what it needs."""
+"""Holds one module for each drill, which names its features, steps and fixtures."""

@@ -9,7 +9,7 @@ DRILL = Drill(
         "reaper_reporting.feature",
     ),
     needs=(
-        "fixtures.reaper_trial",
+        "fixtures.reaper",
         "fixtures.own_reaper",
         "steps.reaper_accounts",
         "steps.reaper_zone",

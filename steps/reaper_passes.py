@@ -1,4 +1,4 @@
-"""Running the reaper, passing time, and making AWS misbehave."""
+"""Steps that run the reaper, pass time, and inject AWS errors."""
 
 from datetime import timedelta
 
@@ -6,7 +6,7 @@ from pytest_bdd import given, parsers, when
 
 from lastrites.plugin.api import not_applicable
 from lastrites.records import utc_now
-from lastrites.rehearsal.reaper_trial import Trial
+from lastrites.rehearsal.reaper_scenario import ReaperScenario
 from lastrites.target.base import Fault
 
 from .reaper_accounts import FAR_REGION
@@ -15,102 +15,108 @@ LIST, CHANGE = "ListResourceRecordSets", "ChangeResourceRecordSets"
 
 
 @when("the reaper runs")
-def runs(trial: Trial) -> None:
-    """One pass. The witness reads registry and zone before and after."""
-    trial.run_pass()
+def runs(scenario: ReaperScenario) -> None:
+    """Runs one pass. The witness reads the registry and the zone before and after."""
+    scenario.run_pass()
 
 
 @when(parsers.re(r"the reaper runs (?P<times>twice|K-1 times|K times)"))
-def runs_often(trial: Trial, times: str) -> None:
-    """Twice allows for a reaper that marks in one pass and deletes in the next."""
-    for _ in range({"twice": 2, "K-1 times": trial.failure_limit - 1, "K times": trial.failure_limit}[times]):
-        trial.run_pass()
+def runs_often(scenario: ReaperScenario, times: str) -> None:
+    """Runs several passes. Two allow for a reaper that marks in one pass and deletes in the next."""
+    for _ in range(
+        {"twice": 2, "K-1 times": scenario.failure_limit - 1, "K times": scenario.failure_limit}[times]
+    ):
+        scenario.run_pass()
 
 
 @when(parsers.re(r"(?P<span>ten minutes|N days and five minutes) pass"))
-def time_passes(trial: Trial, span: str) -> None:
-    """The registry's timestamps are moved back."""
-    long = trial.dormant_after + timedelta(minutes=5)
-    trial.platform.pass_time(timedelta(minutes=10) if span == "ten minutes" else long)
+def time_passes(scenario: ReaperScenario, span: str) -> None:
+    """Moves the registry's timestamps back."""
+    long = scenario.dormant_after + timedelta(minutes=5)
+    scenario.platform.pass_time(timedelta(minutes=10) if span == "ten minutes" else long)
 
 
 @when(parsers.parse('an operator offboards "{name}"'))
-def offboards(trial: Trial, name: str) -> None:
-    """Through the reaper's own command."""
-    if not trial.subject.can_offboard:
+def offboards(scenario: ReaperScenario, name: str) -> None:
+    """Runs the reaper's own offboard command."""
+    if not scenario.subject.can_offboard:
         not_applicable("the config gives the reaper no `offboard` command")
-    trial.offboard(trial.customers[name].id)
+    scenario.offboard(scenario.customers[name].id)
 
 
 @when(parsers.parse('"{name}" is marked {status} while the reaper is probing it'))
-def marked_meanwhile(trial: Trial, name: str, status: str) -> None:
-    """The sandbox holds the reaper's AssumeRole call until the row has been changed."""
-    customer = trial.customers[name]
-    trial.run_pass_racing(
+def marked_meanwhile(scenario: ReaperScenario, name: str, status: str) -> None:
+    """Runs a pass, and holds the reaper's AssumeRole call until the row has been changed."""
+    customer = scenario.customers[name]
+    scenario.run_pass_racing(
         f"probed {name}",
         {"service": "sts", "operation": "AssumeRole", "containing": customer.role_name},
-        lambda: trial.platform.write_row(customer.id, status=status, status_changed_at=utc_now()),
+        lambda: scenario.platform.write_row(customer.id, status=status, status_changed_at=utc_now()),
     )
 
 
 @when(parsers.parse('"{name}" starts an instance while the reaper is asking for the zone'))
-def started_meanwhile(trial: Trial, name: str) -> None:
-    """The sandbox holds the listing until the instance runs, so only a proof made after it sees that."""
-    trial.run_pass_racing(
-        "listed the zone", {"service": "route53", "operation": LIST}, trial.customers[name].launch
+def started_meanwhile(scenario: ReaperScenario, name: str) -> None:
+    """Runs a pass, and holds the listing until the instance runs, so that only a later probe sees it."""
+    scenario.run_pass_racing(
+        "listed the zone", {"service": "route53", "operation": LIST}, scenario.customers[name].launch
     )
 
 
 @given(parsers.parse('the Regions of "{name}" cannot be listed'))
-def regions_fail(trial: Trial, name: str) -> None:
-    """DescribeRegions is denied. A reaper with a list of its own never meets this."""
-    trial.faults.append(Fault("deny", "ec2", "DescribeRegions", account_id=trial.customers[name].id))
+def regions_fail(scenario: ReaperScenario, name: str) -> None:
+    """Denies DescribeRegions. A reaper with its own list of Regions never makes that call."""
+    scenario.faults.append(Fault("deny", "ec2", "DescribeRegions", account_id=scenario.customers[name].id))
 
 
 @given(parsers.parse('one Region of "{name}" cannot be read'))
-def region_fails(trial: Trial, name: str) -> None:
-    """The Region is enabled, and DescribeInstances is denied there."""
-    customer = trial.customers[name]
+def region_fails(scenario: ReaperScenario, name: str) -> None:
+    """Enables a Region, and denies DescribeInstances there."""
+    customer = scenario.customers[name]
     customer.aws.client("ec2", FAR_REGION).describe_instances()  # in the sandbox, using a Region enables it
-    trial.faults.append(Fault("deny", "ec2", "DescribeInstances", region=FAR_REGION, account_id=customer.id))
+    scenario.faults.append(
+        Fault("deny", "ec2", "DescribeInstances", region=FAR_REGION, account_id=customer.id)
+    )
 
 
 @given(parsers.parse('the second page of the instances of "{name}" cannot be read'))
-def instance_page_fails(trial: Trial, name: str) -> None:
-    """A reaper that asks for no paging gets every instance at once, and never meets this."""
-    account_id = trial.customers[name].id
-    trial.faults.append(
+def instance_page_fails(scenario: ReaperScenario, name: str) -> None:
+    """Denies the second page. A reaper that does not page gets every instance in its first call."""
+    account_id = scenario.customers[name].id
+    scenario.faults.append(
         Fault("deny", "ec2", "DescribeInstances", account_id=account_id, containing="NextToken")
     )
 
 
 @given(parsers.re(r"the second page of the (?P<what>zone|registry) cannot be read"))
-def page_fails(trial: Trial, what: str) -> None:
-    """Every listing call after the first is denied."""
+def page_fails(scenario: ReaperScenario, what: str) -> None:
+    """Denies every listing call after the first."""
     service, operation = ("route53", LIST) if what == "zone" else ("dynamodb", "Scan")
-    trial.faults.append(Fault("deny", service, operation, after=1))
+    scenario.faults.append(Fault("deny", service, operation, after=1))
 
 
 @given("Route 53 refuses every change")
-def changes_fail(trial: Trial) -> None:
-    """As when the sweeper has lost its permission."""
-    trial.faults.append(Fault("deny", "route53", CHANGE))
+def changes_fail(scenario: ReaperScenario) -> None:
+    """Denies every change, as when the sweeper has lost its permission."""
+    scenario.faults.append(Fault("deny", "route53", CHANGE))
 
 
 @given("Route 53 throttles the first change")
-def change_throttled(trial: Trial) -> None:
-    """A retry goes through."""
-    trial.faults.append(Fault("throttle", "route53", CHANGE, times=1))
+def change_throttled(scenario: ReaperScenario) -> None:
+    """Throttles one change. A retry succeeds."""
+    scenario.faults.append(Fault("throttle", "route53", CHANGE, times=1))
 
 
 @given(parsers.parse('STS throttles every probe of "{name}"'))
-def probe_throttled(trial: Trial, name: str) -> None:
-    """AWS_MAX_ATTEMPTS is set to 1, so that the drill does not wait out the SDK's retries."""
-    trial.variables["AWS_MAX_ATTEMPTS"] = "1"
-    trial.faults.append(Fault("throttle", "sts", "AssumeRole", containing=trial.customers[name].role_name))
+def probe_throttled(scenario: ReaperScenario, name: str) -> None:
+    """Throttles AssumeRole, and sets AWS_MAX_ATTEMPTS to 1 so that the SDK's retries take no time."""
+    scenario.variables["AWS_MAX_ATTEMPTS"] = "1"
+    scenario.faults.append(
+        Fault("throttle", "sts", "AssumeRole", containing=scenario.customers[name].role_name)
+    )
 
 
 @when("the trouble ends")
-def trouble_ends(trial: Trial) -> None:
-    """Removes every fault."""
-    trial.faults.clear()
+def trouble_ends(scenario: ReaperScenario) -> None:
+    """Removes every injected fault."""
+    scenario.faults.clear()

@@ -1,4 +1,4 @@
-"""Plain `pytest drills/`: works out from pytest's arguments what `lastrites drill` is told by its own."""
+"""Supports plain `pytest drills/`, by building the run's request from pytest's arguments."""
 
 from collections.abc import Generator
 from contextlib import ExitStack
@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from lastrites.cli.output.drill_summary import show_ending
+from lastrites.cli.output.drill_summary import show_run_result
 from lastrites.cli.terminal import echo_error
 from lastrites.config.schema import Config
 from lastrites.errors import LastritesError, UsageError
 from lastrites.plugin.environment import Stage
-from lastrites.plugin.interrupts import on_interrupt, stop
-from lastrites.plugin.lifecycle import why_no_ending
-from lastrites.plugin.result import ENDING
-from lastrites.plugin.state import ORDER, PROMISED, STAGE, Order
-from lastrites.suite.catalogue import Entry, catalogue
+from lastrites.plugin.interrupts import on_interrupt, raise_interrupt
+from lastrites.plugin.lifecycle import why_no_result
+from lastrites.plugin.result import RUN_RESULT
+from lastrites.plugin.state import ENVIRONMENT, PLANNED, RUN_REQUEST, RunRequest
+from lastrites.suite.catalogue import CatalogueEntry, catalogue
 from lastrites.suite.plan import make_plan
 from lastrites.target.ambient import no_target
 
@@ -34,18 +34,22 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         if not drills:
             raise UsageError("no drill was named", hint="Run `pytest drills/` or `pytest harness/`.")
         out = (config.getoption("out") or config.rootpath).absolute()
-        config.stash[ORDER] = Order(settings, make_plan(drills, settings.drills), out)
+        config.stash[RUN_REQUEST] = RunRequest(settings, make_plan(drills, settings.drills), out)
         if not config.option.collectonly:
             stack = ExitStack()
             config.add_cleanup(stack.close)
-            stack.enter_context(on_interrupt(stop))
-            config.stash[STAGE] = stack.enter_context(Stage(settings))
+            stack.enter_context(on_interrupt(raise_interrupt))
+            config.stash[ENVIRONMENT] = stack.enter_context(Stage(settings))
     except LastritesError as error:
         pytest.exit(f"{error}. {error.hint or ''}", returncode=error.exit_code)
 
 
-def _is_asked_for(drill: Entry, config: pytest.Config) -> bool:
-    """By the paths as typed, so that whatever else narrows the run leaves scenarios unanswered."""
+def _is_asked_for(drill: CatalogueEntry, config: pytest.Config) -> bool:
+    """Returns whether the paths on the command line include this drill.
+
+    Only the paths count, so scenarios that `-k` or `--ignore` leaves out stay in the plan and are
+    inconclusive.
+    """
     paths = {
         (config.invocation_params.dir / argument.partition("::")[0]).resolve() for argument in config.args
     }
@@ -60,14 +64,14 @@ def pytest_collection() -> Generator[None, object, object]:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    if stranger := next((item for item in items if PROMISED not in item.stash), None):
-        raise pytest.UsageError(f"{stranger.nodeid} is not a drill's scenario: run other tests on their own")
+    if other := next((item for item in items if PLANNED not in item.stash), None):
+        raise pytest.UsageError(f"{other.nodeid} is not a drill's scenario: run other tests on their own")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_unconfigure(config: pytest.Config) -> Generator[None]:
     yield
-    if ENDING in config.stash:
-        show_ending(config.stash[ENDING])
-    elif ORDER in config.stash:
-        echo_error(why_no_ending(config))
+    if RUN_RESULT in config.stash:
+        show_run_result(config.stash[RUN_RESULT])
+    elif RUN_REQUEST in config.stash:
+        echo_error(why_no_result(config))

@@ -1,4 +1,4 @@
-"""What `reaper` and `dns-audit` both need to know."""
+"""The options that `reaper` and `dns-audit` share."""
 
 import os
 from pathlib import Path
@@ -45,6 +45,10 @@ def prepare(
     required: tuple[str, ...],
     **options: object,
 ) -> "tuple[Aws, ReaperConfig]":
+    """Returns an AWS session and the reaper's settings, in which options and variables override the file.
+
+    Raises if a `required` setting is missing, or if the credentials are not for the config's account.
+    """
     from lastrites.config.schema import load_config
     from lastrites.model.values import clean_region
     from lastrites.target.account import require_account

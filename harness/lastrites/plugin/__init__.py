@@ -1,4 +1,4 @@
-"""The pytest plugin that runs drills, judges them and seals the evidence: one module a concern."""
+"""The pytest plugin that runs drills, judges their scenarios and seals the evidence."""
 
 pytest_plugins = [
     "lastrites.plugin.collection",

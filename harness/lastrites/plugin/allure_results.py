@@ -1,4 +1,4 @@
-"""Writes Allure results from what the plugin saw, so that they hold nothing that the evidence may not."""
+"""Writes Allure results from the plugin's own state, so that they hold nothing that the evidence may not."""
 
 from pathlib import Path
 from uuid import uuid4
@@ -10,18 +10,19 @@ from allure_commons.logger import AllureFileLogger
 from lastrites.evidence.run import Run
 from lastrites.model.rows import Row
 from lastrites.model.statement import Case
-from lastrites.plugin.state import Proceedings, StepTrace, Trace
+from lastrites.plugin.state import Proceedings, StepState, Trace
 from lastrites.records import sha256_hex
 from lastrites.report.allure_format import allure_status, write_environment
 
 
 def write_allure_results(
-    folder: Path, cases: list[Case], proceedings: Proceedings, environment: dict[str, str]
+    folder: Path, cases: list[Case], run_state: Proceedings, properties: dict[str, str]
 ) -> None:
-    writer = _Writer(proceedings.run, AllureFileLogger(folder))
+    """Writes one result for each case, with its steps, ledger rows and artifacts."""
+    writer = _Writer(run_state.run, AllureFileLogger(folder))
     for case in cases:
-        writer.case(case, proceedings.traces.get(case.name))
-    write_environment(folder, environment)
+        writer.case(case, run_state.scenarios.get(case.name))
+    write_environment(folder, properties)
 
 
 class _Writer:
@@ -29,7 +30,7 @@ class _Writer:
         self.run = run
         self.files = files
 
-    def case(self, case: Case, trace: Trace | None) -> None:
+    def case(self, case: Case, state: Trace | None) -> None:
         identity = sha256_hex(case.name.encode())
         verdicts = {"expected verdict": case.expected, "observed verdict": case.observed}
         result = allure.TestResult(
@@ -44,21 +45,23 @@ class _Writer:
                 allure.Parameter(name, f"{value} (rehearsal)") for name, value in verdicts.items() if value
             ],
         )
-        if trace:
-            promised, feature = trace.promised, trace.promised.scenario.feature.name
+        if state:
+            promised, feature = state.promised, state.promised.scenario.feature.name
             labels = [("epic", promised.drill), ("feature", feature), ("story", promised.title)]
             labels += [("parentSuite", promised.drill), ("suite", feature), ("framework", "pytest-bdd")]
             labels += [("tag", tag) for tag in sorted(promised.tags | {"rehearsal"})]
             result.labels = [allure.Label(*label) for label in labels]
-            result.start, result.stop = _milliseconds(trace.start), _milliseconds(trace.stop)
-            result.steps = [self._step(step) for step in trace.steps]
-            result.attachments = self._attachments(trace.loose_rows)
+            result.start, result.stop = _milliseconds(state.start), _milliseconds(state.stop)
+            result.steps = [self._step(step) for step in state.steps]
+            result.attachments = self._attachments(state.fixture_rows)
         self.files.report_result(result)
 
-    def _step(self, step: StepTrace) -> allure.TestStepResult:
+    def _step(self, step: StepState) -> allure.TestStepResult:
         return allure.TestStepResult(
             name=step.text,
             status=allure_status(step.status),
+            statusDetails=step.skip_reason
+            and allure.StatusDetails(message=f"{step.status}: {step.skip_reason}"),
             start=_milliseconds(step.start),
             stop=_milliseconds(step.stop),
             attachments=self._attachments(step.rows),

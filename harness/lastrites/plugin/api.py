@@ -1,4 +1,4 @@
-"""What a step may need from the plugin, beside its fixtures."""
+"""Functions that a step can call, in addition to its fixtures."""
 
 from typing import NoReturn
 
@@ -6,7 +6,7 @@ import pytest
 
 
 class NotApplicable(pytest.skip.Exception):  # type: ignore[misc,name-defined]
-    """Not an `Exception`, so a step's own `except` lets it through."""
+    """Raised by `not_applicable`. It is not an `Exception`, so a step's own `except` lets it through."""
 
 
 def not_applicable(reason: str) -> NoReturn:
@@ -14,3 +14,22 @@ def not_applicable(reason: str) -> NoReturn:
     if not reason.strip():
         raise ValueError("a scenario that is not applicable must say why")
     raise NotApplicable(reason)
+
+
+def step_not_applicable(request: pytest.FixtureRequest, reason: str) -> None:
+    """Marks the current step as not applicable, and lets the scenario go on. The step should then return.
+
+    The scenario can still pass, provided that at least one of its own `Then` steps runs and passes. If the
+    step raises after this call, the exception decides its status.
+    """
+    from lastrites.plugin.state import (  # slow to import, and `drill --list` needs none of it
+        PLANNED,
+        state_of,
+    )
+
+    if not reason.strip():
+        raise ValueError("a step that is not applicable must say why")
+    step = state_of(request.node).current if PLANNED in request.node.stash else None
+    if step is None:
+        raise RuntimeError("`step_not_applicable` needs the `request` of a step that is running")
+    step.skip_reason = reason

@@ -1,4 +1,4 @@
-"""Makes one pytest item of each scenario in the plan."""
+"""Makes one pytest item for each scenario in the plan, and runs its steps."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,9 +10,9 @@ from pytest_bdd import hooks as bdd_hooks
 from pytest_bdd.exceptions import StepDefinitionNotFoundError
 from pytest_bdd.scenario import _execute_step_function, get_step_function
 
-from lastrites.plugin.state import ORDER, PROMISED
-from lastrites.plugin.step_guard import heeded
-from lastrites.suite.catalogue import Entry
+from lastrites.plugin.state import PLANNED, RUN_REQUEST
+from lastrites.plugin.step_guard import guard_step
+from lastrites.suite.catalogue import CatalogueEntry
 from lastrites.suite.definitions import modules_of
 
 
@@ -23,18 +23,21 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "DrillModule | None":
-    drills = parent.config.stash[ORDER].plan.drills
+    drills = parent.config.stash[RUN_REQUEST].plan.drills
     drill = next((drill for drill in drills if drill.file == file_path.resolve()), None)
     return DrillModule.of(drill, parent, file_path) if drill else None
 
 
 class DrillModule(pytest.Module):
-    """A drill sees only the steps and fixtures that it names, and `scope="module"` means once a drill."""
+    """Collects the scenarios of one drill.
 
-    drill: Entry
+    They see only the steps and fixtures that the drill names, and `scope="module"` means once for each drill.
+    """
+
+    drill: CatalogueEntry
 
     @classmethod
-    def of(cls, drill: Entry, parent: pytest.Collector, path: Path) -> "DrillModule":
+    def of(cls, drill: CatalogueEntry, parent: pytest.Collector, path: Path) -> "DrillModule":
         node = cls.from_parent(parent, path=path)
         node.drill = drill
         node.obj = ModuleType(drill.name)
@@ -46,27 +49,27 @@ class DrillModule(pytest.Module):
             view = ModuleType(module.__name__)
             vars(view).update(vars(module))
             self.session._fixturemanager.parsefactories(holder=view, node=self)
-        for promised in self.config.stash[ORDER].plan.scenarios:
+        for promised in self.config.stash[RUN_REQUEST].plan.scenarios:
             if promised.drill == self.drill.name:
-                item = pytest.Function.from_parent(self, name=promised.name, callobj=_play)
-                item.stash[PROMISED] = promised
+                item = pytest.Function.from_parent(self, name=promised.name, callobj=_run_scenario)
+                item.stash[PLANNED] = promised
                 yield item
 
 
-def _play(request: pytest.FixtureRequest) -> None:
-    """In place of pytest-bdd's own loop, which has no hook for what a step returns."""
-    scenario, hook = request.node.stash[PROMISED].scenario, request.config.hook
-    about = {"request": request, "feature": scenario.feature, "scenario": scenario}
-    hook.pytest_bdd_before_scenario(**about)
+def _run_scenario(request: pytest.FixtureRequest) -> None:
+    """Runs a scenario's steps. It replaces pytest-bdd's loop, which has no hook for a step's return value."""
+    scenario, hook = request.node.stash[PLANNED].scenario, request.config.hook
+    hook_arguments = {"request": request, "feature": scenario.feature, "scenario": scenario}
+    hook.pytest_bdd_before_scenario(**hook_arguments)
     try:
         for step in scenario.steps:
             if (found := get_step_function(request, step)) is None:
                 missing = StepDefinitionNotFoundError(
                     f"{scenario.feature.filename}:{step.line_number}: {step}"
                 )
-                hook.pytest_bdd_step_func_lookup_error(**about, step=step, exception=missing)
+                hook.pytest_bdd_step_func_lookup_error(**hook_arguments, step=step, exception=missing)
                 raise missing
-            function = heeded(found, is_check=step.type == "then")
+            function = guard_step(found, is_check=step.type == "then")
             _execute_step_function(request, scenario, step, replace(found, step_func=function))
     finally:
-        hook.pytest_bdd_after_scenario(**about)
+        hook.pytest_bdd_after_scenario(**hook_arguments)

@@ -1,4 +1,4 @@
-"""Where a run happens, and who takes part. This module must stay quick to import."""
+"""The environment of a run: its target, its signers and its WORM bucket. Keep this module quick to import."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
@@ -21,17 +21,22 @@ if TYPE_CHECKING:
     from lastrites.target.base import Target
 
 # Vault's command goes to an agent or a proxy in preference to VAULT_ADDR.
-DIVERTED = ("AWS_", "VAULT_AGENT_ADDR", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY")
+REPLACED_VARIABLES = ("AWS_", "VAULT_AGENT_ADDR", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY")
 
 
 class Signing(NamedTuple):
+    """The key that signs a bundle, and the trust file that verifies it."""
+
     runner: "Signatory"
     trust: "Trust"
     trust_file: Path
 
 
 class Stage:
-    """The sandbox. Entering returns at once, while it starts; the first use of `target` waits for it."""
+    """Provides a sandbox for runs. A subclass provides an account.
+
+    Entering starts the sandbox and returns at once. The first use of `target` waits until it is ready.
+    """
 
     def __init__(self, config: Config) -> None:
         if config.target.kind != "sandbox":
@@ -47,25 +52,27 @@ class Stage:
         self._sandbox.stop()
 
     def prepare(self, plan: "Plan") -> None:
-        """Before anything is written."""
+        """Makes the checks that must pass before anything is written."""
 
-    def begin(self, proceedings: "Proceedings") -> None:
-        """The run has its id, and no scenario has started."""
+    def begin(self, run_state: "Proceedings") -> None:
+        """Is called once the run has its id, before the first scenario."""
 
-    def begin_scenario(self, trace: "Trace") -> None:
-        """Before its fixtures."""
+    def begin_scenario(self, state: "Trace") -> None:
+        """Is called before each scenario's fixtures are set up."""
 
-    def signing(self, proceedings: "Proceedings") -> Signing:
+    def signing(self, run_state: "Proceedings") -> Signing:
+        """Returns the signer of the bundle, and publishes the trust file that verifies it."""
         from lastrites.evidence.finish import publish_throwaway_trust
 
         runner, trust = self.cast.runner, self.cast.trust
-        return Signing(runner, trust, publish_throwaway_trust(proceedings.run, trust, runner))
+        return Signing(runner, trust, publish_throwaway_trust(run_state.run, trust, runner))
 
     def after_sealing(self, done: "Finished", signing: Signing) -> "Aftercare | None":
-        """A sandbox leaves nothing behind."""
+        """Cleans up, and returns what is left to do. A sandbox leaves nothing, so this returns None."""
         return None
 
-    def cast_for(self, trace: "Trace") -> "Cast":
+    def cast_for(self, state: "Trace") -> "Cast":
+        """Returns the people who sign in this scenario."""
         return self.cast
 
     @cached_property
@@ -80,13 +87,19 @@ class Stage:
 
     @cached_property
     def worm(self) -> "Worm | None":
-        """Never the configured bucket: a lock there could not be undone, for evidence of a sandbox."""
+        """Returns a WORM bucket in the sandbox.
+
+        The configured bucket is never used, because a lock on a sandbox's evidence could not be undone.
+        """
         from lastrites.evidence.worm import Worm
 
         return Worm.in_sandbox(self.target.aws)
 
     def importing_steps(self, *, own: bool) -> AbstractContextManager[None]:
-        """A client that is made at import lasts for the run, and must never have the shell's credentials."""
+        """Returns the context in which to import step modules. `own` says that some are a team's.
+
+        A client that is made at import lasts for the whole run, so it must never get the shell's credentials.
+        """
         from lastrites.target.ambient import no_target
 
         if not own:
@@ -95,14 +108,15 @@ class Stage:
         return nullcontext()
 
     def divert_ambient_clients(self) -> None:
-        """A team's step that makes its own client, or runs the AWS CLI, then reaches the sandbox too."""
+        """Points the environment variables at the sandbox, for steps that make a client or run a CLI."""
         sandbox = self._sandbox.environment()
-        for name in [name for name in os.environ if name.startswith(DIVERTED)]:
+        for name in [name for name in os.environ if name.startswith(REPLACED_VARIABLES)]:
             del os.environ[name]
         os.environ.update(sandbox, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         os.environ["no_proxy"] = ",".join(filter(None, (direct, "127.0.0.1"))) if direct != "*" else direct
 
     def secrets(self) -> list[str]:
+        """Lists the credentials that must not reach the evidence."""
         keys = self.target.aws.credentials()
         return [secret for secret in (self.target.vault.token, keys.secret_key, keys.token) if secret]

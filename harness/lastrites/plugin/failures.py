@@ -1,4 +1,4 @@
-"""What an exception means for a scenario, and how much of it the evidence may repeat."""
+"""Turns an exception into a scenario's status, and into a reason that is safe to sign."""
 
 import traceback
 from collections.abc import Iterator
@@ -17,23 +17,32 @@ MAX_REASON_CHARACTERS = 500
 DETAILS_FILE = "errors.txt"
 
 
-def setback(error: BaseException, run: Run) -> tuple[CaseStatus, str]:
-    """Our own words are kept. A service's or a library's can quote names and secrets, so they are not."""
+def classify_failure(error: BaseException, run: Run) -> tuple[CaseStatus, str]:
+    """Returns the status and the reason for a scenario that raised `error`.
+
+    Our own messages are kept. Those of a service or a library can quote object names and secrets, so they are
+    replaced with the error's code or type.
+    """
     if isinstance(error, BaseExceptionGroup):
-        parts = [setback(part, run) for part in error.exceptions]
+        parts = [classify_failure(part, run) for part in error.exceptions]
         return next((part for part in parts if part[0] == "failed"), ("inconclusive", parts[0][1]))
     status, reason = _classify(error)
     for cause in _causes(error):
         if not isinstance(cause, LastritesError | AssertionError) and len(str(cause)) > 3:
-            reason = reason.replace(str(cause), _kind(cause))
-    return status, _without_secrets(reason, run)[:MAX_REASON_CHARACTERS]
+            reason = reason.replace(str(cause), _error_name(cause))
+    return status, safe_reason(reason, run)
 
 
-def keep_details(heading: str, error: BaseException, run: Run) -> None:
-    """The whole story goes where it can be deleted."""
-    story = _without_secrets("".join(traceback.format_exception(error)), run)
+def safe_reason(reason: str, run: Run) -> str:
+    """Returns the reason without the run's secrets, and cut to the length that the evidence keeps."""
+    return _without_secrets(reason, run)[:MAX_REASON_CHARACTERS]
+
+
+def save_traceback(heading: str, error: BaseException, run: Run) -> None:
+    """Appends the traceback to a file in the run's private folder, which can be deleted."""
+    details = _without_secrets("".join(traceback.format_exception(error)), run)
     with (run.private / DETAILS_FILE).open("a", encoding="utf-8") as file:
-        file.write(f"== {heading}\n{story}\n")
+        file.write(f"== {heading}\n{details}\n")
 
 
 def _classify(error: BaseException) -> tuple[CaseStatus, str]:
@@ -42,17 +51,18 @@ def _classify(error: BaseException) -> tuple[CaseStatus, str]:
     if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
         return "inconclusive", "it was skipped, or expected to fail"
     if isinstance(error, AssertionError | InvalidError | pytest.fail.Exception):
-        return "failed", str(error) or f"the check at {_place(error)} did not hold"
+        return "failed", str(error) or f"the check at {_location(error)} did not hold"
     if isinstance(error, LastritesError):
         return "inconclusive", str(error)
     if isinstance(error, StepDefinitionNotFoundError):
         return "inconclusive", "one of its steps has no definition"
     if isinstance(error, pytest.FixtureLookupError):
         return "inconclusive", f"there is no fixture called {error.argname!r}"
-    return "inconclusive", f"could not check: {_kind(error)}"
+    return "inconclusive", f"could not check: {_error_name(error)}"
 
 
-def _kind(error: BaseException) -> str:
+def _error_name(error: BaseException) -> str:
+    """Returns an AWS error's code and operation, or another exception's type."""
     code = describe_aws_error(error) if isinstance(error, Exception) else type(error).__name__
     operation = getattr(error, "operation_name", None)
     return f"{code} from {operation}" if operation else code
@@ -65,7 +75,7 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         yield (error := cause)
 
 
-def _place(error: BaseException) -> str:
+def _location(error: BaseException) -> str:
     *_, (frame, line) = traceback.walk_tb(error.__traceback__)
     return f"{Path(frame.f_code.co_filename).name}:{line}"
 

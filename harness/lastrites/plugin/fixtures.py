@@ -6,33 +6,33 @@ from lastrites.approval.signatory import Cast
 from lastrites.config.schema import Config
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.plugin.api import not_applicable
-from lastrites.plugin.state import ORDER, PROCEEDINGS, STAGE, trace_of
+from lastrites.plugin.state import ENVIRONMENT, RUN_REQUEST, RUN_STATE, state_of
 from lastrites.target.base import Controls, Target
 
 
 @pytest.fixture(scope="session")
 def config(pytestconfig: pytest.Config) -> Config:
-    return pytestconfig.stash[ORDER].config
+    return pytestconfig.stash[RUN_REQUEST].config
 
 
 @pytest.fixture(scope="session")
 def target(pytestconfig: pytest.Config) -> Target:
-    return pytestconfig.stash[STAGE].target
+    return pytestconfig.stash[ENVIRONMENT].target
 
 
 @pytest.fixture
 def cast(request: pytest.FixtureRequest) -> Cast:
-    return request.config.stash[STAGE].cast_for(trace_of(request.node))
+    return request.config.stash[ENVIRONMENT].cast_for(state_of(request.node))
 
 
 @pytest.fixture(scope="session")
 def run(pytestconfig: pytest.Config) -> Run:
-    return pytestconfig.stash[PROCEEDINGS].run
+    return pytestconfig.stash[RUN_STATE].run
 
 
 @pytest.fixture
 def case(request: pytest.FixtureRequest) -> CaseRecord:
-    return trace_of(request.node).record
+    return state_of(request.node).record
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,16 @@
-"""The events of a run, for whatever shows it."""
+"""Declares the pytest hooks through which a reporter follows a run."""
 
-from lastrites.plugin.state import Proceedings, StepTrace, Trace
+from lastrites.plugin.state import Proceedings, StepState, Trace
 from lastrites.target.base import Target
 
 
-def pytest_lastrites_begin(proceedings: Proceedings, target: Target) -> None:
-    """The target is ready, and the ledger is open."""
+def pytest_lastrites_begin(run_state: Proceedings, target: Target) -> None:
+    """Is called once the target is ready and the ledger is open."""
 
 
-def pytest_lastrites_scenario(trace: Trace) -> None:
-    """A scenario starts (`trace.stop` is None) or has ended."""
+def pytest_lastrites_scenario(state: Trace) -> None:
+    """Is called when a scenario starts (`state.stop` is None), and again when it ends."""
 
 
-def pytest_lastrites_step(step: StepTrace) -> None:
-    """A step starts (`step.stop` is None) or has ended."""
+def pytest_lastrites_step(step: StepState) -> None:
+    """Is called when a step starts (`step.stop` is None), and again when it ends."""

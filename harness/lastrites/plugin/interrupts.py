@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and a closed terminal all stop the scenarios, and none of them stops the sealing."""
+"""Handles Ctrl-C, SIGTERM and a closed terminal alike: each stops the scenarios, but not the sealing."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -8,20 +8,20 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
-def on_interrupt(react: Callable[[], None]) -> Iterator[None]:
-    """A signal that is being ignored, as SIGHUP is under nohup, stays so."""
-    heeded = [number for number in SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda *_: react()) for number in heeded}
+def on_interrupt(handler: Callable[[], None]) -> Iterator[None]:
+    """Calls `handler` on any of the signals. An ignored one, such as SIGHUP under nohup, stays ignored."""
+    handled = [number for number in SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, lambda *_: handler()) for number in handled}
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for number, old_handler in previous.items():
+            signal.signal(number, old_handler)
 
 
-def stop() -> None:
+def raise_interrupt() -> None:
     raise KeyboardInterrupt
 
 
 def carry_on() -> None:
-    pass
+    """Ignores the signal."""

@@ -1,4 +1,7 @@
-"""Follows each scenario step by step. pytest's own verdicts are not used: marks and plugins can bend them."""
+"""Records the status of each step and scenario.
+
+pytest's own outcomes are not used, because marks and other plugins can change them.
+"""
 
 from collections.abc import Generator
 from time import time
@@ -7,49 +10,51 @@ import pytest
 
 from lastrites.errors import UnavailableError
 from lastrites.model.statement import CaseStatus
-from lastrites.plugin.failures import keep_details, setback
-from lastrites.plugin.state import ORDER, STAGE, trace_of
+from lastrites.plugin.failures import classify_failure, safe_reason, save_traceback
+from lastrites.plugin.state import ENVIRONMENT, RUN_REQUEST, state_of
 
-EXCUSES = frozenset({"skip", "skipif", "xfail"})
+SKIP_MARKS = frozenset({"skip", "skipif", "xfail"})
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    trace = trace_of(item)
-    if trace.start is not None:
-        trace.setbacks.append(("inconclusive", "it was run more than once"))
-    trace.start = time()
-    item.config.stash[STAGE].begin_scenario(trace)
-    item.ihook.pytest_lastrites_scenario(trace=trace)
+    """Records when a scenario starts and stops, and whether it was interrupted."""
+    state = state_of(item)
+    if state.start is not None:
+        state.problems.append(("inconclusive", "it was run more than once"))
+    state.start = time()
+    item.config.stash[ENVIRONMENT].begin_scenario(state)
+    item.ihook.pytest_lastrites_scenario(state=state)
     try:
         return (yield)
     except BaseException:
         _end_step(item, "inconclusive")
-        trace.setbacks.append(("inconclusive", "it was interrupted"))
+        state.problems.append(("inconclusive", "it was interrupted"))
         raise
     finally:
-        trace.stop = time()
-        item.ihook.pytest_lastrites_scenario(trace=trace)
+        state.stop = time()
+        item.ihook.pytest_lastrites_scenario(state=state)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    trace = trace_of(item)
-    if reason := item.config.stash[ORDER].plan.waived.get(trace.promised.name):
-        trace.setbacks.append(("waived", reason))
+    """Stops a scenario that is waived, or marked to be skipped, before its fixtures are set up."""
+    state = state_of(item)
+    if reason := item.config.stash[RUN_REQUEST].plan.waived.get(state.promised.name):
+        state.problems.append(("waived", reason))
         raise _Waived(f"waived: {reason}")
-    if excuses := EXCUSES & (trace.promised.tags | {mark.name for mark in item.iter_markers()}):
+    if marks := SKIP_MARKS & (state.promised.tags | {mark.name for mark in item.iter_markers()}):
         raise UnavailableError(
-            f"it is tagged @{min(excuses)}; a waiver in the config is the way to leave it out"
+            f"it is tagged @{min(marks)}; a waiver in the config is the way to leave it out"
         )
 
 
 class _Waived(pytest.skip.Exception):  # type: ignore[misc,name-defined]
-    pass
+    """Skips a scenario that the config waives."""
 
 
 def pytest_bdd_before_step(request: pytest.FixtureRequest) -> None:
-    request.config.hook.pytest_lastrites_step(step=trace_of(request.node).begin_step())
+    request.config.hook.pytest_lastrites_step(step=state_of(request.node).begin_step())
 
 
 def pytest_bdd_step_func_lookup_error(request: pytest.FixtureRequest) -> None:
@@ -57,11 +62,15 @@ def pytest_bdd_step_func_lookup_error(request: pytest.FixtureRequest) -> None:
 
 
 def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
-    _end_step(request.node, "passed")
+    state = state_of(request.node)
+    if state.current and (reason := state.current.skip_reason):
+        _end_step(request.node, "not-applicable", safe_reason(reason, state.record.run))
+    else:
+        _end_step(request.node, "passed")
 
 
-def _end_step(item: pytest.Item, status: CaseStatus) -> None:
-    if step := trace_of(item).end_step(status):
+def _end_step(item: pytest.Item, status: CaseStatus, skip_reason: str | None = None) -> None:
+    if step := state_of(item).end_step(status, skip_reason):
         item.config.hook.pytest_lastrites_step(step=step)
 
 
@@ -69,20 +78,21 @@ def _end_step(item: pytest.Item, status: CaseStatus) -> None:
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Records an exception from a scenario's set-up, steps or teardown."""
     if call.excinfo and not isinstance(error := call.excinfo.value, _Waived):
-        trace = trace_of(item)
-        status, reason = setback(error, trace.record.run)
-        trace.setbacks.append((status, reason))
+        state = state_of(item)
+        status, reason = classify_failure(error, state.record.run)
+        state.problems.append((status, reason))
         _end_step(item, status)
         if status != "not-applicable":
-            keep_details(trace.promised.name, error, trace.record.run)
+            save_traceback(state.promised.name, error, state.record.run)
             if not item.config.getoption("usepdb", False):
-                call.excinfo = _bare(f"{status}: {reason}")
+                call.excinfo = _message_only(f"{status}: {reason}")
     return (yield)
 
 
-def _bare(message: str) -> pytest.ExceptionInfo[BaseException]:
-    """All that other reporters get: a traceback of theirs would show arguments, secrets among them."""
+def _message_only(message: str) -> pytest.ExceptionInfo[BaseException]:
+    """Returns an exception with no traceback for other reporters, which would print secret arguments."""
     try:
         pytest.fail(message, pytrace=False)
     except pytest.fail.Exception:

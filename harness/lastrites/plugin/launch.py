@@ -1,5 +1,6 @@
-"""Runs drills in a pytest of our own, which no file, plugin or variable of the user's can steer."""
+"""Runs drills in an isolated pytest session, which ignores the user's settings, plugins and variables."""
 
+import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,54 +10,64 @@ import pytest
 from lastrites import plugin, suite
 from lastrites.plugin.collection import DrillModule
 from lastrites.plugin.environment import Stage
-from lastrites.plugin.lifecycle import why_no_ending
-from lastrites.plugin.parallel import Lanes, lanes_for
-from lastrites.plugin.result import ENDING, Ending
-from lastrites.plugin.state import ORDER, STAGE, Order
-from lastrites.suite.definitions import modules_of, refuse_rival_steps
+from lastrites.plugin.lifecycle import why_no_result
+from lastrites.plugin.parallel import WorkerPool, worker_count
+from lastrites.plugin.result import RUN_RESULT, RunResult
+from lastrites.plugin.state import ENVIRONMENT, RUN_REQUEST, RunRequest
+from lastrites.suite.definitions import modules_of, refuse_ambiguous_steps
 
-# pytest's reporters repeat what the evidence must not, and the rest only cost time.
-UNUSED = (
+log = logging.getLogger(__name__)
+
+# pytest's reporters could print secrets, and the other plugins only cost time.
+DISABLED_PLUGINS = (
     "assertion cacheprovider capture debugging doctest faulthandler junitxml legacypath logging pastebin"
     " setuponly setupplan stepwise subtests terminal threadexception unittest unraisableexception warnings"
 )
 
 
-def run_drills(order: Order, stage: Stage, plugins: Iterable[object] = ()) -> Ending:
-    """One stage can serve any number of runs."""
-    own = any(isinstance(module, Path) for drill in order.plan.drills for module in drill.modules)
-    with stage.importing_steps(own=own):
-        for drill in order.plan.drills:
-            modules_of(drill)  # now, while the sandbox starts, and so that a broken file is a plain error
-            refuse_rival_steps(drill, order.plan.scenarios)
+def run_drills(run_request: RunRequest, environment: Stage, plugins: Iterable[object] = ()) -> RunResult:
+    """Runs the planned scenarios, and returns the sealed result. One environment can serve many runs."""
+    log.debug("importing the steps of %d drills", len(run_request.plan.drills))
+    own = any(isinstance(module, Path) for drill in run_request.plan.drills for module in drill.modules)
+    with environment.importing_steps(own=own):
+        for drill in run_request.plan.drills:
+            modules_of(drill)  # early: the sandbox is still starting, and a broken file is a usage error
+            refuse_ambiguous_steps(drill, run_request.plan.scenarios)
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
     arguments = ["-c", str(Path(__file__).with_name("pytest.ini")), "--rootdir", str(suite.ROOT)]
-    arguments += ["--noconftest", "--disable-plugin-autoload", *(f"-pno:{name}" for name in UNUSED.split())]
-    launcher = _Launcher(order, stage)
-    if (lanes := lanes_for(order)) > 1:
-        plugins = [*plugins, Lanes(lanes)]
+    arguments += [
+        "--noconftest",
+        "--disable-plugin-autoload",
+        *(f"-pno:{name}" for name in DISABLED_PLUGINS.split()),
+    ]
+    launcher = _Launcher(run_request, environment)
+    if (workers := worker_count(run_request)) > 1:
+        plugins = [*plugins, WorkerPool(workers)]
+    log.debug("running %d scenarios in %d processes", len(run_request.plan.scenarios), workers)
     pytest.main(arguments, plugins=[plugin.__name__, launcher, *plugins])
-    if ENDING not in launcher.config.stash:
-        raise why_no_ending(launcher.config)
-    return launcher.config.stash[ENDING]
+    if RUN_RESULT not in launcher.config.stash:
+        raise why_no_result(launcher.config)
+    return launcher.config.stash[RUN_RESULT]
 
 
 class _Launcher:
+    """A pytest plugin that hands the request and the environment to the session."""
+
     config: pytest.Config
 
-    def __init__(self, order: Order, stage: Stage) -> None:
-        self.order = order
-        self.stage = stage
+    def __init__(self, run_request: RunRequest, environment: Stage) -> None:
+        self.run_request = run_request
+        self.environment = environment
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self.config = config
-        config.stash[ORDER] = self.order
-        config.stash[STAGE] = self.stage
+        config.stash[RUN_REQUEST] = self.run_request
+        config.stash[ENVIRONMENT] = self.environment
 
     def pytest_collection(self, session: pytest.Session) -> bool:
-        """Straight from the plan: no folder is searched."""
-        for drill in self.order.plan.drills:
+        """Collects the items from the plan, without searching any folder."""
+        for drill in self.run_request.plan.drills:
             session.items += DrillModule.of(drill, session, suite.ROOT / drill.name).collect()
         session.testscollected = len(session.items)
         return True

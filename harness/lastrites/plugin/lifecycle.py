@@ -1,6 +1,7 @@
-"""Opens the run before the first scenario, and seals it after the last, however that came about."""
+"""Opens the run before the first scenario, and seals it after the last, even if the run stopped early."""
 
 import gc
+import logging
 from collections.abc import Generator
 
 import pytest
@@ -9,12 +10,14 @@ from lastrites.errors import ExitCode, LastritesError, UnavailableError, UsageEr
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.run import Run
 from lastrites.plugin import hooks
-from lastrites.plugin.failures import keep_details, setback
+from lastrites.plugin.failures import classify_failure, save_traceback
 from lastrites.plugin.interrupts import carry_on, on_interrupt
-from lastrites.plugin.result import ENDING, conclude
-from lastrites.plugin.state import ORDER, PROCEEDINGS, STAGE, Proceedings, Trace
+from lastrites.plugin.result import RUN_RESULT, seal_run
+from lastrites.plugin.state import ENVIRONMENT, RUN_REQUEST, RUN_STATE, Proceedings, Trace
 from lastrites.subject.program import require_programs
 from lastrites.target.aws import hang_up_new_clients
+
+log = logging.getLogger(__name__)
 
 STOPPED_BY = pytest.StashKey[BaseException]()  # whatever kept the run from opening
 
@@ -25,59 +28,67 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    """Opens the run, and makes an interrupt stop it as inconclusive."""
     if session.config.option.collectonly:
         return (yield)
     try:
-        proceedings = _open(session.config)
+        run_state = _open(session.config)
     except Exception as error:
         session.config.stash[STOPPED_BY] = error
         raise session.Failed from error
 
     def interrupt() -> None:
-        # Noted first, since a step may swallow the exception.
-        proceedings.doubt("it was interrupted")
+        # Recorded first, since a step may swallow the exception.
+        run_state.doubt("it was interrupted")
         session.shouldstop = "interrupted"
         raise KeyboardInterrupt
 
     with on_interrupt(interrupt):
-        target = session.config.stash[STAGE].target
-        session.config.hook.pytest_lastrites_begin(proceedings=proceedings, target=target)
+        target = session.config.stash[ENVIRONMENT].target
+        session.config.hook.pytest_lastrites_begin(run_state=run_state, target=target)
         return (yield)
 
 
 def _open(config: pytest.Config) -> Proceedings:
-    order, stage = config.stash[ORDER], config.stash[STAGE]
-    order.config.evidence.database_url()  # a bad setting is refused before anything is written
-    require_programs(order.config)
+    """Checks the config, prepares the environment and starts the ledger."""
+    run_request, environment = config.stash[RUN_REQUEST], config.stash[ENVIRONMENT]
+    run_request.config.evidence.database_url()  # a bad setting is refused before anything is written
+    require_programs(run_request.config)
     gc.set_threshold(20_000)  # at the usual 700, a tenth of the run goes on walking botocore's models
-    stage.prepare(order.plan)
-    secrets = stage.secrets()
+    log.debug("preparing the target")
+    environment.prepare(run_request.plan)
+    secrets = environment.secrets()
     try:
-        run = Run(order.out)
+        run = Run(run_request.out)
     except OSError as error:
         raise UsageError(
-            f"cannot write evidence under {order.out}: {error.strerror}",
+            f"cannot write evidence under {run_request.out}: {error.strerror}",
             hint="Name another folder with --out.",
         ) from error
+    log.debug("opened run %s", run.id)
     for secret in secrets:
         run.keep_secret(secret)
-    traces = {promised.name: Trace(promised, run) for promised in order.plan.scenarios}
-    config.stash[PROCEEDINGS] = Proceedings(run, traces, Mirror.configured(run, order.config.evidence))
-    stage.begin(config.stash[PROCEEDINGS])
-    return config.stash[PROCEEDINGS]
+    scenarios = {promised.name: Trace(promised, run) for promised in run_request.plan.scenarios}
+    config.stash[RUN_STATE] = Proceedings(run, scenarios, Mirror.configured(run, run_request.config.evidence))
+    environment.begin(config.stash[RUN_STATE])
+    return config.stash[RUN_STATE]
 
 
 def pytest_runtest_logfinish() -> None:
-    """pytest-bdd keeps what a step returned for the whole run, and a user may have only 256 open files."""
+    """Closes a finished scenario's connections.
+
+    pytest-bdd keeps what a step returned for the whole run, and a user may be limited to 256 open files.
+    """
     hang_up_new_clients()
     gc.collect(1)  # for libcurl's connections
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_sessionfinish(session: pytest.Session) -> Generator[None]:
+    """Seals the evidence, and sets pytest's exit code from the run's outcome."""
     config = session.config
-    proceedings = config.stash.get(PROCEEDINGS, None)
-    if proceedings is None:
+    run_state = config.stash.get(RUN_STATE, None)
+    if run_state is None:
         yield
         error = config.stash.get(STOPPED_BY, None)
         session.exitstatus = error.exit_code if isinstance(error, LastritesError) else ExitCode.INCONCLUSIVE
@@ -85,18 +96,21 @@ def pytest_sessionfinish(session: pytest.Session) -> Generator[None]:
     try:
         yield  # after an early stop, this is where pytest tears the fixtures down
     except BaseException as error:
-        keep_details("Tearing down", error, proceedings.run)
-        proceedings.doubt(f"tearing down: {setback(error, proceedings.run)[1]}")
+        save_traceback("Tearing down", error, run_state.run)
+        run_state.doubt(f"tearing down: {classify_failure(error, run_state.run)[1]}")
     with on_interrupt(carry_on):
-        if session.exitstatus != pytest.ExitCode.OK and not _is_explained(proceedings):
-            proceedings.doubt("pytest met a problem outside the scenarios")
-        ending = config.stash[ENDING] = conclude(proceedings, config.stash[ORDER].plan, config.stash[STAGE])
-        session.exitstatus = ExitCode.of(ending.outcome)
+        if session.exitstatus != pytest.ExitCode.OK and not _has_bad_case(run_state):
+            run_state.doubt("pytest met a problem outside the scenarios")
+        result = config.stash[RUN_RESULT] = seal_run(
+            run_state, config.stash[RUN_REQUEST].plan, config.stash[ENVIRONMENT]
+        )
+        session.exitstatus = ExitCode.of(result.outcome)
 
 
-def _is_explained(proceedings: Proceedings) -> bool:
-    return any(case.status in ("failed", "inconclusive") for case in proceedings.cases())
+def _has_bad_case(run_state: Proceedings) -> bool:
+    return any(case.status in ("failed", "inconclusive") for case in run_state.cases())
 
 
-def why_no_ending(config: pytest.Config) -> BaseException:
+def why_no_result(config: pytest.Config) -> BaseException:
+    """Returns the error that kept a session from producing a result."""
     return config.stash.get(STOPPED_BY, UnavailableError("no scenario ran, so nothing was proved"))

@@ -1,8 +1,8 @@
-"""Shares a long run among forked workers. Each has a lane: a sandbox of its own, and whatever is next.
+"""Shares a long run among forked workers. Each has its own sandbox, and takes scenarios from one queue.
 
 1. Only this process writes the bundle. It copies in each scenario's rows whole, in the order of the plan.
-2. A worker sends what it saw, and the judging is done here. A scenario that none reports never ran.
-3. A worker that ends badly puts the whole run in doubt, whatever it reported.
+2. A worker sends what it recorded, and this process judges it. An unreported scenario never ran.
+3. A worker that exits abnormally makes the run inconclusive, whatever it reported.
 4. No worker outlives this process.
 """
 
@@ -23,190 +23,213 @@ from lastrites.model.observations import Verdict
 from lastrites.model.rows import Row
 from lastrites.model.statement import CaseStatus
 from lastrites.plugin.environment import Stage
-from lastrites.plugin.failures import keep_details
+from lastrites.plugin.failures import save_traceback
 from lastrites.plugin.interrupts import on_interrupt
-from lastrites.plugin.state import PROCEEDINGS, STAGE, Order, StepTrace, Trace, trace_of
+from lastrites.plugin.state import ENVIRONMENT, RUN_STATE, RunRequest, StepState, Trace, state_of
 
-MOST_LANES = 4  # each costs a sandbox's memory
-SCENARIOS_A_LANE = 10  # fewer do not repay starting one
-TICKET_BYTES = 2  # a scenario's number. All of them fit in a pipe: only the built-in drills have lanes
+MAX_WORKERS = 4  # each costs a sandbox's memory
+MIN_SCENARIOS_PER_WORKER = 10  # fewer do not repay starting one
+INDEX_BYTES = 2  # for a scenario's index. Only built-in drills use workers, so all indexes fit in a pipe
 
 
-def lanes_for(order: Order) -> int:
-    """A team's steps, programs and servers may not be fit to be used twice at once."""
-    config = order.config
+def worker_count(run_request: RunRequest) -> int:
+    """Returns how many processes should run the scenarios.
+
+    Only the built-in drills and subjects get more than one: a team's steps, programs and servers may not be
+    safe to use concurrently.
+    """
+    config = run_request.config
     if (
         sys.platform != "linux"  # elsewhere, system libraries do not survive a fork
         or config.target.kind != "sandbox"
         or config.vault.mode != "binary"
         or config.controller.run
         or config.reaper.is_foreign
-        or not all(drill.independent for drill in order.plan.drills)
+        or not all(drill.independent for drill in run_request.plan.drills)
     ):
         return 1
-    return max(
-        1, min(len(os.sched_getaffinity(0)), MOST_LANES, len(order.plan.scenarios) // SCENARIOS_A_LANE)
-    )
+    worthwhile = len(run_request.plan.scenarios) // MIN_SCENARIOS_PER_WORKER
+    return max(1, min(len(os.sched_getaffinity(0)), MAX_WORKERS, worthwhile))
 
 
-class Played(NamedTuple):
-    """A worker's trace of one scenario."""
+class ScenarioResult(NamedTuple):
+    """What a worker recorded for one scenario."""
 
     name: str
     start: float | None
     stop: float | None
-    steps: list[StepTrace]
-    setbacks: list[tuple[CaseStatus, str]]
+    steps: list[StepState]
+    problems: list[tuple[CaseStatus, str]]
     expected: Verdict | None
     subject: str | None
     rows: list[Row]
-    secrets: set[bytes]  # those that no earlier one held
+    secrets: set[bytes]  # those that this worker has not sent before
 
 
-class Lanes:
-    """A pytest plugin."""
+class WorkerPool:
+    """A pytest plugin that runs the scenarios in forked workers, and merges their results."""
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._lanes: list[_Lane] = []
+        self._workers: list[_Worker] = []
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_lastrites_begin(self) -> None:
-        """Before the spinner's thread starts. A fork could copy a lock that another thread holds."""
+        """Forks the workers, unless another thread is running: a fork could copy a lock that it holds.
+
+        This runs first, before the spinner starts its thread.
+        """
         if threading.active_count() > 1:
             return
         # A pipe, since a worker that died holding a queue's lock would stop the others.
-        tickets, writing = os.pipe()
+        queue_fd, writing = os.pipe()
         with os.fdopen(writing, "wb") as queue:
-            queue.writelines(number.to_bytes(TICKET_BYTES) for number in range(len(self._session.items)))
-        self._lanes += (_Lane(self._session, tickets, number, self._count) for number in range(self._count))
-        os.close(tickets)
+            queue.writelines(number.to_bytes(INDEX_BYTES) for number in range(len(self._session.items)))
+        self._workers += (
+            _Worker(self._session, queue_fd, number, self._count) for number in range(self._count)
+        )
+        os.close(queue_fd)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        if not self._lanes:
+        """Merges the workers' results in the order of the plan, in place of running the scenarios here."""
+        if not self._workers:
             return None
-        proceedings = session.config.stash[PROCEEDINGS]
+        run_state = session.config.stash[RUN_STATE]
 
         def interrupt() -> None:
-            """It raises nothing, since what the workers have seen so far belongs in the evidence."""
-            proceedings.doubt("it was interrupted")
-            for lane in self._lanes:
-                lane.interrupt()
+            """Stops the workers without raising, so that their results so far reach the evidence."""
+            run_state.doubt("it was interrupted")
+            for worker in self._workers:
+                worker.interrupt()
 
         with on_interrupt(interrupt):
-            arrivals = self._arrivals()
-            early: dict[str, tuple[_Lane, Played]] = {}
+            results = self._results()
+            pending: dict[str, tuple[_Worker, ScenarioResult]] = {}
             for item in session.items:
-                name = trace_of(item).promised.name
-                while name not in early and (arrival := next(arrivals, None)):
-                    early[arrival[1].name] = arrival
-                if name in early:
-                    lane, played = early.pop(name)
-                    lane.take_in(item, played)
-            for lane in self._lanes:
-                if not lane.ended_well():
-                    proceedings.doubt("a worker process did not finish its scenarios")
+                name = state_of(item).promised.name
+                while name not in pending and (received := next(results, None)):
+                    pending[received[1].name] = received
+                if name in pending:
+                    worker, result = pending.pop(name)
+                    worker.merge_result(item, result)
+            for worker in self._workers:
+                if not worker.join():
+                    run_state.doubt("a worker process did not finish its scenarios")
         return True
 
-    def _arrivals(self) -> Iterator[tuple["_Lane", Played]]:
-        """Until every worker has ended, in whatever way."""
-        lanes = {lane.inbox.fileno(): lane for lane in self._lanes}
-        while lanes:
-            for ready in select.select(lanes, (), ())[0]:
+    def _results(self) -> Iterator[tuple["_Worker", ScenarioResult]]:
+        """Yields each result as it arrives, until every worker has exited or died."""
+        workers = {worker.connection.fileno(): worker for worker in self._workers}
+        while workers:
+            for ready in select.select(workers, (), ())[0]:
                 try:
-                    played = lanes[ready].inbox.recv()
+                    result = workers[ready].connection.recv()
                 except (EOFError, OSError):
-                    del lanes[ready]
+                    del workers[ready]
                 else:
-                    yield lanes[ready], played
+                    yield workers[ready], result
 
     def pytest_sessionfinish(self) -> None:
-        for lane in self._lanes:
-            lane.kill()
+        for worker in self._workers:
+            worker.kill()
 
 
-class _Lane:
-    def __init__(self, session: pytest.Session, tickets: int, number: int, count: int) -> None:
+class _Worker:
+    """A forked process with a sandbox of its own, which takes scenarios from the shared queue."""
+
+    def __init__(self, session: pytest.Session, queue_fd: int, number: int, count: int) -> None:
         self._config = session.config
-        self._run = session.config.stash[PROCEEDINGS].run
-        self._cast = session.config.stash[STAGE].cast  # made before the fork, so that all have the same keys
+        self._run = session.config.stash[RUN_STATE].run
+        # Made before the fork, so that all workers have the same keys.
+        self._cast = session.config.stash[ENVIRONMENT].cast
         self._folder = self._run.private / f"lane-{number}"
         self._interrupted = False
         context = multiprocessing.get_context("fork")
         # Two-way, because that gives a buffer large enough for a worker to get well ahead.
-        self.inbox, self._outbox = context.Pipe()
-        taken = iter(lambda: os.read(tickets, TICKET_BYTES), b"")
-        items = (session.items[int.from_bytes(ticket)] for ticket in taken)
-        self._worker = context.Process(target=self._work, args=(items, number, count))
-        self._worker.start()
-        self._outbox.close()
+        self.connection, self._child_end = context.Pipe()
+        taken = iter(lambda: os.read(queue_fd, INDEX_BYTES), b"")
+        items = (session.items[int.from_bytes(index)] for index in taken)
+        self._process = context.Process(target=self._main, args=(items, number, count))
+        self._process.start()
+        self._child_end.close()
 
-    def take_in(self, item: pytest.Item, played: Played) -> None:
-        trace = trace_of(item)
-        self._run.secrets |= played.secrets
-        trace.start = played.start
-        item.ihook.pytest_lastrites_scenario(trace=trace)
-        copies = {row.seq: trace.record.copy_in(row, self._folder) for row in played.rows}
-        for step in played.steps:
+    def merge_result(self, item: pytest.Item, result: ScenarioResult) -> None:
+        """Copies a scenario's rows into the run's ledger, and replays its events to the reporters."""
+        state = state_of(item)
+        self._run.secrets |= result.secrets
+        state.start = result.start
+        item.ihook.pytest_lastrites_scenario(state=state)
+        copies = {row.seq: state.record.copy_in(row, self._folder) for row in result.rows}
+        for step in result.steps:
             step.rows = [copies.pop(row.seq) for row in step.rows]
             if step.stop is not None:
                 item.ihook.pytest_lastrites_step(step=step)
-        trace.steps, trace.loose_rows, trace.setbacks = played.steps, list(copies.values()), played.setbacks
-        trace.record.expected, trace.record.subject, trace.stop = played.expected, played.subject, played.stop
-        item.ihook.pytest_lastrites_scenario(trace=trace)
+        state.steps, state.fixture_rows, state.problems = result.steps, list(copies.values()), result.problems
+        state.record.expected, state.record.subject, state.stop = result.expected, result.subject, result.stop
+        item.ihook.pytest_lastrites_scenario(state=state)
 
     def interrupt(self) -> None:
-        """A step may swallow the first request."""
-        (self._worker.kill if self._interrupted else self._worker.terminate)()
+        """Terminates the worker, or kills it on a second call, since a step may swallow the signal."""
+        (self._process.kill if self._interrupted else self._process.terminate)()
         self._interrupted = True
 
-    def ended_well(self) -> bool:
-        """If not, its own ledger stays in the private folder."""
-        self._worker.join()
-        if self._worker.exitcode == 0:
+    def join(self) -> bool:
+        """Waits for the worker, and returns whether it exited with 0. If it did not, its ledger is kept."""
+        self._process.join()
+        if self._process.exitcode == 0:
             shutil.rmtree(self._folder)
-        return self._worker.exitcode == 0
+        return self._process.exitcode == 0
 
     def kill(self) -> None:
-        self._worker.kill()
-        self._worker.join()
-        self.inbox.close()
+        self._process.kill()
+        self._process.join()
+        self.connection.close()
 
-    def _work(self, items: Iterator[pytest.Item], number: int, count: int) -> None:
+    def _main(self, items: Iterator[pytest.Item], number: int, count: int) -> None:
+        """Runs in the child process."""
         follow_parent()
-        # A worker and its sandbox take turns, which is quicker when they share cores with no other lane.
+        # A worker and its sandbox take turns, which is quicker when they share cores with no other worker.
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cores[number::count] or cores)
         hook = self._config.hook
-        for watcher in {each.plugin for each in hook.pytest_lastrites_scenario.get_hookimpls()}:
-            self._config.pluginmanager.unregister(watcher)
+        for reporter in {each.plugin for each in hook.pytest_lastrites_scenario.get_hookimpls()}:
+            self._config.pluginmanager.unregister(reporter)
         try:
             self._run.branch_off(self._folder, number, count)
-            self._play(items)
+            self._run_scenarios(items)
         except BaseException as error:
-            keep_details(f"Worker {number}", error, self._run)
+            save_traceback(f"Worker {number}", error, self._run)
             sys.exit(1)
 
-    def _play(self, items: Iterator[pytest.Item]) -> None:
-        parents, sent = self._config.stash[STAGE], set(self._run.secrets)
-        with Stage(parents.config) as stage:
-            stage.cast, self._config.stash[STAGE] = self._cast, stage
-            for secret in stage.secrets():
+    def _run_scenarios(self, items: Iterator[pytest.Item]) -> None:
+        parent, sent = self._config.stash[ENVIRONMENT], set(self._run.secrets)
+        with Stage(parent.config) as environment:
+            environment.cast, self._config.stash[ENVIRONMENT] = self._cast, environment
+            for secret in environment.secrets():
                 self._run.keep_secret(secret)
             for item, following in pairwise(chain(items, [None])):
                 assert item
                 try:
                     item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
                 finally:
-                    self._outbox.send(_played(trace_of(item), self._run.secrets - sent))
+                    self._child_end.send(_result_of(state_of(item), self._run.secrets - sent))
                 sent |= self._run.secrets
 
 
-def _played(trace: Trace, secrets: set[bytes]) -> Played:
-    record = trace.record
-    seen = (trace.start, trace.stop, trace.steps, trace.setbacks)
-    return Played(record.name, *seen, record.expected, record.subject, record.rows, secrets)
+def _result_of(state: Trace, secrets: set[bytes]) -> ScenarioResult:
+    record = state.record
+    return ScenarioResult(
+        name=record.name,
+        start=state.start,
+        stop=state.stop,
+        steps=state.steps,
+        problems=state.problems,
+        expected=record.expected,
+        subject=record.subject,
+        rows=record.rows,
+        secrets=secrets,
+    )

@@ -1,5 +1,6 @@
-"""Turns what the plugin saw into a sealed bundle and reports."""
+"""Turns the state of a finished run into a sealed bundle, reports for CI and a result."""
 
+import logging
 import shlex
 import shutil
 import sys
@@ -17,7 +18,7 @@ from lastrites.model.observations import Verdict
 from lastrites.model.statement import LEFT_OUT, Case, TargetSummary, outcome_of
 from lastrites.plugin.allure_results import write_allure_results
 from lastrites.plugin.environment import Stage
-from lastrites.plugin.failures import DETAILS_FILE, setback
+from lastrites.plugin.failures import DETAILS_FILE, classify_failure
 from lastrites.plugin.junit import write_junit
 from lastrites.plugin.state import WHOLE_RUN, Proceedings
 from lastrites.records import Record
@@ -26,14 +27,18 @@ from lastrites.subject.program import KINDS, log_of
 from lastrites.suite.plan import Plan
 from lastrites.text import display_path
 
+log = logging.getLogger(__name__)
 
-class Problem(Record):
+
+class SealingProblem(Record):
+    """An error from sealing, archiving or verifying the bundle."""
+
     message: str
     hint: str | None
 
 
-class Ending(Record):
-    """What `--json` prints."""
+class RunResult(Record):
+    """The result of a run, as `drill --json` prints it."""
 
     format: Literal[1]
     run_id: str
@@ -43,7 +48,7 @@ class Ending(Record):
     target: TargetSummary
     cases: tuple[Case, ...]
     verdicts: dict[str, list[Verdict]]  # of each case that had any, in the order that they were reached
-    problems: tuple[Problem, ...]  # met while sealing, archiving or verifying
+    problems: tuple[SealingProblem, ...]
     evidence: str
     trust: str
     archive: str | None
@@ -54,28 +59,33 @@ class Ending(Record):
     account: Aftercare | None = None
 
 
-ENDING = pytest.StashKey[Ending]()
+RUN_RESULT = pytest.StashKey[RunResult]()
 
 
-def conclude(proceedings: Proceedings, plan: Plan, stage: Stage) -> Ending:
-    run, target = proceedings.run, stage.target
-    worm = _worm(proceedings, stage)
-    cases = proceedings.cases()
+def seal_run(run_state: Proceedings, plan: Plan, environment: Stage) -> RunResult:
+    """Signs, archives and verifies the bundle, cleans up, and writes the reports."""
+    run, target = run_state.run, environment.target
+    worm = _worm(run_state, environment)
+    cases = run_state.cases()
     outcome = outcome_of(cases)
-    place = TargetSummary(target.kind, target.backend, target.account_id, target.regions)
-    summary = RunSummary("drill", place, outcome, cases, partial=plan.partial)
-    write_allure_results(run.directory / ARTIFACTS / "allure", cases, proceedings, _environment(summary))
-    signing = stage.signing(proceedings)
-    trust = display_path(signing.trust_file)
-    done = finish(
-        run, summary, runner=signing.runner, trust=signing.trust, worm=worm, mirror=proceedings.mirror
+    place = TargetSummary(
+        kind=target.kind, backend=target.backend, account_id=target.account_id, regions=target.regions
     )
-    aftercare = stage.after_sealing(done, signing)
+    summary = RunSummary("drill", place, outcome, cases, partial=plan.partial)
+    write_allure_results(run.directory / ARTIFACTS / "allure", cases, run_state, _report_properties(summary))
+    signing = environment.signing(run_state)
+    trust = display_path(signing.trust_file)
+    log.debug("sealing %d cases, with the outcome %s", len(cases), outcome)
+    done = finish(
+        run, summary, runner=signing.runner, trust=signing.trust, worm=worm, mirror=run_state.mirror
+    )
+    aftercare = environment.after_sealing(done, signing)
     if done.verified:
-        cases = list(done.verified.statement.predicate.cases)  # after a leak, these differ
-    _write_reports(summary._replace(outcome=done.outcome, cases=cases), done, proceedings)
+        cases = list(done.verified.statement.predicate.cases)  # sealing replaces them if a secret leaked
+    log.debug("writing the Allure results and junit.xml")
+    _write_ci_reports(summary._replace(outcome=done.outcome, cases=cases), done, run_state)
     details = run.private / DETAILS_FILE
-    return Ending(
+    return RunResult(
         format=1,
         run_id=run.id,
         rehearsal=summary.rehearsal,
@@ -83,45 +93,49 @@ def conclude(proceedings: Proceedings, plan: Plan, stage: Stage) -> Ending:
         partial=plan.partial,
         target=place,
         cases=tuple(cases),
-        verdicts={case.name: _verdicts(case, proceedings) for case in cases if case.observed},
-        problems=tuple(Problem(str(problem), problem.hint) for problem in done.problems),
+        verdicts={case.name: _verdicts(case, run_state) for case in cases if case.observed},
+        problems=tuple(SealingProblem(str(problem), problem.hint) for problem in done.problems),
         evidence=display_path(run.directory),
         trust=trust,
         archive=done.receipt.describe() if done.receipt else None,
         reports=display_path(run.reports),
         details=display_path(details) if details.exists() else None,
-        logs=tuple(display_path(log) for kind in KINDS if (log := log_of(kind, run.private)).exists()),
-        verify=shlex.join([_program(), "verify", display_path(run.directory), "--trust", trust]),
+        logs=tuple(display_path(path) for kind in KINDS if (path := log_of(kind, run.private)).exists()),
+        verify=shlex.join([_command_name(), "verify", display_path(run.directory), "--trust", trust]),
         account=aftercare,
     )
 
 
-def _verdicts(case: Case, proceedings: Proceedings) -> list[Verdict]:
-    rows = proceedings.traces[case.name].record.rows
+def _verdicts(case: Case, run_state: Proceedings) -> list[Verdict]:
+    """Lists the verdicts that a case reached, in order and without immediate repeats."""
+    rows = run_state.scenarios[case.name].record.rows
     return [verdict for verdict, _ in groupby(row.verdict for row in rows if row.verdict)]
 
 
-def _worm(proceedings: Proceedings, stage: Stage) -> Worm | None:
+def _worm(run_state: Proceedings, environment: Stage) -> Worm | None:
     try:
-        return stage.worm
+        return environment.worm
     except LastritesError as error:
-        proceedings.doubt(f"the bundle cannot be archived: {error}")
+        run_state.doubt(f"the bundle cannot be archived: {error}")
         return None
 
 
-def _write_reports(summary: RunSummary, done: Finished, proceedings: Proceedings) -> None:
-    """CI reads these alone, so they are green only if the whole run is."""
-    run, cases = proceedings.run, list(summary.cases)
+def _write_ci_reports(summary: RunSummary, done: Finished, run_state: Proceedings) -> None:
+    """Writes the Allure results and junit.xml.
+
+    CI may read nothing else, so a problem with the run as a whole is added as a case that did not pass.
+    """
+    run, cases = run_state.run, list(summary.cases)
     for number, problem in enumerate(done.problems, 1):
-        status, reason = setback(problem, run)
-        cases.append(Case(f"(the evidence, problem {number})", status, reason=reason))
+        status, reason = classify_failure(problem, run)
+        cases.append(Case(name=f"(the evidence, problem {number})", status=status, reason=reason))
     if all(case.status in LEFT_OUT for case in cases):
-        cases.append(Case(WHOLE_RUN, "inconclusive", reason="no scenario passed"))
-    write_allure_results(run.reports / "allure-results", cases, proceedings, _environment(summary))
-    write_junit(run.reports / "junit.xml", cases, proceedings, _environment(summary))
+        cases.append(Case(name=WHOLE_RUN, status="inconclusive", reason="no scenario passed"))
+    write_allure_results(run.reports / "allure-results", cases, run_state, _report_properties(summary))
+    write_junit(run.reports / "junit.xml", cases, run_state, _report_properties(summary))
 
 
-def _environment(summary: RunSummary) -> dict[str, str]:
+def _report_properties(summary: RunSummary) -> dict[str, str]:
     verdicts = sorted({case.observed for case in summary.cases if case.observed})
     return {
         "Run": "rehearsal",
@@ -132,8 +146,8 @@ def _environment(summary: RunSummary) -> dict[str, str]:
     }
 
 
-def _program() -> str:
-    """The name alone, unless it would not find this installation."""
+def _command_name() -> str:
+    """Returns `lastrites`, or the script's path if PATH does not lead to this installation."""
     script = Path(sys.executable).with_name("lastrites")
     if script.exists() and Path(shutil.which("lastrites") or "").resolve() != script.resolve():
         return display_path(script)

@@ -1,11 +1,13 @@
-"""What the plugins share."""
+"""The state of a run, its scenarios and their steps, which the plugin's modules share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import time
 from typing import Literal
 
 import pytest
+from pytest_bdd.parser import Step
 
 from lastrites.config.schema import Config
 from lastrites.evidence.database import Mirror
@@ -17,12 +19,13 @@ from lastrites.suite.plan import Plan
 from lastrites.suite.scenarios import PlannedScenario
 
 NEVER_RAN = "it never ran"
+NO_CHECK_RAN = "none of its `Then` steps applies"
 WHOLE_RUN = "(the run as a whole)"
 
 
 @dataclass(frozen=True)
-class Order:
-    """What was asked for."""
+class RunRequest:
+    """What to run, with which config, and where to write the evidence."""
 
     config: Config
     plan: Plan
@@ -30,92 +33,124 @@ class Order:
 
 
 @dataclass
-class StepTrace:
+class StepState:
+    """The progress of one Gherkin step, and the ledger rows that it wrote."""
+
     text: str
     status: CaseStatus | Literal["not-run"] = "not-run"
     start: float | None = None
     stop: float | None = None
     rows: list[Row] = field(default_factory=list)
+    skip_reason: str | None = None  # from `step_not_applicable`
 
 
 class Trace:
-    """What became of one scenario. Until it is seen to finish, it is inconclusive."""
+    """The progress of one scenario. It is inconclusive until it is seen to finish."""
 
     def __init__(self, promised: PlannedScenario, run: Run) -> None:
         self.promised = promised
         self.record = CaseRecord(run, promised.name)
-        self.steps = [StepTrace(f"{step.keyword} {step.name}") for step in promised.scenario.steps]
-        self.current: StepTrace | None = None
-        self.loose_rows: list[Row] = []  # written by fixtures, outside any step
-        self.setbacks: list[tuple[CaseStatus, str]] = []
+        self.steps = [StepState(f"{step.keyword} {step.name}") for step in promised.scenario.steps]
+        self.current: StepState | None = None
+        self.fixture_rows: list[Row] = []  # written by fixtures, outside any step
+        self.problems: list[tuple[CaseStatus, str]] = []
         self.start: float | None = None
         self.stop: float | None = None
-        self.record.on_row.append(self._file_row)
+        self.record.on_row.append(self._assign_row)
 
-    def _file_row(self, row: Row) -> None:
-        (self.current.rows if self.current else self.loose_rows).append(row)
+    def _assign_row(self, row: Row) -> None:
+        (self.current.rows if self.current else self.fixture_rows).append(row)
 
-    def begin_step(self) -> StepTrace:
+    def begin_step(self) -> StepState:
+        """Starts the next step, and returns it."""
         self.current = next(step for step in self.steps if step.start is None)
         self.current.start = time()
         return self.current
 
-    def end_step(self, status: CaseStatus) -> StepTrace | None:
+    def end_step(self, status: CaseStatus, skip_reason: str | None) -> StepState | None:
+        """Ends the running step, and returns it. Returns None if no step is running."""
         step, self.current = self.current, None
         if step:
-            step.status, step.stop = status, time()
+            step.status, step.skip_reason, step.stop = status, skip_reason, time()
         return step
 
     @property
     def case(self) -> Case:
+        """Returns the scenario as the signed statement records it."""
         status, reason = self._judge()
         record = self.record
-        verdicts = (record.expected, record.observed)
-        steps = zip(self.promised.scenario.steps, self.steps, strict=True)
-        unfinished = tuple(step.name for step, trace in steps if record.expected and trace.status != "passed")
-        return Case(record.name, status, *verdicts, reason, self.promised.drill, record.subject, unfinished)
+        unfinished = tuple(
+            step.name
+            for step, state in self._gherkin_steps()
+            if state.skip_reason or (record.expected and state.status != "passed")
+        )
+        return Case(
+            name=record.name,
+            status=status,
+            expected=record.expected,
+            observed=record.observed,
+            reason=reason,
+            drill=self.promised.drill,
+            subject=record.subject,
+            unfinished=unfinished,
+        )
+
+    def _gherkin_steps(self) -> Iterator[tuple[Step, StepState]]:
+        return zip(self.promised.scenario.steps, self.steps, strict=True)
 
     def _judge(self) -> tuple[CaseStatus, str | None]:
-        if self.setbacks:
-            gravity = ["failed", "inconclusive", "not-applicable", "waived"]
-            return min(self.setbacks, key=lambda setback: gravity.index(setback[0]))
+        """Returns the scenario's status, and the reason if it did not pass."""
+        if self.problems:
+            by_severity = ["failed", "inconclusive", "not-applicable", "waived"]
+            return min(self.problems, key=lambda classify_failure: by_severity.index(classify_failure[0]))
         if self.start is None:
             return "inconclusive", NEVER_RAN
-        if self.stop is None or any(step.status != "passed" for step in self.steps):
+        if self.stop is None or any(step.status not in ("passed", "not-applicable") for step in self.steps):
             return "inconclusive", "it did not run to its end"
         expected, observed = self.record.expected, self.record.observed
         if expected not in (None, observed):
             unknown = observed in (None, "inconclusive")
             reason = f"the verdict should be {expected}, and is {observed or 'missing'}"
             return "inconclusive" if unknown else "failed", reason
+        # A background's `Then` checks the staging, and not what the scenario is about.
+        checks = [
+            state for step, state in self._gherkin_steps() if step.type == "then" and not step.background
+        ]
+        if not any(check.status == "passed" for check in checks):
+            return "not-applicable", NO_CHECK_RAN
         return "passed", None
 
 
 @dataclass
 class Proceedings:
-    """A run under way."""
+    """The state of a run that is in progress."""
 
     run: Run
-    traces: dict[str, Trace]  # by the scenario's name
+    scenarios: dict[str, Trace]  # by the scenario's name
     mirror: Mirror | None
-    doubts: list[str] = field(default_factory=list)  # about the run as a whole
+    inconclusive_reasons: list[str] = field(default_factory=list)  # about the run as a whole
 
     def doubt(self, reason: str) -> None:
-        if reason not in self.doubts:
-            self.doubts.append(reason)
+        """Records a reason why the run as a whole cannot pass."""
+        if reason not in self.inconclusive_reasons:
+            self.inconclusive_reasons.append(reason)
 
     def cases(self) -> list[Case]:
-        cases = [trace.case for trace in self.traces.values()]
-        if self.doubts:
-            cases.append(Case(WHOLE_RUN, "inconclusive", reason="; ".join(self.doubts)))
+        """Lists the scenarios' cases, and one for the run itself if that is inconclusive."""
+        cases = [state.case for state in self.scenarios.values()]
+        if self.inconclusive_reasons:
+            cases.append(
+                Case(name=WHOLE_RUN, status="inconclusive", reason="; ".join(self.inconclusive_reasons))
+            )
         return cases
 
 
-ORDER = pytest.StashKey[Order]()
-STAGE = pytest.StashKey[Stage]()
-PROCEEDINGS = pytest.StashKey[Proceedings]()
-PROMISED = pytest.StashKey[PlannedScenario]()  # on an item
+RUN_REQUEST = pytest.StashKey[RunRequest]()
+ENVIRONMENT = pytest.StashKey[Stage]()
+RUN_STATE = pytest.StashKey[Proceedings]()
+PLANNED = pytest.StashKey[PlannedScenario]()  # on an item
 
 
-def trace_of(item: pytest.Item) -> Trace:
-    return item.config.stash[PROCEEDINGS].traces[item.stash[PROMISED].name]
+def state_of(item: pytest.Item) -> Trace:
+    """Returns the state of the scenario that this pytest item runs."""
+    return item.config.stash[RUN_STATE].scenarios[item.stash[PLANNED].name]

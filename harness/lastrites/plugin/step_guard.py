@@ -1,4 +1,7 @@
-"""pytest-bdd passes any step that does not raise, even one whose body never ran or whose answer was no."""
+"""Keeps a step from passing when its body never ran, or when it returned False.
+
+pytest-bdd itself passes any step that does not raise.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -14,31 +17,31 @@ ASYNC = "is `async` or returns something to await, so it would never run: use a 
 GENERATOR = "gave a generator that would never run: take the decorator off a step that has `yield`"
 
 
-def heeded(step: StepFunctionContext, *, is_check: bool) -> Callable[..., object]:
-    """The step's function, made to raise where it would pass unearned."""
+def guard_step(step: StepFunctionContext, *, is_check: bool) -> Callable[..., object]:
+    """Returns the step's function, wrapped to raise where it would pass without having checked anything."""
     function, body = step.step_func, inspect.unwrap(step.step_func)
 
-    def named(complaint: str) -> str:
+    def located(problem: str) -> str:
         file, line = source_of(step)
-        return f"the step at {file.name}:{line} {complaint}"
+        return f"the step at {file.name}:{line} {problem}"
 
     @wraps(function)
     def call(**arguments: Any) -> object:
         # Judged by the body too, since a decorator may drop what it returns.
         if inspect.iscoroutinefunction(body) or inspect.isasyncgenfunction(body):
-            raise UnavailableError(named(ASYNC))
+            raise UnavailableError(located(ASYNC))
         if inspect.isgeneratorfunction(body):
-            raise UnavailableError(named(GENERATOR))
+            raise UnavailableError(located(GENERATOR))
         result = function(**arguments)
         if inspect.isawaitable(result) or inspect.isasyncgen(result):
-            raise UnavailableError(named(ASYNC))
+            raise UnavailableError(located(ASYNC))
         if step.target_fixture is None:
             if inspect.isgenerator(result):
-                raise UnavailableError(named(GENERATOR))
+                raise UnavailableError(located(GENERATOR))
             if is_check and result is False:
-                raise InvalidError(named("returned False: write the check as an `assert`"))
+                raise InvalidError(located("returned False: write the check as an `assert`"))
             if is_check and result is not None and result is not True:
-                raise UnavailableError(named("returned a value that nothing checks: use `assert`"))
+                raise UnavailableError(located("returned a value that nothing checks: use `assert`"))
         return result
 
     return function if inspect.isgeneratorfunction(function) else call  # pytest runs a bare generator

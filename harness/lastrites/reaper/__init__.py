@@ -1,1 +1,1 @@
-"""Our reaper: it forgets stale accounts, and expires their DNS."""
+"""The built-in reaper, which marks stale accounts and expires their DNS records."""

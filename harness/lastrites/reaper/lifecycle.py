@@ -1,4 +1,4 @@
-"""An account's lifecycle, with no I/O.
+"""Decides an account's status by these rules, with no I/O.
 
 1. `offboarded`, and any status that we do not know, is never changed.
 2. Only a refusal counts as a failure, and only for an account that has answered before.
@@ -14,30 +14,37 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 
 ACTIVE, UNREACHABLE, DORMANT, OFFBOARDED = "active", "unreachable", "dormant", "offboarded"
-INFERRED = (ACTIVE, UNREACHABLE, DORMANT)
-STATUSES = (*INFERRED, OFFBOARDED)
+INFERRED_STATUSES = (ACTIVE, UNREACHABLE, DORMANT)
+STATUSES = (*INFERRED_STATUSES, OFFBOARDED)
 
 
-class Sighting(Enum):
+class ProbeOutcome(Enum):
+    """What one probe of an account found."""
+
     OCCUPIED = auto()
     EMPTY = auto()
-    PARTIAL = auto()  # the role works and no instance was seen, but something went unread
+    PARTIAL = auto()  # the role works and no instance was seen, but some Region could not be read
     DENIED = auto()  # a deleted role, a changed trust policy and a suspended account all look like this
-    SILENT = auto()  # throttled, timed out, or any other error
+    ERROR = auto()  # throttled, timed out, or any other error
 
     @property
     def answered(self) -> bool:
-        return self not in (Sighting.DENIED, Sighting.SILENT)
+        """Returns whether the account's role could be assumed."""
+        return self not in (ProbeOutcome.DENIED, ProbeOutcome.ERROR)
 
 
 @dataclass(frozen=True)
-class Policy:
+class LifecyclePolicy:
+    """The limits K and N of rules 3 and 4."""
+
     failure_limit: int
     dormant_after: timedelta
 
 
 @dataclass(frozen=True)
-class State:
+class AccountState:
+    """The lifecycle fields of an account's row."""
+
     status: str = ACTIVE
     consecutive_failures: int = 0
     last_seen_at: datetime | None = None
@@ -48,48 +55,55 @@ class State:
     def ever_reached(self) -> bool:
         return bool(self.status != ACTIVE or self.last_seen_at or self.last_instance_at)
 
-    def becoming(self, status: str, now: datetime) -> "State":
+    def with_status(self, status: str, now: datetime) -> "AccountState":
+        """Returns the state with this status, and with the time of the change if the status is new."""
         return self if status == self.status else replace(self, status=status, status_changed_at=now)
 
 
-def advance(state: State, sighting: Sighting, policy: Policy, now: datetime) -> State:
-    if state.status not in INFERRED or sighting is Sighting.SILENT:
+def advance(
+    state: AccountState, outcome: ProbeOutcome, policy: LifecyclePolicy, now: datetime
+) -> AccountState:
+    """Returns an account's state after one probe."""
+    if state.status not in INFERRED_STATUSES or outcome is ProbeOutcome.ERROR:
         return state
-    if sighting is Sighting.DENIED:
+    if outcome is ProbeOutcome.DENIED:
         return _after_refusal(state, policy, now)
-    return _after_answer(state, sighting, policy, now)
+    return _after_answer(state, outcome, policy, now)
 
 
-def _after_refusal(state: State, policy: Policy, now: datetime) -> State:
+def _after_refusal(state: AccountState, policy: LifecyclePolicy, now: datetime) -> AccountState:
     if state.status == UNREACHABLE or not state.ever_reached:
         return state
     counted = replace(state, consecutive_failures=state.consecutive_failures + 1)
     return (
-        counted.becoming(UNREACHABLE, now)
+        counted.with_status(UNREACHABLE, now)
         if counted.consecutive_failures >= policy.failure_limit
         else counted
     )
 
 
-def _after_answer(state: State, sighting: Sighting, policy: Policy, now: datetime) -> State:
+def _after_answer(
+    state: AccountState, outcome: ProbeOutcome, policy: LifecyclePolicy, now: datetime
+) -> AccountState:
     seen = replace(state, consecutive_failures=0, last_seen_at=now)
-    if sighting is Sighting.OCCUPIED:
-        return replace(seen.becoming(ACTIVE, now), last_instance_at=now)
+    if outcome is ProbeOutcome.OCCUPIED:
+        return replace(seen.with_status(ACTIVE, now), last_instance_at=now)
     empty_since = max(filter(None, (state.last_instance_at, state.status_changed_at)), default=None)
     if state.status == DORMANT:
         return seen
     if state.status == UNREACHABLE or not state.ever_reached or empty_since is None:
-        # Nobody was looking until now, so the N days start here.
+        # The account was not being observed until now, so the N days start here.
         return replace(seen, status=ACTIVE, status_changed_at=now)
-    if sighting is Sighting.EMPTY and now - empty_since >= policy.dormant_after:
-        return seen.becoming(DORMANT, now)
+    if outcome is ProbeOutcome.EMPTY and now - empty_since >= policy.dormant_after:
+        return seen.with_status(DORMANT, now)
     return seen
 
 
-def informative(sightings: Iterable[Sighting]) -> bool:
-    """Whether one principal's failures say anything about the accounts, and not just about itself."""
-    return any(sighting.answered for sighting in sightings)
+def any_answered(outcomes: Iterable[ProbeOutcome]) -> bool:
+    """Returns whether any account answered a principal. If none did, the fault may be the principal's."""
+    return any(outcome.answered for outcome in outcomes)
 
 
-def may_expire(status: str, sighting: Sighting | None) -> bool:
-    return status == OFFBOARDED or (status == DORMANT and sighting is Sighting.EMPTY)
+def may_expire(status: str, outcome: ProbeOutcome | None) -> bool:
+    """Returns whether an account's DNS records may be deleted, given its status and this pass's probe."""
+    return status == OFFBOARDED or (status == DORMANT and outcome is ProbeOutcome.EMPTY)

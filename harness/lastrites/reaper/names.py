@@ -1,4 +1,7 @@
-"""Which account a DNS name belongs to. Route 53 escapes a dot inside a label, so every dot divides two."""
+"""Maps DNS names to accounts, and groups record sets into batches.
+
+Route 53 escapes a dot inside a label, so every plain dot separates two labels.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,19 +15,23 @@ _LABEL = re.compile(r"[1-9a-z][0-9a-z]{0,7}")
 
 
 def label_under(domain: str, name: str) -> str | None:
-    """The label just below the domain."""
+    """Returns the label directly below the domain, or None if the name is not under it."""
     head, dot_domain, rest = (name.lower().removesuffix(".") + ".").rpartition(f".{domain}")
     return head.rpartition(".")[2] if dot_domain and not rest else None
 
 
 def account_of(label: str) -> str | None:
-    """Only the unpadded form counts: `int` alone would also take `0abc`, `a_bc` and `-abc`."""
+    """Returns the account id that a base-36 label encodes, or None.
+
+    Only the unpadded form counts: `int` alone would also accept `0abc`, `a_bc` and `-abc`.
+    """
     if _LABEL.fullmatch(label) and int(label, 36) < 10**12:
         return f"{int(label, 36):012d}"
     return None
 
 
 def target_of(record: RecordSet) -> str | None:
+    """Returns the name that an alias or a CNAME points at, or None for any other record."""
     if "AliasTarget" in record:
         return str(record["AliasTarget"]["DNSName"])
     values = record.get("ResourceRecords")  # a traffic policy's record may list none
@@ -32,7 +39,7 @@ def target_of(record: RecordSet) -> str | None:
 
 
 def batches(records: Sequence[RecordSet]) -> Iterator[list[RecordSet]]:
-    """As few as Route 53's limits allow, in the same order."""
+    """Splits the records, in order, into as few batches as Route 53's limits allow."""
     batch: list[RecordSet] = []
     values = characters = 0
     for record in records:

@@ -1,4 +1,4 @@
-"""One pass, in two halves with a principal each.
+"""Runs one pass of the reaper, in two halves that each have their own principal.
 
 1. The probe half reads the whole registry, probes each account, and updates the rows.
 2. The sweep half lists the zone once, reports what nobody manages, and deletes what has expired.
@@ -7,6 +7,7 @@ Emptiness is proved again after the listing. Only listed records are deleted, so
 any moment keeps its name: either the proof sees it, or its record is newer than the listing.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,23 +19,33 @@ from typing import TypeVar
 from lastrites.config.reaper import ReaperConfig
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.reaper import lifecycle
-from lastrites.reaper.lifecycle import DORMANT, INFERRED, OFFBOARDED, STATUSES, UNREACHABLE, Sighting, State
+from lastrites.reaper.lifecycle import (
+    DORMANT,
+    INFERRED_STATUSES,
+    OFFBOARDED,
+    STATUSES,
+    UNREACHABLE,
+    AccountState,
+    ProbeOutcome,
+)
 from lastrites.reaper.names import RecordSet, account_of, label_under, target_of
-from lastrites.reaper.probe import Principal, Probe, Prober, Route
-from lastrites.reaper.registry import Account, Registry
-from lastrites.reaper.summary import Change, Expiry, PassSummary
-from lastrites.reaper.zone import Listing, Zone
+from lastrites.reaper.probe import AccessRoute, Principal, Prober, ProbeResult
+from lastrites.reaper.registry import Registry, RegistryAccount
+from lastrites.reaper.summary import ExpiredRecord, PassSummary, StatusChange
+from lastrites.reaper.zone import Zone, ZoneListing
 from lastrites.records import utc_now
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 from lastrites.target.fleet import WORKERS, Fleet
 from lastrites.text import pluralise
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class Reaper:
-    """Makes one pass, or one offboard. Each decision is a method of its own."""
+    """Runs one pass, or one offboard. Each decision is a method, so that a mutant can override it."""
 
     registry_class = Registry
     prober_class = Prober
@@ -45,7 +56,7 @@ class Reaper:
         config.required("zone_id")
         self.config = config
         self.apply = apply
-        self.policy = lifecycle.Policy(config.failure_limit, timedelta(days=config.dormant_days))
+        self.policy = lifecycle.LifecyclePolicy(config.failure_limit, timedelta(days=config.dormant_days))
         self.principals: dict[Principal, Aws] = {
             "probe": _as_role(aws, config.probe_role_arn),
             "sweep": _as_role(aws, config.sweep_role_arn),
@@ -57,30 +68,36 @@ class Reaper:
         self.summary = PassSummary(applied=apply)
 
     def run(self) -> PassSummary:
+        """Probes every account, updates the registry, and deletes the records that have expired."""
         accounts = self.read_registry()
         self.summary.accounts = len(accounts.keys() | self.configured.keys())
         if not self.summary.accounts:
             raise UnavailableError(f"the registry {self.table} is empty, and no role is configured")
+        log.debug("probing %d accounts and listing the zone", self.summary.accounts)
         with ThreadPoolExecutor(1) as lister:
             pending = lister.submit(self.list_zone)
             routes = self.routes(accounts)
-            probes = dict(zip(routes, _each(lambda route: self.probe(route, accounts), routes), strict=True))
+            probes = dict(
+                zip(routes, _map_in_threads(lambda route: self.probe(route, accounts), routes), strict=True)
+            )
             listing = pending.result()
-        sightings = self.update_registry(accounts, probes)
+        log.debug("updating the registry from %d probes", len(probes))
+        outcomes = self.update_registry(accounts, probes)
         if listing:
-            self.sweep(listing, accounts, sightings)
+            self.sweep(listing, accounts, outcomes)
         return self.summary
 
     def offboard(self, account_id: str) -> PassSummary:
+        """Marks one account as offboarded, and deletes its records."""
         listing = self.list_zone()  # first, since a pass may well touch the row during a long listing
         account = self.read_registry().get(account_id)
         if account is None:
             raise UsageError(f"account {account_id} is not in the registry", hint="Nothing was changed.")
         if account.defect or account.state.status not in STATUSES:
             reason = account.defect or f"its status is {account.state.status!r}"
-            raise UsageError(f"account {account_id} was left alone: {reason}", hint="Mend its row first.")
+            raise UsageError(f"account {account_id} was left alone: {reason}", hint="Fix its row first.")
         self.summary.accounts = 1
-        state = account.state.becoming(OFFBOARDED, self.now())
+        state = account.state.with_status(OFFBOARDED, self.now())
         if not self.record(account, state):
             cause = "; ".join(note.detail for note in self.summary.problems) or "its row changed meanwhile"
             raise UnavailableError(
@@ -88,7 +105,7 @@ class Reaper:
             )
         if listing:
             self.expire(listing, [account_id])
-            self.report_pointers(listing, {account_id})
+            self.report_dangling_records(listing, {account_id})
             if account_id not in listing.by_account:
                 self.report_misplaced(listing, account_id)
         return self.summary
@@ -98,7 +115,9 @@ class Reaper:
 
     # The probe half
 
-    def read_registry(self) -> dict[str, Account]:
+    def read_registry(self) -> dict[str, RegistryAccount]:
+        """Returns the registry's accounts by id. An account with two rows is marked as defective."""
+        log.debug("reading the registry")
         try:
             rows = self.registry.scan()
         except AWS_ERRORS as error:
@@ -109,146 +128,167 @@ class Reaper:
         copies = Counter(row.id for row in rows)
         return {row.id: replace(row, defect="it has two rows") if copies[row.id] > 1 else row for row in rows}
 
-    def route_to(self, account: Account) -> Route | None:
-        """The way in that decides an account's lifecycle."""
+    def route_to(self, account: RegistryAccount) -> AccessRoute | None:
+        """Returns the route whose probe decides this account's status, or None if it has no role."""
         if account.role_arn:
-            return Route(account.id, "probe", account.role_arn, account.external_id)
+            return AccessRoute(account.id, "probe", account.role_arn, account.external_id)
         return self.configured_route(account.id) if account.id in self.configured else None
 
-    def configured_route(self, account_id: str) -> Route:
-        return Route(account_id, "sweep", self.configured[account_id], self.config.external_id)
+    def configured_route(self, account_id: str) -> AccessRoute:
+        return AccessRoute(account_id, "sweep", self.configured[account_id], self.config.external_id)
 
-    def follows(self, account: Account) -> bool:
-        return not account.defect and account.state.status in INFERRED
+    def is_tracked(self, account: RegistryAccount) -> bool:
+        """Returns whether probes may change this account's status."""
+        return not account.defect and account.state.status in INFERRED_STATUSES
 
-    def routes(self, accounts: dict[str, Account]) -> list[Route]:
-        followed = [self.route_to(account) for account in accounts.values() if self.follows(account)]
+    def routes(self, accounts: dict[str, RegistryAccount]) -> list[AccessRoute]:
+        """Lists the routes to probe: those of tracked accounts, and those of the configured roles."""
+        tracked = [self.route_to(account) for account in accounts.values() if self.is_tracked(account)]
         configured = [
             self.configured_route(account_id)
             for account_id in self.configured
-            if account_id not in accounts or self.follows(accounts[account_id])
+            if account_id not in accounts or self.is_tracked(accounts[account_id])
         ]
-        return list(dict.fromkeys(filter(None, followed + configured)))
+        return list(dict.fromkeys(filter(None, tracked + configured)))
 
-    def decides(self, route: Route, accounts: dict[str, Account]) -> bool:
+    def is_deciding_route(self, route: AccessRoute, accounts: dict[str, RegistryAccount]) -> bool:
         return route.account_id in accounts and self.route_to(accounts[route.account_id]) == route
 
-    def probe(self, route: Route, accounts: dict[str, Account]) -> Probe:
+    def probe(self, route: AccessRoute, accounts: dict[str, RegistryAccount]) -> ProbeResult:
         principal = self.principals[route.principal]
-        return self.prober.probe(principal, route, look_inside=self.decides(route, accounts))
+        return self.prober.probe(principal, route, check_instances=self.is_deciding_route(route, accounts))
 
-    def believed(self, probes: dict[Route, Probe]) -> set[Principal]:
-        """Each principal is judged by its own probes: another's success says nothing about its trust."""
+    def working_principals(self, probes: dict[AccessRoute, ProbeResult]) -> set[Principal]:
+        """Returns the principals that at least one account answered.
+
+        Each is judged by its own probes, because accounts may trust one principal and not the other.
+        """
         return {
             principal
             for principal in self.principals
-            if lifecycle.informative(
-                p.sighting for route, p in probes.items() if route.principal == principal
+            if lifecycle.any_answered(
+                p.outcome for route, p in probes.items() if route.principal == principal
             )
         }
 
-    def decide(self, state: State, sighting: Sighting) -> State:
-        return lifecycle.advance(state, sighting, self.policy, self.now())
+    def decide(self, state: AccountState, outcome: ProbeOutcome) -> AccountState:
+        """Returns an account's state after this outcome."""
+        return lifecycle.advance(state, outcome, self.policy, self.now())
 
     def update_registry(
-        self, accounts: dict[str, Account], probes: dict[Route, Probe]
-    ) -> dict[str, Sighting]:
-        """Brings `accounts` up to date too, and returns the sightings that counted."""
-        believed = self.believed(probes)
-        sightings = {
-            route.account_id: probe.sighting
+        self, accounts: dict[str, RegistryAccount], probes: dict[AccessRoute, ProbeResult]
+    ) -> dict[str, ProbeOutcome]:
+        """Saves each account's new state, also in `accounts`, and returns the outcomes that counted."""
+        working_principals = self.working_principals(probes)
+        outcomes = {
+            route.account_id: probe.outcome
             for route, probe in probes.items()
-            if route.principal in believed and self.decides(route, accounts)
+            if route.principal in working_principals and self.is_deciding_route(route, accounts)
         }
 
         def update(account_id: str) -> None:
-            state = self.decide(accounts[account_id].state, sightings[account_id])
+            state = self.decide(accounts[account_id].state, outcomes[account_id])
             if self.record(accounts[account_id], state):
                 accounts[account_id] = replace(accounts[account_id], state=state)
 
-        _each(update, sightings)
+        _map_in_threads(update, outcomes)
         self.report_rows(accounts.values())
-        self.report_probes(accounts, probes, believed)
-        return sightings
+        self.report_probes(accounts, probes, working_principals)
+        return outcomes
 
-    def record(self, account: Account, state: State) -> bool:
+    def record(self, account: RegistryAccount, state: AccountState) -> bool:
+        """Saves a new state, unless this is a dry run. Returns False if it could not be saved."""
         try:
             if self.apply and state != account.state and not self.registry.save(account, state):
-                return False  # Whoever changed the row knew better, and the next pass starts from theirs.
+                return False  # The row changed since it was read. The next pass starts from the new one.
         except AWS_ERRORS as error:
-            self.summary.fail("not-saved", account.id, f"UpdateItem: {describe_aws_error(error)}")
+            self.summary.add_problem("not-saved", account.id, f"UpdateItem: {describe_aws_error(error)}")
             return False
         if state.status != account.state.status:
-            self.summary.changes.append(Change(account.id, account.state.status, state.status))
+            self.summary.changes.append(StatusChange(account.id, account.state.status, state.status))
         return True
 
-    def report_rows(self, accounts: Iterable[Account]) -> None:
+    def report_rows(self, accounts: Iterable[RegistryAccount]) -> None:
+        """Reports rows that are defective, have an unknown status, or have no role."""
         for account in accounts:
             if account.defect:
-                self.summary.find("bad-row", account.id, account.defect)
+                self.summary.add_finding("bad-row", account.id, account.defect)
             elif account.state.status not in STATUSES:
-                self.summary.find("unknown-status", account.id, f"its status is {account.state.status!r}")
-            elif self.follows(account) and not self.route_to(account):
-                self.summary.find("bad-row", account.id, "it has no role")
+                self.summary.add_finding(
+                    "unknown-status", account.id, f"its status is {account.state.status!r}"
+                )
+            elif self.is_tracked(account) and not self.route_to(account):
+                self.summary.add_finding("bad-row", account.id, "it has no role")
 
     def report_probes(
-        self, accounts: dict[str, Account], probes: dict[Route, Probe], believed: set[Principal]
+        self,
+        accounts: dict[str, RegistryAccount],
+        probes: dict[AccessRoute, ProbeResult],
+        working_principals: set[Principal],
     ) -> None:
-        doubted: Counter[Principal] = Counter()
+        """Reports failed probes, and each principal that no account answered."""
+        discounted: Counter[Principal] = Counter()
         for route, probe in probes.items():
             account = accounts.get(route.account_id)
-            denied = probe.sighting is Sighting.DENIED
+            denied = probe.outcome is ProbeOutcome.DENIED
             if denied and account and account.state.status == UNREACHABLE:
                 continue
-            doubted[route.principal] += route.principal not in believed
+            discounted[route.principal] += route.principal not in working_principals
             if denied and account and not account.state.ever_reached:
-                self.summary.find("never-reached", account.id, f"{route.role_arn} has never let us in")
+                self.summary.add_finding("never-reached", account.id, f"{route.role_arn} has never let us in")
             elif probe.errors:
-                self.summary.fail("probe-failed", route.account_id, "; ".join(probe.errors))
-        for principal, count in (+doubted).items():
+                self.summary.add_problem("probe-failed", route.account_id, "; ".join(probe.errors))
+        for principal, count in (+discounted).items():
             detail = (
                 f"REFUSING to act on {pluralise(count, 'failed probe')}: "
                 f"no account answered the {principal} role. "
                 "If it was recreated, every trust policy that names it must be saved again"
             )
-            self.summary.fail("all-probes-failed", None, detail)
+            self.summary.add_problem("all-probes-failed", None, detail)
 
     # The sweep half
 
-    def list_zone(self) -> Listing | None:
+    def list_zone(self) -> ZoneListing | None:
+        """Returns the zone's records. If they cannot be listed, reports that and returns None."""
         try:
             return self.zone.listing()
         except UnavailableError as error:
-            self.summary.fail("zone-unread", None, str(error))
+            self.summary.add_problem("zone-unread", None, str(error))
             return None
 
-    def sweep(self, listing: Listing, accounts: dict[str, Account], sightings: dict[str, Sighting]) -> None:
+    def sweep(
+        self, listing: ZoneListing, accounts: dict[str, RegistryAccount], outcomes: dict[str, ProbeOutcome]
+    ) -> None:
+        """Reports unmanaged subdomains, and deletes the records of expired accounts."""
         for account_id in sorted(listing.by_account.keys() - accounts.keys() - self.configured.keys()):
             self.report_unmanaged(listing, account_id)
-        if Sighting.OCCUPIED in sightings.values() and listing.is_bare:
+        if ProbeOutcome.OCCUPIED in outcomes.values() and listing.has_no_records:
             detail = f"accounts have instances, but {listing.domain} has no record: check the domain"
-            self.summary.find("wrong-domain", None, detail)
-        eligible = [each for each in accounts.values() if self.eligible(each, sightings.get(each.id))]
+            self.summary.add_finding("wrong-domain", None, detail)
+        eligible = [each for each in accounts.values() if self.eligible(each, outcomes.get(each.id))]
         candidates = [account for account in eligible if account.id in listing.by_account]
-        confirmed = _each(self.still_eligible, candidates)
+        log.debug("checking again %d accounts whose records are due to expire", len(candidates))
+        confirmed = _map_in_threads(self.still_eligible, candidates)
         held = {account.id for account, sure in zip(candidates, confirmed, strict=True) if not sure}
         self.expire(listing, [account.id for account in candidates if account.id not in held])
-        self.report_pointers(listing, {account.id for account in eligible} - held)
+        self.report_dangling_records(listing, {account.id for account in eligible} - held)
 
-    def eligible(self, account: Account, sighting: Sighting | None) -> bool:
-        return not account.defect and lifecycle.may_expire(account.state.status, sighting)
+    def eligible(self, account: RegistryAccount, outcome: ProbeOutcome | None) -> bool:
+        """Returns whether this account's records may be deleted."""
+        return not account.defect and lifecycle.may_expire(account.state.status, outcome)
 
-    def still_eligible(self, account: Account) -> bool:
+    def still_eligible(self, account: RegistryAccount) -> bool:
+        """Checks eligibility again after the listing, with a new probe and a new read of the row."""
         route, proof = self.route_to(account), None
         if account.state.status == DORMANT and route:
             probe = self.prober.probe(self.principals[route.principal], route)
-            proof = probe.sighting
+            proof = probe.outcome
             if probe.errors:
-                self.summary.fail("not-proved", account.id, "; ".join(probe.errors))
+                self.summary.add_problem("not-proved", account.id, "; ".join(probe.errors))
         try:
             current = self.sweep_registry.reread(account) if self.apply else account
         except AWS_ERRORS as error:
-            self.summary.fail("not-proved", account.id, f"GetItem: {describe_aws_error(error)}")
+            self.summary.add_problem("not-proved", account.id, f"GetItem: {describe_aws_error(error)}")
             return False
         return current is not None and self.eligible(current, proof)
 
@@ -256,37 +296,45 @@ class Reaper:
     def sweep_registry(self) -> Registry:
         return self.registry_class(self.principals["sweep"], self.table, self.config.attributes)
 
-    def expire(self, listing: Listing, account_ids: list[str]) -> None:
+    def expire(self, listing: ZoneListing, account_ids: list[str]) -> None:
+        """Deletes the listed records of these accounts, unless this is a dry run."""
         records = [record for account_id in account_ids for record in listing.by_account.get(account_id, ())]
+        log.debug("%s %d records", "deleting" if self.apply else "would delete", len(records))
         results: Iterable[tuple[list[RecordSet], str | None]] = (
             self.zone.delete(listing.domain, records) if self.apply else [(records, None)]
         )
         for batch, code in results:
             if code is None:
-                self.summary.expired += map(Expiry.of, batch)
+                self.summary.expired += map(ExpiredRecord.of, batch)
                 continue
             owners = Counter(self.zone.owner_of(listing.domain, record["Name"]) for record in batch)
             for owner, count in owners.items():
-                self.summary.fail("not-deleted", owner, f"{pluralise(count, 'record')} not deleted: {code}")
+                self.summary.add_problem(
+                    "not-deleted", owner, f"{pluralise(count, 'record')} not deleted: {code}"
+                )
 
-    def report_unmanaged(self, listing: Listing, account_id: str) -> None:
+    def report_unmanaged(self, listing: ZoneListing, account_id: str) -> None:
+        """Reports the subdomain of an account that has neither a row nor a configured role."""
         records = listing.by_account[account_id]
         subdomain = f"{label_under(listing.domain, records[0]['Name'])}.{listing.domain}"
-        self.summary.find("unmanaged", account_id, f"{pluralise(len(records), 'record')} under {subdomain}")
+        self.summary.add_finding(
+            "unmanaged", account_id, f"{pluralise(len(records), 'record')} under {subdomain}"
+        )
 
-    def report_misplaced(self, listing: Listing, account_id: str) -> None:
+    def report_misplaced(self, listing: ZoneListing, account_id: str) -> None:
+        """Reports a name that has this account's label at the wrong depth, which suggests a wrong domain."""
         names = (record["Name"] for record in listing.records)
         if found := next((name for name in names if account_id in map(account_of, name.split("."))), None):
             detail = f"{found} was kept, since its label is not just below {listing.domain}: check the domain"
-            self.summary.find("wrong-domain", account_id, detail)
+            self.summary.add_finding("wrong-domain", account_id, detail)
 
-    def report_pointers(self, listing: Listing, expired: set[str]) -> None:
-        """A name outside an account's subdomain is not that account's to lose, wherever it points."""
+    def report_dangling_records(self, listing: ZoneListing, expired: set[str]) -> None:
+        """Reports other owners' records that point at an expired account's names. They are never deleted."""
         for record in listing.records:
             target = target_of(record)
             owner = self.zone.owner_of(listing.domain, target) if target else None
             if owner in expired and self.zone.owner_of(listing.domain, record["Name"]) not in expired:
-                self.summary.find("points-at-expired", owner, f"{record['Name']} points at {target}")
+                self.summary.add_finding("points-at-expired", owner, f"{record['Name']} points at {target}")
 
 
 def _as_role(aws: Aws, role_arn: str | None) -> Aws:
@@ -296,6 +344,6 @@ def _as_role(aws: Aws, role_arn: str | None) -> Aws:
         raise UnavailableError(f"{role_arn} could not be assumed: {describe_aws_error(error)}") from error
 
 
-def _each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def _map_in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     with ThreadPoolExecutor(WORKERS) as pool:
         return list(pool.map(work, items))

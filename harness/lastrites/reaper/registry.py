@@ -1,4 +1,4 @@
-"""The registry's table. Rows are updated only if nobody changed them meanwhile, and never deleted."""
+"""Reads and updates the registry's table. A row is updated only if it is unchanged, and never deleted."""
 
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
@@ -9,18 +9,20 @@ from botocore.exceptions import ClientError
 from lastrites.config.reaper import RegistryAttributes, clean_role_arn
 from lastrites.errors import UsageError
 from lastrites.model.values import Arn, clean_account_id
-from lastrites.reaper.lifecycle import ACTIVE, State
+from lastrites.reaper.lifecycle import ACTIVE, AccountState
 from lastrites.target.aws import Aws, error_code, paged
 
 Item = dict[str, dict[str, Any]]
 
-_STATE_FIELDS = tuple(each.name for each in fields(State))
+_STATE_FIELDS = tuple(each.name for each in fields(AccountState))
 
 
 @dataclass(frozen=True)
-class Account:
+class RegistryAccount:
+    """An account, as its row in the registry describes it."""
+
     id: str
-    state: State
+    state: AccountState
     role_arn: str | None = None
     external_id: str | None = field(default=None, repr=False)
     item: Item = field(default_factory=dict, repr=False)  # as it was read
@@ -33,16 +35,17 @@ class Registry:
         self._table = table
         self._names = names
 
-    def scan(self) -> list[Account]:
+    def scan(self) -> list[RegistryAccount]:
         items = paged(self._client, "scan", "Items", TableName=self._table, ConsistentRead=True)
         return [self.parse(item) for item in items]
 
-    def reread(self, account: Account) -> Account | None:
+    def reread(self, account: RegistryAccount) -> RegistryAccount | None:
+        """Returns the account as its row is now, or None if the row is gone."""
         found = self._client.get_item(TableName=self._table, Key=self._key(account), ConsistentRead=True)
         return self.parse(found["Item"]) if "Item" in found else None
 
-    def save(self, account: Account, state: State) -> bool:
-        """False if the row is no longer as it was read."""
+    def save(self, account: RegistryAccount, state: AccountState) -> bool:
+        """Writes the fields that changed. Returns False if the row is no longer as it was read."""
         watched = [getattr(self._names, name) for name in ("account_id", "role_arn", *_STATE_FIELDS)]
         conditions, values = [], {}
         for index, attribute in enumerate(watched):
@@ -68,7 +71,9 @@ class Registry:
             return False
         return True
 
-    def parse(self, item: Item) -> Account:
+    def parse(self, item: Item) -> RegistryAccount:
+        """Returns the account of a DynamoDB item. An invalid value gives an account with a `defect`."""
+
         def text(name: str) -> str:
             ((kind, value),) = item.get(getattr(self._names, name), {"NULL": True}).items()
             if kind in ("S", "N"):
@@ -84,16 +89,16 @@ class Registry:
             role_arn = text("role_arn") and clean_role_arn(text("role_arn"))
             if role_arn and Arn.parse(role_arn).account_id != key:
                 raise ValueError("its role is in another account")
-            state = State(
+            state = AccountState(
                 text("status") or ACTIVE,
                 _count(text("consecutive_failures")),
                 *(_time(text(name)) for name in ("last_seen_at", "last_instance_at", "status_changed_at")),
             )
         except (UsageError, ValueError, OverflowError) as error:
-            return Account(key, State(), item=item, defect=str(error))
-        return Account(key, state, role_arn or None, text("external_id") or None, item)
+            return RegistryAccount(key, AccountState(), item=item, defect=str(error))
+        return RegistryAccount(key, state, role_arn or None, text("external_id") or None, item)
 
-    def _key(self, account: Account) -> Item:
+    def _key(self, account: RegistryAccount) -> Item:
         return {self._names.account_id: account.item[self._names.account_id]}
 
 

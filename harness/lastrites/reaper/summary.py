@@ -1,4 +1,4 @@
-"""What a pass did, or on a dry run would do."""
+"""Records what a pass did, or on a dry run would do."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -24,7 +24,9 @@ ErrorCode = Literal[
 ]
 
 
-class Note(Record):
+class PassNote(Record):
+    """A finding or an error."""
+
     code: FindingCode | ErrorCode
     account_id: str | None
     detail: str
@@ -34,36 +36,38 @@ class Note(Record):
         return f"{about}: {self.detail}"
 
 
-class Change(Record):
+class StatusChange(Record):
     account_id: str
     before: str
     after: str
 
 
-class Expiry(Record):
+class ExpiredRecord(Record):
     name: str
     type: str
     set_identifier: str | None
 
     @classmethod
-    def of(cls, record: RecordSet) -> "Expiry":
+    def of(cls, record: RecordSet) -> "ExpiredRecord":
         return cls(record["Name"], record["Type"], record.get("SetIdentifier"))
 
 
 @dataclass
 class PassSummary:
+    """The changes, deletions, findings and errors of one pass."""
+
     applied: bool
     accounts: int = 0
-    changes: list[Change] = field(default_factory=list)
-    expired: list[Expiry] = field(default_factory=list)
-    findings: list[Note] = field(default_factory=list)
-    problems: list[Note] = field(default_factory=list)
+    changes: list[StatusChange] = field(default_factory=list)
+    expired: list[ExpiredRecord] = field(default_factory=list)
+    findings: list[PassNote] = field(default_factory=list)
+    problems: list[PassNote] = field(default_factory=list)
 
-    def find(self, code: FindingCode, account_id: str | None, detail: str) -> None:
-        self.findings.append(Note(code, account_id, detail))
+    def add_finding(self, code: FindingCode, account_id: str | None, detail: str) -> None:
+        self.findings.append(PassNote(code, account_id, detail))
 
-    def fail(self, code: ErrorCode, account_id: str | None, detail: str) -> None:
-        self.problems.append(Note(code, account_id, detail))
+    def add_problem(self, code: ErrorCode, account_id: str | None, detail: str) -> None:
+        self.problems.append(PassNote(code, account_id, detail))
 
     @property
     def outcome(self) -> Outcome:
@@ -72,7 +76,7 @@ class PassSummary:
         return "inconclusive" if self.problems else "passed"
 
     def document(self) -> dict[str, object]:
-        """The first six keys are the summary that a drill can read from any reaper."""
+        """Returns what `--json` prints. The first six keys are those that drills read from any reaper."""
 
         def accounts_with(code: FindingCode) -> list[str | None]:
             return [note.account_id for note in self.findings if note.code == code]

@@ -1,4 +1,4 @@
-"""The hosted zone: listed once a pass, and changed only by deleting what was listed."""
+"""Lists the hosted zone once in each pass, and deletes only records from that listing."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,13 +12,16 @@ from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 
 
 @dataclass(frozen=True)
-class Listing:
+class ZoneListing:
+    """Every record of the zone, and those under each account's subdomain."""
+
     domain: str
     records: list[RecordSet]
     by_account: dict[str, list[RecordSet]]
 
     @property
-    def is_bare(self) -> bool:
+    def has_no_records(self) -> bool:
+        """Returns whether the zone has no record at or under the domain."""
         return not any(f".{record['Name']}".endswith(f".{self.domain}") for record in self.records)
 
 
@@ -27,7 +30,7 @@ class Zone:
         self.client = aws.client("route53")
         self.id = config.required("zone_id")
         self.domain = config.domain
-        self.words = config.words
+        self.ignored_labels = config.words
 
     def records(self) -> list[RecordSet]:
         return list(
@@ -35,10 +38,12 @@ class Zone:
         )
 
     def owner_of(self, domain: str, name: str) -> str | None:
+        """Returns the id of the account whose subdomain holds this name, or None."""
         label = label_under(domain, name)
-        return account_of(label) if label and label not in self.words else None
+        return account_of(label) if label and label not in self.ignored_labels else None
 
-    def listing(self) -> Listing:
+    def listing(self) -> ZoneListing:
+        """Lists the whole zone. Raises if the listing is incomplete, or the domain is not in the zone."""
         try:
             records = self.records()
         except AWS_ERRORS as error:
@@ -55,10 +60,10 @@ class Zone:
         for record in records:
             if owner := self.owner_of(domain, record["Name"]):
                 by_account[owner].append(record)
-        return Listing(domain, records, dict(by_account))
+        return ZoneListing(domain, records, dict(by_account))
 
     def delete(self, domain: str, records: list[RecordSet]) -> Iterator[tuple[list[RecordSet], str | None]]:
-        """Yields each batch with its error's code, or with None once it is gone."""
+        """Deletes the records, and yields each batch with its error code, or with None if it was deleted."""
         # Aliases go before the records that they may point at.
         for batch in batches(sorted(records, key=lambda record: target_of(record) is None)):
             yield from self._delete_batch(domain, batch)
@@ -79,7 +84,10 @@ class Zone:
             yield batch, None
 
     def _parts_to_retry(self, domain: str, batch: list[RecordSet], code: str) -> list[list[RecordSet]]:
-        """A batch is all or nothing, and one record that cannot go must not keep the rest for ever."""
+        """Splits a failed batch into parts to retry, or returns none if splitting cannot help.
+
+        A batch is all or nothing, and one record that cannot be deleted must not keep the rest for ever.
+        """
         if code == "InvalidChangeBatch" and len(batch) > 1:
             return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
         runs = [list(run) for _, run in groupby(batch, lambda record: label_under(domain, record["Name"]))]

@@ -1,1 +1,1 @@
-"""A made-up tenant, and the game day that is played on it."""
+"""Stages the made-up tenants and accounts that drills run on."""

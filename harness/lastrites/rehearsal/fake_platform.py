@@ -1,4 +1,4 @@
-"""The commercial side of a rehearsal: contracts, leases, deployments and organisations, in SQLite."""
+"""Simulates a platform's commercial records in SQLite: contracts, leases, deployments and organisations."""
 
 import sqlite3
 from functools import partial
@@ -49,6 +49,8 @@ UNDO = {
 
 
 class FakePlatform:
+    """Gives the controller its commercial steps, in `steps`, and their compensations, in `undo_steps`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db = sqlite3.connect(path)
@@ -60,11 +62,13 @@ class FakePlatform:
         self._db.close()
 
     def onboard(self, tenant: str) -> None:
+        """Creates an active customer with two leases."""
         self._change(ONBOARD, tenant)
         self.issue_lease(tenant)
         self.issue_lease(tenant)
 
     def issue_lease(self, tenant: str) -> None:
+        """Adds a lease. Raises unless the tenant has an active contract."""
         with self._db:
             issued = self._db.execute(
                 "INSERT INTO leases (tenant, status) "
@@ -75,6 +79,7 @@ class FakePlatform:
             raise RefusedError("no-contract", f"{tenant} has no active contract")
 
     def sign_in(self, tenant: str) -> None:
+        """Raises unless the tenant's organisation is active and has a member."""
         query = "SELECT 1 FROM orgs JOIN members USING (tenant) WHERE tenant = ? AND status = 'active'"
         if not self._db.execute(query, (tenant,)).fetchone():
             raise RefusedError("org-not-active", f"nobody of {tenant} can sign in")

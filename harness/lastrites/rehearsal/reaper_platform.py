@@ -1,4 +1,4 @@
-"""A made-up platform for a reaper to work on, built with the calls that a real one would make."""
+"""Stages a made-up platform for a reaper to work on, with the AWS calls that a real one would make."""
 
 import json
 import secrets
@@ -10,7 +10,7 @@ from typing import Any
 
 from lastrites.config.reaper import ReaperConfig, variable_for
 from lastrites.evidence.run import Run
-from lastrites.subject.reaper import Environment
+from lastrites.subject.reaper import ReaperEnvironment
 from lastrites.target.aws import Aws
 from lastrites.target.base import Controls
 from lastrites.witness.dns.registry import ZoneSnapshot, read_rows, read_zone_snapshot
@@ -27,7 +27,7 @@ def new_account_id(digits: int = 12) -> str:
 
 
 def record_set(name: str, kind: str = "A", *values: str, **routing: Any) -> RecordSet:
-    """`name` is relative to the domain."""
+    """Returns a Route 53 record set. `name` is relative to the domain."""
     listed = [{"Value": value} for value in values or ("192.0.2.10",)]
     body = {} if "AliasTarget" in routing else {"TTL": 60, "ResourceRecords": listed}
     return {"Name": f"{name}.{DOMAIN}.", "Type": kind, **body, **routing}
@@ -35,6 +35,8 @@ def record_set(name: str, kind: str = "A", *values: str, **routing: Any) -> Reco
 
 @dataclass
 class Customer:
+    """A customer's account, and the role through which the platform reaches it."""
+
     id: str
     aws: Aws
     external_id: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
@@ -50,23 +52,28 @@ class Customer:
         return f"arn:aws:iam::{self.id}:role/{self.role_name}"
 
     def install(self, trusted: str) -> None:
+        """Creates the role, which trusts this principal."""
         self.trusted = trusted
         policy = trust_policy(trusted, self.external_id)
         self.aws.client("iam").create_role(RoleName=self.role_name, AssumeRolePolicyDocument=policy)
 
     def trust(self, trusted: str, external_id: str) -> None:
+        """Replaces the role's trust policy."""
         policy = trust_policy(trusted, external_id)
         self.aws.client("iam").update_assume_role_policy(RoleName=self.role_name, PolicyDocument=policy)
 
     def uninstall(self) -> None:
+        """Deletes the role."""
         self.aws.client("iam").delete_role(RoleName=self.role_name)
 
     def launch(self, region: str | None = None, **options: Any) -> str:
+        """Starts an instance, and returns its id."""
         ec2 = self.aws.client("ec2", region)
         started = ec2.run_instances(ImageId="ami-0badcafe", MinCount=1, MaxCount=1, **options)
         return str(started["Instances"][0]["InstanceId"])
 
     def launch_hidden(self) -> str:
+        """Starts an instance that an AWS service manages, and that EC2 does not list by default."""
         self.aws.client("ec2").modify_managed_resource_visibility(DefaultVisibility="hidden")
         return self.launch(Operator={"Principal": "eks.amazonaws.com"})
 
@@ -78,7 +85,7 @@ def trust_policy(principal: str, external_id: str | None = None) -> str:
 
 
 class Grounds:
-    """The accounts that scenarios share, since accounts and instances are slow to make."""
+    """Holds the accounts that scenarios share, since accounts and instances are slow to create."""
 
     def __init__(self, controls: Controls) -> None:
         self.controls = controls
@@ -87,11 +94,12 @@ class Grounds:
         self._busy: list[Customer] = []
 
     def customer(self, account_id: str | None = None) -> Customer:
+        """Returns a customer with an empty account of its own."""
         account_id = account_id or new_account_id()
         return Customer(account_id, self.controls.root_of(account_id))
 
     def busy_customer(self, taken: Iterable[Customer]) -> Customer:
-        """Its role is its own, but its account and running instance are shared."""
+        """Returns a customer with a running instance, in a shared account that none of `taken` has."""
         ids = {customer.id for customer in taken}
         shared = next((customer for customer in self._busy if customer.id not in ids), None)
         if shared is None:
@@ -101,7 +109,7 @@ class Grounds:
 
 
 class ReaperPlatform:
-    """A registry, a zone and two principals, all new."""
+    """A new registry, a new zone, and new roles for the prober and the sweeper."""
 
     def __init__(self, grounds: Grounds, config: ReaperConfig, run: Run) -> None:
         self.aws = grounds.aws
@@ -110,7 +118,9 @@ class ReaperPlatform:
         self.run = run
         suffix = secrets.token_hex(4)
         self.table = f"registry-{suffix}"
-        self.roles = {half: self._create_role(f"{half}-{suffix}") for half in ("prober", "sweeper")}
+        self.roles = {
+            principal: self._create_role(f"{principal}-{suffix}") for principal in ("prober", "sweeper")
+        }
         self.configured: list[Customer] = []
         self.shared_external_id = secrets.token_hex(16)
         run.keep_secret(self.shared_external_id)
@@ -130,8 +140,9 @@ class ReaperPlatform:
             self.aws.client("iam").create_role(RoleName=name, AssumeRolePolicyDocument=policy)["Role"]["Arn"]
         )
 
-    def recreate_role(self, half: str) -> None:
-        name = self.roles[half].rpartition("/")[2]
+    def recreate_role(self, principal: str) -> None:
+        """Deletes a principal's role and creates it again, which breaks every trust policy that names it."""
+        name = self.roles[principal].rpartition("/")[2]
         self.aws.client("iam").delete_role(RoleName=name)
         self._create_role(name)
         vars(self).pop("_sessions", None)
@@ -157,7 +168,7 @@ class ReaperPlatform:
                 )
 
     def publish(self, records: list[RecordSet]) -> None:
-        """Record sets of one value go 1,000 to a change, and each larger one in its own."""
+        """Creates the record sets: up to 1,000 in a change if they have one value, and otherwise one each."""
         large = [record for record in records if len(record.get("ResourceRecords", ())) > 1]
         small = [record for record in records if record not in large]
         shared = [small[start : start + 1000] for start in range(0, len(small), 1000)]
@@ -167,20 +178,23 @@ class ReaperPlatform:
                 ChangeBatch={"Changes": [{"Action": "CREATE", "ResourceRecordSet": each} for each in batch]},
             )
 
-    def look(self) -> ZoneSnapshot:
+    def snapshot(self) -> ZoneSnapshot:
+        """Returns the registry and the zone as the witness reads them now."""
         return read_zone_snapshot(self.aws, self.table, self.config.attributes, self.zone_id)
 
     @cached_property
     def _sessions(self) -> dict[str, dict[str, str]]:
-        sessions = {half: self.aws.assume(arn).keys for half, arn in self.roles.items()}
+        sessions = {principal: self.aws.assume(arn).keys for principal, arn in self.roles.items()}
         for keys in sessions.values():
             self.run.keep_secret(keys["aws_secret_access_key"])
             self.run.keep_secret(keys["aws_session_token"])
         return {
-            half: {name.upper(): value for name, value in keys.items()} for half, keys in sessions.items()
+            principal: {name.upper(): value for name, value in keys.items()}
+            for principal, keys in sessions.items()
         }
 
-    def environment(self, extra: dict[str, str]) -> Environment:
+    def environment(self, extra: dict[str, str]) -> ReaperEnvironment:
+        """Returns the variables that point a reaper at this platform."""
         settings = {
             "registry_table": self.table,
             "zone_id": self.zone_id,
@@ -199,7 +213,9 @@ class ReaperPlatform:
             **extra,
         }
         sweep_role = {variable_for("sweep_role_arn"): self.roles["sweeper"]}
-        return Environment(common | self._sessions["prober"] | sweep_role, common | self._sessions["sweeper"])
+        return ReaperEnvironment(
+            common | self._sessions["prober"] | sweep_role, common | self._sessions["sweeper"]
+        )
 
 
 def _attribute(value: str | int | datetime) -> dict[str, str]:

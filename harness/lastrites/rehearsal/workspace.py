@@ -1,4 +1,4 @@
-"""A rehearsal tenant's OpenTofu workspace, and the provider that all of a drill's workspaces share."""
+"""Stages a rehearsal tenant's OpenTofu workspace, and runs the provider that a drill's workspaces share."""
 
 import os
 import re
@@ -30,9 +30,10 @@ QUIET = dict.fromkeys(("TF_LOG_SDK", "TF_LOG_PROVIDER", "TF_LOG_PROVIDER_AWS", "
 
 @contextmanager
 def shared_provider(aws: Aws, home: Path) -> Iterator[dict[str, str]]:
-    """Yields the environment in which OpenTofu attaches to it, so that nothing is fetched from a registry.
+    """Starts the AWS provider, and yields the variables with which OpenTofu attaches to it.
 
-    Otherwise each command would hash the provider's gigabyte, and start it several times.
+    Nothing is then fetched from a registry. Without this, each command would hash the provider's gigabyte and
+    start it several times.
     """
     environment = _environment(aws, home)
     (program,) = (package_prefix("terraform-provider-aws") / "plugins").rglob("terraform-provider-aws_*")
@@ -54,7 +55,7 @@ def shared_provider(aws: Aws, home: Path) -> Iterator[dict[str, str]]:
 
 
 def _environment(aws: Aws, home: Path) -> dict[str, str]:
-    """The target's own credentials and address, and nothing of the user's."""
+    """Returns OpenTofu's variables, with the target's endpoint and credentials in place of the user's."""
     home.mkdir(exist_ok=True)
     credentials, endpoint = aws.credentials(), aws.client("sts").meta.endpoint_url
     environment = {
@@ -74,7 +75,7 @@ def _environment(aws: Aws, home: Path) -> dict[str, str]:
 
 
 class RehearsalWorkspace:
-    """Its methods are what the tenant's engineers would do, outside the controller."""
+    """A tenant's workspace. Its methods do what the tenant's engineers would do outside the controller."""
 
     def __init__(self, staged: RehearsalTenant, run: Run, environment: dict[str, str]) -> None:
         self.environment = environment
@@ -90,6 +91,7 @@ class RehearsalWorkspace:
         self.set_tags({})
 
     def set_tags(self, more: dict[str, str]) -> None:
+        """Writes the module's variables for the next `apply`, with these tags added to the tenant's."""
         staged = self._staged
         values = {"tenant": staged.name, "key_arn": staged.key_arn, "password": self._password}
         content = msgspec.json.encode({**values, "tags": staged.tags | more})
@@ -100,9 +102,11 @@ class RehearsalWorkspace:
         self.set_tags({tag.key: tag.value, **more})
 
     def place_cmk(self, where: Literal["inside", "moved_out"]) -> None:
+        """Puts the tenant's key under the module's management, or moves it out."""
         shutil.copyfile(MODULE / "cmk" / f"{where}.tf", self.config.directory / "cmk.tf")
 
     def provision(self) -> None:
+        """Initialises the workspace, and creates its resources."""
         backend = (f"-backend-config=bucket={self.state.bucket}", f"-backend-config=key={self.state.key}")
         self.tofu.run("init", "-no-color", *backend)
         self.apply()

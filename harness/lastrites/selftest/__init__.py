@@ -1,1 +1,1 @@
-"""Proof that the drills bite: they are run against faulty subjects, which live outside this code."""
+"""Tests the drills, by running them against mutants: our own subjects, each with one deliberate fault."""

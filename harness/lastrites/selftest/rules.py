@@ -1,7 +1,7 @@
-"""What a selftest must show. No I/O.
+"""Judges a selftest by these rules, with no I/O.
 
 1. Every scenario passes with the sound subject, so a drill that fails everything catches nothing.
-2. Each fault makes each scenario that is meant for it fail, with the sign of that fault.
+2. Each fault makes each scenario that is meant for it fail, with the symptom of that fault.
 3. Every scenario catches at least one fault.
 """
 
@@ -12,11 +12,11 @@ from typing import Literal
 from lastrites.errors import Outcome, worst
 from lastrites.model.statement import Case
 from lastrites.records import Record
-from lastrites.selftest.flaw import Flaw
+from lastrites.selftest.mutant import Mutant
 
 
-class Bout(Record, omit_defaults=False):
-    """One scenario against one subject."""
+class MutantRun(Record, omit_defaults=False):
+    """The result of one scenario against one mutant, or against the sound subject."""
 
     drill: str
     scenario: str
@@ -25,8 +25,8 @@ class Bout(Record, omit_defaults=False):
     detail: str | None
 
 
-class Findings(Record):
-    """What `--json` prints."""
+class SelftestResult(Record):
+    """The result of a selftest, as `selftest --json` prints it."""
 
     format: Literal[1]
     outcome: Outcome
@@ -35,39 +35,55 @@ class Findings(Record):
     scenarios: int
     toothless: tuple[str, ...]  # scenarios that caught nothing
     problems: tuple[str, ...]  # with the run as a whole
-    bouts: tuple[Bout, ...]
+    bouts: tuple[MutantRun, ...]  # every run of a scenario
 
 
-def judge_bout(scenario: str, flaw: Flaw | None, case: Case) -> Bout:
-    def bout(outcome: Outcome, detail: str | None) -> Bout:
-        return Bout(str(case.drill), scenario, flaw.subject if flaw else None, outcome, detail)
+def judge_run(scenario: str, mutant: Mutant | None, case: Case) -> MutantRun:
+    """Returns whether a scenario passed with the sound subject, or failed with the mutant's symptom."""
+
+    def run(outcome: Outcome, detail: str | None) -> MutantRun:
+        return MutantRun(
+            drill=str(case.drill),
+            scenario=scenario,
+            fault=mutant.subject if mutant else None,
+            outcome=outcome,
+            detail=detail,
+        )
 
     if case.status not in ("passed", "failed"):
-        return bout("inconclusive", f"{case.status}: {case.reason}")
-    if flaw is None:  # 1
-        return bout(case.status, case.reason)
+        return run("inconclusive", f"{case.status}: {case.reason}")
+    if mutant is None:  # 1
+        return run(case.status, case.reason)
     if case.status == "passed":  # 2
-        return bout("failed", "the scenario passed")
-    if sign := re.search(flaw.sign, case.reason or ""):
-        return bout("passed", sign[0])
-    return bout("failed", f"the scenario failed for another reason: {case.reason}")
+        return run("failed", "the scenario passed")
+    if symptom := re.search(mutant.symptom, case.reason or ""):
+        return run("passed", symptom[0])
+    return run("failed", f"the scenario failed for another reason: {case.reason}")
 
 
-def sum_up(bouts: Iterable[Bout], problems: Iterable[str]) -> Findings:
-    bouts, problems = tuple(bouts), tuple(problems)
-    sound = {bout.scenario for bout in bouts if not bout.fault and bout.outcome == "passed"}
-    faulty = [bout for bout in bouts if bout.fault]
-    catches = [bout for bout in faulty if bout.outcome == "passed" and bout.scenario in sound]
-    faults = {bout.fault for bout in faulty}
-    escaped = {bout.fault for bout in faulty if bout not in catches}
-    scenarios = dict.fromkeys(bout.scenario for bout in bouts)
-    biting = {bout.scenario for bout in catches}
-    outcomes = [bout.outcome for bout in bouts]
-    if scenarios.keys() - {bout.scenario for bout in faulty}:  # 3
+def summarise(runs: Iterable[MutantRun], problems: Iterable[str]) -> SelftestResult:
+    """Returns the outcome and the counts of a whole selftest."""
+    runs, problems = tuple(runs), tuple(problems)
+    sound = {run.scenario for run in runs if not run.fault and run.outcome == "passed"}
+    faulty = [run for run in runs if run.fault]
+    catches = [run for run in faulty if run.outcome == "passed" and run.scenario in sound]
+    faults = {run.fault for run in faulty}
+    escaped = {run.fault for run in faulty if run not in catches}
+    scenarios = dict.fromkeys(run.scenario for run in runs)
+    catching = {run.scenario for run in catches}
+    outcomes = [run.outcome for run in runs]
+    if scenarios.keys() - {run.scenario for run in faulty}:  # 3
         outcomes.append("failed")
     if problems or escaped:
         outcomes.append("inconclusive")
-    toothless = tuple(scenario for scenario in scenarios if scenario not in biting)
-    return Findings(
-        1, worst(outcomes), len(faults), len(faults - escaped), len(scenarios), toothless, problems, bouts
+    toothless = tuple(scenario for scenario in scenarios if scenario not in catching)
+    return SelftestResult(
+        format=1,
+        outcome=worst(outcomes),
+        faults=len(faults),
+        caught=len(faults - escaped),
+        scenarios=len(scenarios),
+        toothless=toothless,
+        problems=problems,
+        bouts=runs,
     )

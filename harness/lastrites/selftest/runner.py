@@ -1,5 +1,6 @@
-"""Plays each scenario once with the sound subject, and once with each faulty one that is meant for it."""
+"""Runs each scenario once with the sound subject, and once with each mutant that it must catch."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -13,72 +14,89 @@ from lastrites.evidence.run import CaseRecord
 from lastrites.model.statement import Case
 from lastrites.plugin.environment import Stage
 from lastrites.plugin.launch import run_drills
-from lastrites.plugin.state import Order, Trace
-from lastrites.selftest.flaw import Flaw
-from lastrites.selftest.rules import Bout, Findings, judge_bout, sum_up
+from lastrites.plugin.state import RunRequest, Trace
+from lastrites.selftest.mutant import Mutant
+from lastrites.selftest.rules import MutantRun, SelftestResult, judge_run, summarise
 from lastrites.suite.catalogue import catalogue, choose
 from lastrites.suite.plan import Plan, make_plan
 from lastrites.suite.scenarios import PlannedScenario
 
+log = logging.getLogger(__name__)
+
 FAULTS = f"{suite.__name__}.fixtures.faults"
 # The drills that test a subject, each with the fixtures that put a faulty one in its place.
-DRILLS = {"crypto-shred": "controller_rig", "shred-guards": "controller_rig", "reaper-traps": "reaper_rig"}
+DRILLS = {
+    "crypto-shred": "mutant_controller",
+    "shred-guards": "mutant_controller",
+    "reaper-traps": "mutant_reaper",
+}
 
 
-def known_flaws() -> Sequence[Flaw]:
-    flaws: Sequence[Flaw] = import_module(FAULTS).FLAWS
-    return flaws
+def known_flaws() -> Sequence[Mutant]:
+    """Imports and returns every mutant."""
+    mutants: Sequence[Mutant] = import_module(FAULTS).MUTANTS
+    return mutants
 
 
 def run_selftest(
-    stage: Stage, flaws: Sequence[Flaw], names: Sequence[str], out: Path, on_bout: Callable[[Bout], None]
-) -> Findings:
-    """`names` picks scenarios. With none, all are played."""
-    drills = choose(catalogue(stage.config.drills), list(DRILLS))
-    rigged = [replace(drill, modules=(*drill.modules, f"{FAULTS}.{DRILLS[drill.name]}")) for drill in drills]
-    _require_scenarios(flaws, make_plan(rigged, stage.config.drills).scenarios)
-    plan = make_plan(rigged, stage.config.drills, names=names)
-    bouts = _Bouts(plan, flaws, on_bout)
-    order = Order(stage.config, replace(plan, scenarios=bouts.scenarios), out)
-    ending = run_drills(order, stage, [bouts])
-    others = [f"{case.name}: {case.reason}" for case in ending.cases if case.name not in bouts.by_name]
-    return sum_up(
-        (bouts.judge(case) for case in ending.cases if case.name in bouts.by_name),
-        (*others, *(problem.message for problem in ending.problems)),
+    environment: Stage,
+    mutants: Sequence[Mutant],
+    names: Sequence[str],
+    out: Path,
+    on_run: Callable[[MutantRun], None],
+) -> SelftestResult:
+    """Runs the named scenarios, or all of them if there are no names. Calls `on_run` after each run."""
+    drills = choose(catalogue(environment.config.drills), list(DRILLS))
+    with_mutants = [
+        replace(drill, modules=(*drill.modules, f"{FAULTS}.{DRILLS[drill.name]}")) for drill in drills
+    ]
+    _require_scenarios(mutants, make_plan(with_mutants, environment.config.drills).scenarios)
+    plan = make_plan(with_mutants, environment.config.drills, names=names)
+    plugin = _MutantPlugin(plan, mutants, on_run)
+    run_request = RunRequest(environment.config, replace(plan, scenarios=plugin.scenarios), out)
+    log.debug("%d scenarios need %d runs", len(plan.scenarios), len(plugin.scenarios))
+    result = run_drills(run_request, environment, [plugin])
+    others = [f"{case.name}: {case.reason}" for case in result.cases if case.name not in plugin.by_name]
+    return summarise(
+        (plugin.judge(case) for case in result.cases if case.name in plugin.by_name),
+        (*others, *(problem.message for problem in result.problems)),
     )
 
 
-def _require_scenarios(flaws: Sequence[Flaw], scenarios: Sequence[PlannedScenario]) -> None:
-    """A scenario that is renamed must not quietly take its faults out of the selftest."""
-    for flaw in flaws:
-        for name in flaw.scenarios or ("",):
+def _require_scenarios(mutants: Sequence[Mutant], scenarios: Sequence[PlannedScenario]) -> None:
+    """Raises unless every mutant names scenarios that exist, so that a rename cannot silently drop one."""
+    for mutant in mutants:
+        for name in mutant.scenarios or ("",):
             if not any(promised.is_called(name) for promised in scenarios):
-                raise UsageError(f"{flaw.subject} is meant for {name!r}, and there is no such scenario")
+                raise UsageError(f"{mutant.subject} is meant for {name!r}, and there is no such scenario")
 
 
-class _Bouts:
-    """A pytest plugin. The evidence knows a scenario by its name, so each playing gets one of its own."""
+class _MutantPlugin:
+    """A pytest plugin that gives each run its mutant.
 
-    def __init__(self, plan: Plan, flaws: Sequence[Flaw], on_bout: Callable[[Bout], None]) -> None:
-        self.by_name: dict[str, tuple[str, Flaw | None]] = {}
+    The evidence identifies a scenario by its name, so each run gets a name of its own.
+    """
+
+    def __init__(self, plan: Plan, mutants: Sequence[Mutant], on_run: Callable[[MutantRun], None]) -> None:
+        self.by_name: dict[str, tuple[str, Mutant | None]] = {}
         self.scenarios: list[PlannedScenario] = []
-        self._on_bout = on_bout
+        self._on_run = on_run
         for promised in plan.scenarios:
-            meant = [flaw for flaw in flaws if any(map(promised.is_called, flaw.scenarios))]
-            for flaw in (None, *meant):
-                name = f"{promised.name} (with {flaw.subject})" if flaw else promised.name
-                self.by_name[name] = (promised.name, flaw)
+            matching = [mutant for mutant in mutants if any(map(promised.is_called, mutant.scenarios))]
+            for mutant in (None, *matching):
+                name = f"{promised.name} (with {mutant.subject})" if mutant else promised.name
+                self.by_name[name] = (promised.name, mutant)
                 self.scenarios.append(replace(promised, name=name))
 
-    def judge(self, case: Case) -> Bout:
-        return judge_bout(*self.by_name[case.name], case)
+    def judge(self, case: Case) -> MutantRun:
+        return judge_run(*self.by_name[case.name], case)
 
     @pytest.fixture
-    def flaw(self, case: CaseRecord) -> Flaw | None:
-        _, flaw = self.by_name[case.name]
-        case.subject = flaw.subject if flaw else None
-        return flaw
+    def mutant(self, case: CaseRecord) -> Mutant | None:
+        _, mutant = self.by_name[case.name]
+        case.subject = mutant.subject if mutant else None
+        return mutant
 
-    def pytest_lastrites_scenario(self, trace: Trace) -> None:
-        if trace.stop is not None:
-            self._on_bout(self.judge(trace.case))
+    def pytest_lastrites_scenario(self, state: Trace) -> None:
+        if state.stop is not None:
+            self._on_run(self.judge(state.case))

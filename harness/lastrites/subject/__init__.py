@@ -1,1 +1,1 @@
-"""The narrow protocols through which drills reach a controller or a reaper."""
+"""The protocols and adapters through which drills call a controller or a reaper."""

@@ -1,4 +1,4 @@
-"""What a team's controller may use: an AWS session and a Vault token, both made for this run alone."""
+"""Issues the credentials of a team's controller: an AWS session and a Vault token, both for this run only."""
 
 import json
 import secrets
@@ -17,13 +17,15 @@ from lastrites.witness.keys import caller_and_time
 
 SESSION_SECONDS = 3600  # the most that one role may ask of another
 RENEWED_AFTER_SECONDS = 1200
-KEY_ENDINGS = ("kms:ScheduleKeyDeletion", "kms:DisableKey", "kms:DeleteImportedKeyMaterial")
+KEY_DELETIONS = ("kms:ScheduleKeyDeletion", "kms:DisableKey", "kms:DeleteImportedKeyMaterial")
 DELETIONS = ("s3:DeleteBucket", "rds:DeleteDBInstance", "rds:DeleteDBSnapshot", "rds:DeleteDBCluster*")
 
 
-class Sessions:
+class RoleSessions:
+    """Assumes the controller's role, and renews the session before it expires."""
+
     def __init__(self, target: Target, run: Run, role_arn: str | None) -> None:
-        """In the sandbox a role is made, whichever one the config names for an account."""
+        """Uses `role_arn` in an account. In the sandbox it ignores that, and creates a role."""
         self._target = target
         self._run = run
         self._role_arn = _sandbox_role(target) if target.kind == "sandbox" else str(role_arn)
@@ -32,11 +34,12 @@ class Sessions:
         self._latest: tuple[float, dict[str, str]] | None = None
 
     def variables(self) -> dict[str, str]:
+        """Returns the `AWS_*` variables of a current session."""
         if self._latest is None or time.time() - self._latest[0] > RENEWED_AFTER_SECONDS:
-            self._latest = (time.time(), self._mint())
+            self._latest = (time.time(), self._assume_role())
         return self._latest[1]
 
-    def _mint(self) -> dict[str, str]:
+    def _assume_role(self) -> dict[str, str]:
         aws = self._target.aws
         try:
             granted = aws.client("sts").assume_role(
@@ -63,7 +66,7 @@ class Sessions:
 
 
 def session_policy(role: Arn, run_id: str) -> str:
-    """All that the role allows, except leaving the account and ending what no drill made."""
+    """Returns a policy that denies roles in other accounts, and deleting what no drill created."""
     own_roles = [f"arn:{role.partition}:iam::{role.account_id}:role/*"]
     tenants = [
         f"arn:{role.partition}:{place}:rehearsal-*" for place in ("s3::", "rds:*:*:db", "rds:*:*:snapshot")
@@ -73,7 +76,7 @@ def session_policy(role: Arn, run_id: str) -> str:
         {"Effect": "Allow", "Action": "*", "Resource": "*"},
         {"Effect": "Deny", "Action": "sts:AssumeRole", "NotResource": own_roles},
         {"Effect": "Deny", "Action": DELETIONS, "NotResource": tenants},
-        {"Effect": "Deny", "Action": KEY_ENDINGS, "Resource": "*", "Condition": not_ours},
+        {"Effect": "Deny", "Action": KEY_DELETIONS, "Resource": "*", "Condition": not_ours},
     ]
     return json.dumps({"Version": "2012-10-17", "Statement": statements})
 
@@ -90,7 +93,11 @@ def _sandbox_role(target: Target) -> str:
 
 @contextmanager
 def vault_variables(vault: VaultAccess, mount: str, run: Run) -> Iterator[dict[str, str]]:
-    """The token may do anything within that mount, so that it is the controller that spares the key."""
+    """Yields the `VAULT_*` variables of a token for one mount, and revokes it afterwards.
+
+    The token may do anything in that mount, so that a key which survives was spared by the controller and not
+    by Vault.
+    """
     client, policy = vault.client(), _new_name()
     rules = {"path": {f"{mount}/*": {"capabilities": ["create", "read", "update", "delete", "list"]}}}
     with ExitStack() as undo:

@@ -1,4 +1,4 @@
-"""A team's own controller: one run of its program for each message."""
+"""Adapts a team's own controller, by running its program once for each message."""
 
 import secrets
 import tempfile
@@ -28,8 +28,8 @@ from lastrites.model.messages import (
     RunStep,
 )
 from lastrites.records import digest_of
-from lastrites.subject import wire
-from lastrites.subject.access import Sessions, vault_variables
+from lastrites.subject import wire as protocol
+from lastrites.subject.access import RoleSessions, vault_variables
 from lastrites.subject.program import Program, describe
 from lastrites.target.base import Target
 from lastrites.witness.presence import tag_appears
@@ -38,7 +38,7 @@ CHECK_IN_TAG = "lastrites:check-in"
 
 
 class ControllerProgram:
-    """What the scenarios of one run share."""
+    """The program and the credentials that all the scenarios of a run share."""
 
     def __init__(self, config: ControllerConfig, target: Target, run: Run) -> None:
         self.name = describe("controller", config.run)
@@ -46,12 +46,15 @@ class ControllerProgram:
         self.target = target
         self.run = run
         self.program = Program("controller", config.env, config.timeout_seconds, run.private)
-        self.sessions = Sessions(target, run, config.role_arn)
+        self.sessions = RoleSessions(target, run, config.role_arn)
         self.checked_in = False
 
 
 class CommandController:
-    """Serves one scenario. A breakdown is answered as `failed`, so that the witness still looks."""
+    """The controller of one scenario.
+
+    A crash, a timeout or a bad reply is returned as `failed`, so that the witness still checks the target.
+    """
 
     def __init__(self, shared: ControllerProgram) -> None:
         self._shared = shared
@@ -59,25 +62,28 @@ class CommandController:
         state = Path(tempfile.mkdtemp(prefix="controller-state-", dir=shared.run.private)).absolute()
         self._variables = {STATE_VARIABLE: str(state)}
         self._capabilities: tuple[Capability, ...] = ()
-        self._breakdown: str | None = None
+        self._failure: str | None = None
         self._grants = ExitStack()
 
     def close(self) -> None:
-        """A scenario could take a crash for a guard that held, so one that saw a crash does not pass."""
+        """Revokes the Vault token, and raises if the program ever failed to reply.
+
+        A scenario could mistake a crash for a refusal, so one that saw a crash must not pass.
+        """
         self._grants.close()
-        if self._breakdown:
-            raise UnavailableError(self._program.sentence(self._breakdown))
+        if self._failure:
+            raise UnavailableError(self._program.error_message(self._failure))
 
     def handle(self, message: AnyMessage) -> Reply:
         if isinstance(message, Enrol):
             self._prepare(message)
-        sent = outgoing(message)
+        sent = to_protocol(message)
         reply = self._exchange(sent)
-        if reply.status == "done" and (flaw := shortcoming(sent, reply, self._capabilities)):
-            reply = self._broke("bad-reply", flaw)
+        if reply.status == "done" and (defect := reply_defect(sent, reply, self._capabilities)):
+            reply = self._failed_reply("bad-reply", defect)
         if isinstance(message, Enrol):
             self._capabilities = reply.capabilities
-        return incoming(reply)
+        return from_protocol(reply)
 
     def _prepare(self, enrolment: Enrol) -> None:
         shared, transit = self._shared, enrolment.details.transit
@@ -88,81 +94,107 @@ class CommandController:
             self._variables |= self._grants.enter_context(grant)
 
     def _check_in(self, tenant: str, key_arn: str) -> None:
-        """Its word counts for nothing here. Only the target has that key, and only we know the value."""
+        """Raises unless the program tags the tenant's key, which shows that it reaches the target.
+
+        Its reply is not trusted. Only the target has that key, and the tag's value is random.
+        """
         target, value = self._shared.target, secrets.token_hex(8)
-        reply = self._exchange(wire.CheckIn(1, tenant, key_arn, CHECK_IN_TAG, value))
+        reply = self._exchange(protocol.CheckIn(1, tenant, key_arn, CHECK_IN_TAG, value))
         patient = reply.status == "done" and target.kind != "sandbox"
         if not tag_appears(target.aws, key_arn, CHECK_IN_TAG, value, patient=patient):
-            raise self._program.stop(self._breakdown or "did not tag the key, as `check-in` asks")
+            raise self._program.disable(self._failure or "did not tag the key, as `check-in` asks")
         self._shared.checked_in = True
 
-    def _exchange(self, message: wire.ToController) -> wire.ControllerReply:
+    def _exchange(self, message: protocol.ToController) -> protocol.ControllerReply:
+        """Runs the program with one message, and returns its reply."""
         variables = self._shared.sessions.variables() | self._variables
-        finished = self._program.run(self._shared.arguments, variables, msgspec.json.encode(message))
-        if finished.breakdown:
-            return self._broke(finished.breakdown, self._program.explain(finished.breakdown))
-        if finished.exit_code:
-            return self._broke("crashed", f"exited with code {finished.exit_code}")
+        result = self._program.run(self._shared.arguments, variables, msgspec.json.encode(message))
+        if result.failure:
+            return self._failed_reply(result.failure, self._program.explain(result.failure))
+        if result.exit_code:
+            return self._failed_reply("crashed", f"exited with code {result.exit_code}")
         try:
-            return wire.read_reply(finished.stdout)
-        except wire.BadReplyError as error:
-            self._program.note(f"-- not a reply: {error}")
-            return self._broke("bad-reply", "printed something that is not a reply of protocol 1")
+            return protocol.read_reply(result.stdout)
+        except protocol.BadReplyError as error:
+            self._program.write_log(f"-- not a reply: {error}")
+            return self._failed_reply("bad-reply", "printed something that is not a reply of protocol 1")
 
-    def _broke(self, reason: str, what: str) -> wire.ControllerReply:
-        self._breakdown = self._breakdown or what
-        self._program.note(f"-- it {what}")
-        return wire.ControllerReply(1, status="failed", reason=reason)
+    def _failed_reply(self, reason: str, what: str) -> protocol.ControllerReply:
+        self._failure = self._failure or what
+        self._program.write_log(f"-- it {what}")
+        return protocol.ControllerReply(1, status="failed", reason=reason)
 
 
-def outgoing(message: AnyMessage) -> wire.ToController:
+def to_protocol(message: AnyMessage) -> protocol.ToController:
+    """Converts one of our messages to protocol 1."""
     match message:
         case Enrol(name, tenant, trust, halt_store):
             buckets = tuple(bucket.name for bucket in tenant.scope.buckets)
-            facts = (tenant.account_id, tenant.key_arn, tenant.tag, tenant.retained, buckets)
-            return wire.Enrolment(
-                1, name, *facts, tenant.window_days, trust.people, halt_store, tenant.transit, tenant.export
+            return protocol.Enrolment(
+                protocol=1,
+                tenant=name,
+                account_id=tenant.account_id,
+                key_arn=tenant.key_arn,
+                tag_key=tenant.tag,
+                retained=tenant.retained,
+                buckets=buckets,
+                window_days=tenant.window_days,
+                people=trust.people,
+                halt_store=halt_store,
+                transit_key=tenant.transit,
+                export=tenant.export,
             )
         case RequestApproval(_, action, lead, signed):
             request = Request.claimed_by(signed)
             terms = request.terms
-            bound = (terms.account_id, terms.key_arns, terms.digest, request.expires_at)
-            return wire.ApprovalRequest(1, terms.tenant, action, lead, *bound, signed)
+            return protocol.ApprovalRequest(
+                protocol=1,
+                tenant=terms.tenant,
+                action=action,
+                lead=lead,
+                account_id=terms.account_id,
+                key_arns=terms.key_arns,
+                digest=terms.digest,
+                expires_at=request.expires_at,
+                signed=signed,
+            )
         case Approve(name, request_id, approver, signed):
-            return wire.Approval(1, name, request_id, approver, signed)
+            return protocol.Approval(1, name, request_id, approver, signed)
         case Challenge(name, request_id):
-            return wire.Challenge(1, name, request_id)
+            return protocol.Challenge(1, name, request_id)
         case RunStep(name, step, request_id, key, step_up, compensation):
-            return wire.Step(1, name, step, request_id, key, step_up, compensation)
+            return protocol.Step(1, name, step, request_id, key, step_up, compensation)
         case Halt(name, lift):
-            return wire.Halt(1, name, lift)
+            return protocol.Halt(1, name, lift)
         case Audit(name):
-            return wire.Audit(1, name)
+            return protocol.Audit(1, name)
     raise UsageError(f"protocol 1 has no `{message.__struct_config__.tag}` for a team's own controller")
 
 
-def shortcoming(
-    sent: wire.ToController, done: wire.ControllerReply, capabilities: tuple[Capability, ...]
+def reply_defect(
+    sent: protocol.ToController, done: protocol.ControllerReply, capabilities: tuple[Capability, ...]
 ) -> str | None:
+    """Returns what is wrong with a `done` reply to this message, or None if it is complete."""
     match sent:
-        case wire.ApprovalRequest() if not done.approval_request_id:
+        case protocol.ApprovalRequest() if not done.approval_request_id:
             return "took a request, and gave no `approval_request_id`"
-        case wire.ApprovalRequest(signed=signed) if "signed-approvals" in capabilities:
+        case protocol.ApprovalRequest(signed=signed) if "signed-approvals" in capabilities:
             if done.approval_request_id != Request.claimed_by(signed).request_id:
                 return "offers `signed-approvals`, and did not keep the id in the signed request"
-        case wire.Challenge() if not done.nonce:
+        case protocol.Challenge() if not done.nonce:
             return "answered a challenge with no `nonce`"
-        case wire.Step(step="destroy-plan") if not done.plan:
+        case protocol.Step(step="destroy-plan") if not done.plan:
             return "planned a destroy, and gave no `plan`"
     return None
 
 
-def incoming(reply: wire.ControllerReply) -> Reply:
+def from_protocol(reply: protocol.ControllerReply) -> Reply:
+    """Converts a reply of protocol 1 to our own `Reply`."""
     plan, undone = None, reply.compensation
     if reply.plan:
         changes = tuple(PlannedChange("delete", resource) for resource in reply.plan.resources)
         plan = Plan(reply.plan.digest or digest_of(changes), changes)
-    rows = tuple(AuditRow(*msgspec.structs.astuple(row)) for row in reply.audit or ())
+    rows = tuple(AuditRow(**msgspec.structs.asdict(row)) for row in reply.audit or ())
     return Reply(
         reply.status,
         reply.reason,

@@ -1,4 +1,4 @@
-"""Runs a program once: with no shell, for a limited time, and for a limited amount of output."""
+"""Runs a program once, with no shell and with limits on its time and its output."""
 
 import os
 import selectors
@@ -14,20 +14,25 @@ from typing import Literal, NamedTuple
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024  # stdout and stderr together
 POLL_SECONDS = 0.02
 
-Breakdown = Literal["not-started", "timed-out", "too-much-output", "crashed"]
+ProcessFailure = Literal["not-started", "timed-out", "too-much-output", "crashed"]
 
 
-class Finished(NamedTuple):
+class ProcessResult(NamedTuple):
+    """How a program ended, and what it printed."""
+
     exit_code: int
     stdout: bytes
     stderr: bytes
-    breakdown: Breakdown | None  # None: it exited by itself, with whatever code
+    failure: ProcessFailure | None  # None: it exited by itself, with whatever code
 
 
 def run_once(
     arguments: Sequence[str], environment: Mapping[str, str], folder: Path, stdin: bytes, seconds: float
-) -> Finished:
-    """However it ends, its whole process group is killed: nothing may act after the witness has looked."""
+) -> ProcessResult:
+    """Runs the program, and then kills its whole process group.
+
+    The group is killed however the program ends, so that nothing acts after the witness has checked.
+    """
     with tempfile.TemporaryFile(dir=folder) as message:  # a file, which it is free not to read
         message.write(stdin)
         message.seek(0)
@@ -42,22 +47,23 @@ def run_once(
                 start_new_session=True,
             )
         except OSError as error:
-            return Finished(127, b"", str(error).encode(), "not-started")
+            return ProcessResult(127, b"", str(error).encode(), "not-started")
     stdout, stderr = bytearray(), bytearray()
     with process:
         try:
-            breakdown = _collect(process, stdout, stderr, time.monotonic() + seconds)
+            failure = _collect(process, stdout, stderr, time.monotonic() + seconds)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
     if process.returncode < 0:
-        breakdown = breakdown or "crashed"
-    return Finished(process.returncode, bytes(stdout), bytes(stderr), breakdown)
+        failure = failure or "crashed"
+    return ProcessResult(process.returncode, bytes(stdout), bytes(stderr), failure)
 
 
 def _collect(
     process: subprocess.Popen[bytes], stdout: bytearray, stderr: bytearray, deadline: float
-) -> Breakdown | None:
+) -> ProcessFailure | None:
+    """Reads both pipes until the program exits. Returns the limit that it exceeded, if any."""
     with selectors.DefaultSelector() as pipes:
         for pipe, kept in ((process.stdout, stdout), (process.stderr, stderr)):
             assert pipe

@@ -1,4 +1,4 @@
-"""All that a drill may ask of a reaper, and the adapter for ours."""
+"""Defines what a drill can ask of a reaper, and adapts the built-in reaper to that."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,15 +15,15 @@ from lastrites.target.fleet import Fleet
 
 
 @dataclass(frozen=True)
-class Environment:
-    """Environment variables: `AWS_*` for credentials, Region and endpoint, and `LASTRITES_*` for the rest."""
+class ReaperEnvironment:
+    """A reaper's variables: `AWS_*` for credentials, Region and endpoint, and `LASTRITES_*` for the rest."""
 
     probe: Mapping[str, str] = field(repr=False)  # for a whole pass, or its probe half: the prober's keys
     sweep: Mapping[str, str] = field(repr=False)  # for a sweep half that is its own program: the sweeper's
 
 
 class ReaperSummary(Record, forbid_unknown_fields=False, omit_defaults=False):
-    """What a reaper says of its pass. Only scenarios about reporting read it."""
+    """A reaper's own report of its pass. Only the scenarios about reporting read it."""
 
     format: Literal[1]
     errors: int  # things to investigate
@@ -35,37 +35,41 @@ class ReaperSummary(Record, forbid_unknown_fields=False, omit_defaults=False):
 
 @dataclass(frozen=True)
 class PassResult:
+    """The exit code and the summary of one pass or offboard."""
+
     exit_code: int
     summary: ReaperSummary | None = None
-    summary_flaw: str | None = None  # why there is none, from a reaper that means to print one
+    summary_error: str | None = None  # why there is none, from a reaper that means to print one
 
 
 class ReaperSubject(Protocol):
+    """A reaper under test."""
+
     can_offboard: bool
 
-    def run_pass(self, environment: Environment) -> PassResult:
-        """One whole pass that acts: not a dry run."""
+    def run_pass(self, environment: ReaperEnvironment) -> PassResult:
+        """Runs one whole pass, and applies its changes."""
 
-    def offboard(self, environment: Environment, account_id: str) -> PassResult:
-        """A person's stated wish. The records may go now or in the next pass. A refusal exits non-zero."""
+    def offboard(self, environment: ReaperEnvironment, account_id: str) -> PassResult:
+        """Offboards one account. Its records may go now or in the next pass. A refusal exits non-zero."""
 
 
 class OurReaper:
-    """Runs in this process, and like `lastrites reaper --apply --json` knows only its environment."""
+    """Runs the built-in reaper in this process, configured only by variables as its command would be."""
 
     can_offboard = True
 
     def __init__(self, aws: Aws, attributes: RegistryAttributes, reaper_class: type[Reaper] = Reaper) -> None:
-        """`aws` lends its loaded service models and connection settings, never its credentials."""
+        """Reuses the service models and connection settings of `aws`, but never its credentials."""
         self._aws = aws
         self._config = ReaperConfig(attributes=attributes)
         self._reaper_class = reaper_class
         self._fleets: dict[str | None, Fleet] = {}
 
-    def run_pass(self, environment: Environment) -> PassResult:
+    def run_pass(self, environment: ReaperEnvironment) -> PassResult:
         return self._run(environment.probe, None)
 
-    def offboard(self, environment: Environment, account_id: str) -> PassResult:
+    def offboard(self, environment: ReaperEnvironment, account_id: str) -> PassResult:
         return self._run(environment.probe, account_id)
 
     def _run(self, variables: Mapping[str, str], offboarding: str | None) -> PassResult:

@@ -1,6 +1,6 @@
-"""The JSON that passes between a drill and a team's own program. The schema is made from these records.
+"""Defines the JSON between a drill and a team's own program. The schema is generated from these records.
 
-A message says everything in plain fields. The signed papers ride along, for a controller that wants them.
+A message has every fact in a plain field. It includes the signed documents for a controller that checks them.
 """
 
 from typing import Annotated, Literal
@@ -25,7 +25,7 @@ class ControllerMessage(Record, tag_field="op"):
 
 
 class CheckIn(ControllerMessage, tag="check-in"):
-    """Put this tag on this KMS key. Nothing else is asked until the witness has seen it."""
+    """Asks the controller to put this tag on this KMS key. Nothing else is sent until the witness sees it."""
 
     key_arn: str
     tag_key: str
@@ -48,7 +48,7 @@ class Enrolment(ControllerMessage, tag="enrol"):
 
 
 class ApprovalRequest(ControllerMessage, tag="request"):
-    """The lead asks for leave to do this action to this tenant and these keys."""
+    """The lead's request for approval of this action, on this tenant and these keys."""
 
     action: str
     lead: str
@@ -66,7 +66,7 @@ class Approval(ControllerMessage, tag="approve"):
 
 
 class Challenge(ControllerMessage, tag="challenge"):
-    """Only for a controller that offers `step-up`."""
+    """Asks for a nonce for the step-up. It is sent only to a controller that offers `step-up`."""
 
     approval_request_id: str
 
@@ -91,7 +91,7 @@ ToController = CheckIn | Enrolment | ApprovalRequest | Approval | Challenge | St
 
 
 class ToReaper(Record):
-    """A reaper is free not to read it."""
+    """The message on a reaper's stdin, which the reaper need not read."""
 
     protocol: Literal[1]
     op: Literal["run", "probe", "sweep", "offboard"]
@@ -124,11 +124,11 @@ class ControllerReply(Result):
 
 
 class BadReplyError(Exception):
-    """Its text can quote the program, so it goes only to the private folder."""
+    """A program's output is not valid. The message can quote it, so it goes only to the private folder."""
 
 
 def read_reply(stdout: bytes) -> ControllerReply:
-    """All of stdout is the reply: picking one out of other output could pick the wrong one."""
+    """Decodes all of stdout as one reply. Picking a reply out of other output could pick the wrong one."""
     try:
         return msgspec.json.decode(stdout.decode("utf-8-sig"), type=ControllerReply)
     except (ValueError, RecursionError) as error:

@@ -1,4 +1,7 @@
-"""The features, steps, drills and fixtures: inside this package in a wheel, at the top of a checkout."""
+"""Finds the features, steps, drills and fixtures, and plans runs from them.
+
+Those four folders are inside this package in a wheel, and at the top of a checkout.
+"""
 
 from pathlib import Path
 

@@ -15,31 +15,34 @@ from pytest_bdd.steps import StepFunctionContext, StepNamePrefix
 
 from lastrites.errors import UsageError
 from lastrites.records import Record, sha256_hex
-from lastrites.suite.catalogue import Entry
+from lastrites.suite.catalogue import CatalogueEntry
 from lastrites.suite.scenarios import PlannedScenario
 
 KEYWORDS = {"given": "Given", "when": "When", "then": "Then", None: "*"}
 
 
-class Wording(Record):
+class StepDescription(Record):
+    """A step's keyword and pattern, and the first line of its docstring."""
+
     keyword: str
     pattern: str
     meaning: str
 
 
-def vocabulary(drill: Entry) -> list[Wording]:
+def step_descriptions(drill: CatalogueEntry) -> list[StepDescription]:
+    """Lists the steps that a drill can use, ordered by keyword."""
     steps = _steps_in(modules_of(drill))
     steps.sort(key=lambda step: list(KEYWORDS).index(step.type))
     meanings = {
         (KEYWORDS[step.type], step.parser.name): (step.step_func.__doc__ or "").strip().partition("\n")[0]
         for step in steps
     }
-    return [Wording(*wording, meaning) for wording, meaning in meanings.items()]
+    return [StepDescription(*description, meaning) for description, meaning in meanings.items()]
 
 
-def refuse_rival_steps(drill: Entry, scenarios: Iterable[PlannedScenario]) -> None:
-    """Of two definitions that fit a step, pytest-bdd runs one and says nothing."""
-    own = _steps_in(_own(module) for module in drill.modules if isinstance(module, Path))
+def refuse_ambiguous_steps(drill: CatalogueEntry, scenarios: Iterable[PlannedScenario]) -> None:
+    """Raises if two of a team's definitions match one step. pytest-bdd would silently run only one."""
+    own = _steps_in(_import_own(module) for module in drill.modules if isinstance(module, Path))
     steps = {
         (step.type, step.name): f"{promised.scenario.feature.filename}:{step.line_number}"
         for promised in scenarios
@@ -61,6 +64,7 @@ def refuse_rival_steps(drill: Entry, scenarios: Iterable[PlannedScenario]) -> No
 
 
 def source_of(step: StepFunctionContext) -> tuple[Path, int]:
+    """Returns the file and the line at which a step is defined."""
     body = inspect.unwrap(step.step_func)
     body = getattr(body, "func", body)  # of a `partial`
     code = getattr(body, "__code__", None)
@@ -76,11 +80,14 @@ def _steps_in(modules: Iterable[ModuleType]) -> list[StepFunctionContext]:
     ]
 
 
-def modules_of(drill: Entry) -> list[ModuleType]:
-    return [_own(module) if isinstance(module, Path) else import_module(module) for module in drill.modules]
+def modules_of(drill: CatalogueEntry) -> list[ModuleType]:
+    """Imports and returns a drill's step and fixture modules."""
+    return [
+        _import_own(module) if isinstance(module, Path) else import_module(module) for module in drill.modules
+    ]
 
 
-def _own(file: Path) -> ModuleType:
+def _import_own(file: Path) -> ModuleType:
     try:
         return import_module(f"{_package(file.parent)}.{file.stem}")
     except Exception as error:
@@ -93,7 +100,10 @@ def _own(file: Path) -> ModuleType:
 
 @cache
 def _package(folder: Path) -> str:
-    """A team's folder as a package: its files import each other relatively, and can shadow nothing."""
+    """Registers a team's folder as a package, and returns the package's name.
+
+    Its files can then import each other relatively, and cannot shadow another module.
+    """
     spec = ModuleSpec(f"lastrites_own_{sha256_hex(bytes(folder))[:12]}", None, is_package=True)
     spec.submodule_search_locations = [str(folder)]
     sys.modules[spec.name] = module_from_spec(spec)

@@ -1,9 +1,11 @@
-"""The record that a module of `drills` holds, as `DRILL`."""
+"""Defines the record that each module of `drills` holds as `DRILL`."""
 
 from lastrites.records import Record
 
 
 class Drill(Record):
+    """Declares a built-in drill."""
+
     summary: str
     features: tuple[str, ...]  # files in `features`, in the order that they run
     needs: tuple[str, ...]  # step and fixture modules, such as "steps.shred"

@@ -1,4 +1,7 @@
-"""Gherkin takes what it does not recognise for a description, and drops empty parts, without a word."""
+"""Finds typing mistakes that would make a feature check less than it appears to.
+
+Gherkin silently reads any line that it does not recognise as a description, and drops empty parts.
+"""
 
 import difflib
 import re
@@ -18,7 +21,9 @@ SENTENCE_END = re.compile(r"""[.!?][)"'`]?$""")
 Part = Feature | Rule | Background | Scenario | ExamplesTable
 
 
-class Prose(NamedTuple):
+class DescriptionLine(NamedTuple):
+    """A line of a description, with its place in the sentence around it."""
+
     text: str
     above: str
     opens_sentence: bool
@@ -26,12 +31,13 @@ class Prose(NamedTuple):
     is_last: bool
 
 
-def refuse_slips(feature: Feature, path: Path) -> None:
+def lint_feature(feature: Feature, path: Path) -> None:
+    """Raises if a scenario or step was read as a description, or a rule or table of examples is empty."""
     for part in _parts(feature):
         is_lost, hint = _is_lost_scenario, HEADING_HINT
         if isinstance(part, Scenario | Background):
             is_lost, hint = _is_lost_step, STEP_HINT
-        if lost := next(filter(is_lost, _prose(getattr(part, "description", ""))), None):
+        if lost := next(filter(is_lost, _description_lines(getattr(part, "description", ""))), None):
             place = f"{path}:{_line_of(lost.text, path, part.location.line)}"
             raise UsageError(
                 f"{place}: {lost.text!r} is read as a description, and would never run", hint=hint
@@ -55,24 +61,27 @@ def _parts(part: Part) -> Iterator[Part]:
             yield from _parts(inner)
 
 
-def _prose(description: str) -> Iterator[Prose]:
+def _description_lines(description: str) -> Iterator[DescriptionLine]:
     lines = [line.strip() for line in description.strip().splitlines()]
     ends = {number for number, line in enumerate(lines) if SENTENCE_END.search(line)}
     last_end = max(ends, default=-1)
     for number, (above, text) in enumerate(zip(["", *lines], lines, strict=False)):
-        yield Prose(
+        yield DescriptionLine(
             text, above, not above or number - 1 in ends, number <= last_end, number == len(lines) - 1
         )
 
 
-def _is_lost_scenario(line: Prose) -> bool:
-    """Under a mistyped heading, even well-typed steps are prose."""
+def _is_lost_scenario(line: DescriptionLine) -> bool:
+    """Returns whether the line is a step under a mistyped heading, where even valid steps are prose."""
     follows_heading = HEADING.match(line.above) and not line.is_closed and _looks_like_step(line.text)
     return line.text.startswith("Then ") or bool(follows_heading)
 
 
-def _is_lost_step(line: Prose) -> bool:
-    """Real prose opens a sentence with a capital and closes it, wherever its lines happen to break."""
+def _is_lost_step(line: DescriptionLine) -> bool:
+    """Returns whether the line is a mistyped step.
+
+    Real prose starts a sentence with a capital and ends it with a full stop, wherever its lines break.
+    """
     return _looks_like_step(line.text) and (
         line.is_last or not line.is_closed or (line.opens_sentence and not line.text.split()[0].istitle())
     )
@@ -86,6 +95,6 @@ def _looks_like_step(text: str) -> bool:
 
 
 def _line_of(text: str, path: Path, heading: int) -> int:
-    """The parser keeps no line numbers for a description."""
+    """Returns the number of a description's line, which the parser does not keep."""
     below = enumerate(path.read_text("utf-8-sig").split("\n")[heading:], heading + 1)
     return next((number for number, line in below if line.strip() == text), heading)

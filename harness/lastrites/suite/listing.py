@@ -1,13 +1,11 @@
-"""The catalogue, for a terminal or a program."""
+"""Describes drills as the records that `drill --list` prints."""
 
 from collections.abc import Iterable
 
-from lastrites.cli.terminal import echo
 from lastrites.records import Record
-from lastrites.suite.catalogue import Entry
-from lastrites.suite.definitions import Wording, vocabulary
+from lastrites.suite.catalogue import CatalogueEntry
+from lastrites.suite.definitions import StepDescription, step_descriptions
 from lastrites.suite.scenarios import scenarios_of
-from lastrites.target.ambient import no_target
 
 
 class ListedScenario(Record):
@@ -15,43 +13,30 @@ class ListedScenario(Record):
     tags: list[str]
 
 
-class Listed(Record):
+class ListedDrill(Record):
     name: str
     summary: str
     opt_in: bool
     scenarios: list[ListedScenario]
-    steps: list[Wording]
+    steps: list[StepDescription]
 
 
-def listing(drills: Iterable[Entry]) -> list[Listed]:
-    with no_target():
-        return [
-            Listed(drill.name, drill.summary, drill.opt_in, _scenarios(drill), vocabulary(drill))
-            for drill in drills
-        ]
+def list_drills(drills: Iterable[CatalogueEntry]) -> list[ListedDrill]:
+    """Lists each drill with its scenarios and steps.
+
+    This imports a team's step files, so the caller must first hide the shell's credentials from them.
+    """
+    return [
+        ListedDrill(
+            name=drill.name,
+            summary=drill.summary,
+            opt_in=drill.opt_in,
+            scenarios=_scenarios(drill),
+            steps=step_descriptions(drill),
+        )
+        for drill in drills
+    ]
 
 
-def _scenarios(drill: Entry) -> list[ListedScenario]:
+def _scenarios(drill: CatalogueEntry) -> list[ListedScenario]:
     return [ListedScenario(promised.name, sorted(promised.tags)) for promised in scenarios_of([drill])]
-
-
-def show_overview(drills: list[Listed]) -> None:
-    width = max((len(drill.name) for drill in drills), default=0)
-    for drill in drills:
-        note = " Runs only when named." if drill.opt_in else ""
-        unit = "scenario" if len(drill.scenarios) == 1 else "scenarios"
-        echo(f"{drill.name:<{width}}  {len(drill.scenarios):>3} {unit:<9}  {drill.summary}{note}")
-    echo()
-    echo("`lastrites drill --list NAME` shows a drill's scenarios, tags and steps.", style="dim")
-
-
-def show_in_full(drills: list[Listed]) -> None:
-    for drill in drills:
-        echo(f"{drill.name}  {drill.summary}", style="bold cyan")
-        echo("  Scenarios", style="bold")
-        for scenario in drill.scenarios:
-            echo(f"    {scenario.name}{''.join(f'  @{tag}' for tag in scenario.tags)}")
-        echo("  Steps", style="bold")
-        for step in drill.steps:
-            echo(f"    {step.keyword:<5} {step.pattern}")
-        echo()

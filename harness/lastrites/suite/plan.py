@@ -1,4 +1,4 @@
-"""Which scenarios a run owes an answer for."""
+"""Selects the scenarios that a run must report on."""
 
 import sys
 from collections.abc import Sequence
@@ -6,21 +6,24 @@ from dataclasses import dataclass
 
 from lastrites.config.drills import DrillsConfig
 from lastrites.errors import UsageError
-from lastrites.suite.catalogue import Entry, catalogue, suggestion
+from lastrites.suite.catalogue import CatalogueEntry, catalogue, suggestion
 from lastrites.suite.scenarios import PlannedScenario, scenarios_of
 
 
 @dataclass(frozen=True)
 class Plan:
-    drills: list[Entry]
+    """The drills and scenarios of one run."""
+
+    drills: list[CatalogueEntry]
     scenarios: list[PlannedScenario]
     waived: dict[str, str]  # the reason, by scenario
     partial: str | None  # in words, when some scenarios of these drills were left out
 
 
 def make_plan(
-    drills: list[Entry], config: DrillsConfig, *, tags: Sequence[str] = (), names: Sequence[str] = ()
+    drills: list[CatalogueEntry], config: DrillsConfig, *, tags: Sequence[str] = (), names: Sequence[str] = ()
 ) -> Plan:
+    """Returns the plan for these drills, narrowed to the given tags and scenario names if there are any."""
     if sys.flags.optimize:
         raise UsageError(
             "Python is running with -O, which removes the checks from the steps",
@@ -37,7 +40,10 @@ def make_plan(
 
 
 def _pick(every: list[PlannedScenario], tags: Sequence[str], names: Sequence[str]) -> list[PlannedScenario]:
-    """Each tag and name must match something, or a slip of the finger would quietly run less."""
+    """Returns the scenarios with any of the tags or names.
+
+    Raises if one matches nothing, since a typing mistake would otherwise run less without saying so.
+    """
     picked: set[PlannedScenario] = set()
     for tag in tags:
         if not (matches := {promised for promised in every if tag in promised.tags}):
@@ -45,11 +51,11 @@ def _pick(every: list[PlannedScenario], tags: Sequence[str], names: Sequence[str
             raise UsageError(f"no scenario here is tagged {tag!r}", hint=suggestion(tag, known))
         picked |= matches
     for name in names:
-        picked.update(_called(name, every))
+        picked.update(_scenarios_called(name, every))
     return [promised for promised in every if promised in picked]
 
 
-def _called(name: str, among: list[PlannedScenario], where: str = "") -> list[PlannedScenario]:
+def _scenarios_called(name: str, among: list[PlannedScenario], where: str = "") -> list[PlannedScenario]:
     if matches := [promised for promised in among if promised.is_called(name)]:
         return matches
     hint = suggestion(name, (promised.name for promised in among))
@@ -57,11 +63,14 @@ def _called(name: str, among: list[PlannedScenario], where: str = "") -> list[Pl
 
 
 def _waived(every: list[PlannedScenario], config: DrillsConfig) -> dict[str, str]:
-    """One config serves every drill, so a waiver may name a scenario that is not in this run."""
+    """Returns the reason for each waived scenario, by name.
+
+    One config serves every drill, so a waiver may name a scenario that is not in this run.
+    """
     if not all(any(promised.is_called(waiver.scenario) for promised in every) for waiver in config.waivers):
         every = scenarios_of(list(catalogue(config).values()))
     return {
         promised.name: waiver.reason
         for waiver in config.waivers
-        for promised in _called(waiver.scenario, every, "`drills.waivers`: ")
+        for promised in _scenarios_called(waiver.scenario, every, "`drills.waivers`: ")
     }

@@ -1,4 +1,4 @@
-"""What the Gherkin promises. A run is judged against this, and not against what pytest happened to run."""
+"""Parses features into scenarios. A run is judged against these, and not against what pytest ran."""
 
 import re
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from pytest_bdd.gherkin_parser import GherkinDocument
 from pytest_bdd.parser import FeatureParser, Scenario, ScenarioTemplate
 
 from lastrites.errors import UsageError
-from lastrites.suite.catalogue import Entry
-from lastrites.suite.gherkin_lint import refuse_slips
+from lastrites.suite.catalogue import CatalogueEntry
+from lastrites.suite.gherkin_lint import lint_feature
 
 MAX_FEATURE_BYTES = 1024 * 1024
 
@@ -32,13 +32,14 @@ class PlannedScenario:
         return f"{self.scenario.feature.filename}:{self.scenario.line_number}"
 
     def is_called(self, name: str) -> bool:
+        """Returns whether `name` is its name or its outline's title, ignoring case and spacing."""
         return " ".join(name.split()).casefold() in {
             " ".join(own.split()).casefold() for own in (self.name, self.title)
         }
 
 
 class _Parser(FeatureParser):
-    """Keeps every scenario. pytest-bdd keeps only the last of each name."""
+    """A feature parser that keeps every scenario. pytest-bdd's keeps only the last of each name."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path.parent), path.name, "utf-8-sig")
@@ -50,11 +51,12 @@ class _Parser(FeatureParser):
 
     def _parse_feature_file(self) -> GherkinDocument:
         document = super()._parse_feature_file()
-        refuse_slips(document.feature, Path(self.abs_filename))
+        lint_feature(document.feature, Path(self.abs_filename))
         return document
 
 
-def scenarios_of(entries: list[Entry]) -> list[PlannedScenario]:
+def scenarios_of(entries: list[CatalogueEntry]) -> list[PlannedScenario]:
+    """Lists the scenarios of these drills in order. Raises if two have the same name."""
     found: dict[str, PlannedScenario] = {}
     for entry in entries:
         for path in entry.features:
@@ -82,7 +84,7 @@ def _templates(path: Path) -> list[ScenarioTemplate]:
         raise UsageError(
             f"{path}:{error.line}: not valid Gherkin", hint=error.message.splitlines()[-1]
         ) from error
-    except KeyError as error:  # pytest-bdd's answer to a file of blanks and comments
+    except KeyError as error:  # what pytest-bdd raises for a file of blanks and comments
         raise UsageError(f"{path}: holds no feature") from error
     if not parser.templates:
         raise UsageError(f"{path}: holds no scenario")
@@ -90,6 +92,7 @@ def _templates(path: Path) -> list[ScenarioTemplate]:
 
 
 def _check(template: ScenarioTemplate) -> None:
+    """Raises unless the scenario has a name, a `Then` of its own, and the examples that it needs."""
     place = f"{template.feature.filename}:{template.line_number}"
     if not template.name:
         raise UsageError(f"{place}: the scenario has no name")
@@ -105,6 +108,7 @@ def _check(template: ScenarioTemplate) -> None:
 
 
 def _examples(template: ScenarioTemplate, drill: str) -> Iterator[PlannedScenario]:
+    """Yields the scenario, or one scenario for each example of an outline."""
     _check(template)
     tags = template.tags | template.feature.tags
     if template.rule:

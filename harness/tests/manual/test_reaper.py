@@ -28,9 +28,9 @@ def test_reaper(page, reader, platform):
     config = f'[reaper]\nregistry_table = "{platform.table}"\nzone_id = "{platform.zone_id}"\n'
     (reader.home / "lastrites.toml").write_text(config)
 
-    before = platform.look()
+    before = platform.snapshot()
     assert f"web.{stale.label}." in reader.run("--registry-table").stdout
-    assert (platform.look().rows, platform.look().records) == (before.rows, before.records)
+    assert (platform.snapshot().rows, platform.snapshot().records) == (before.rows, before.records)
     reader.run("--apply")
     assert (platform.has_records(stale), platform.has_records(leaver)) == (False, True)
     reader.run("reaper offboard")

@@ -26,11 +26,11 @@ def test_a_run_in_which_nothing_passed_is_inconclusive(tmp_path):
     waiver = '[[drills.waivers]]\nscenario = "Fine"\nreason = "Later"'
     steps = """
         import dataclasses
-        from lastrites.plugin.state import STAGE
+        from lastrites.plugin.state import ENVIRONMENT
 
         @pytest.fixture(scope="session")
         def target(pytestconfig):
-            return dataclasses.replace(pytestconfig.stash[STAGE].target, controls=None)
+            return dataclasses.replace(pytestconfig.stash[ENVIRONMENT].target, controls=None)
 
         @then("time passes")
         def _(controls):

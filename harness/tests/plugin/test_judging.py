@@ -205,7 +205,7 @@ def test_each_scenario_gets_its_status_and_reason(ran):
     assert [name for name, (_, words) in ALL.items() if words not in ran.cases[name].get("reason", "")] == []
 
 
-def test_a_failure_outranks_the_doubts_and_is_sealed(ran):
+def test_a_failure_outranks_inconclusive_scenarios_and_is_sealed(ran):
     assert (ran.code, ran.signed["outcome"], ran.signed["rehearsal"]) == (1, "failed", True)
     assert (ran.bundle / "archive.json").exists()
 

@@ -6,25 +6,33 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from lastrites.reaper.lifecycle import Policy, Sighting, State, advance, informative, may_expire
+from lastrites.reaper.lifecycle import (
+    AccountState,
+    LifecyclePolicy,
+    ProbeOutcome,
+    advance,
+    any_answered,
+    may_expire,
+)
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
-POLICY = Policy(6, timedelta(days=30))
-SEEN = State(last_seen_at=START, last_instance_at=START)
+POLICY = LifecyclePolicy(6, timedelta(days=30))
+SEEN = AccountState(last_seen_at=START, last_instance_at=START)
 SECOND = timedelta(seconds=1)
 
 
 @pytest.mark.parametrize(("offset", "status"), [(-1, "active"), (0, "dormant"), (1, "dormant")])
 def test_dormancy_starts_on_the_exact_second(offset, status):
     assert (
-        advance(SEEN, Sighting.EMPTY, POLICY, START + POLICY.dormant_after + offset * SECOND).status == status
+        advance(SEEN, ProbeOutcome.EMPTY, POLICY, START + POLICY.dormant_after + offset * SECOND).status
+        == status
     )
 
 
 def test_the_kth_refusal_marks_and_no_earlier_one():
     state, statuses = SEEN, []
     for _ in range(7):
-        state = advance(state, Sighting.DENIED, POLICY, START)
+        state = advance(state, ProbeOutcome.DENIED, POLICY, START)
         statuses.append(state.status)
     assert statuses == ["active"] * 5 + ["unreachable"] * 2
 
@@ -32,37 +40,42 @@ def test_the_kth_refusal_marks_and_no_earlier_one():
 @pytest.mark.parametrize(
     "state",
     [
-        State(),
-        State(status_changed_at=START),
-        State(last_seen_at=START),
+        AccountState(),
+        AccountState(status_changed_at=START),
+        AccountState(last_seen_at=START),
         replace(SEEN, status="unreachable", status_changed_at=START),
     ],
 )
 def test_the_days_start_when_someone_is_looking(state):
     first = START + timedelta(days=400)
-    state = advance(state, Sighting.EMPTY, POLICY, first)
-    assert advance(state, Sighting.EMPTY, POLICY, first + POLICY.dormant_after - SECOND).status == "active"
-    assert advance(state, Sighting.EMPTY, POLICY, first + POLICY.dormant_after).status == "dormant"
+    state = advance(state, ProbeOutcome.EMPTY, POLICY, first)
+    assert (
+        advance(state, ProbeOutcome.EMPTY, POLICY, first + POLICY.dormant_after - SECOND).status == "active"
+    )
+    assert advance(state, ProbeOutcome.EMPTY, POLICY, first + POLICY.dormant_after).status == "dormant"
 
 
-@given(st.lists(st.sampled_from([Sighting.DENIED, Sighting.SILENT])), st.sampled_from(list(Sighting)[:3]))
+@given(
+    st.lists(st.sampled_from([ProbeOutcome.DENIED, ProbeOutcome.ERROR])),
+    st.sampled_from(list(ProbeOutcome)[:3]),
+)
 def test_failures_mean_something_only_beside_an_answer(failures, answer):
-    assert not informative(failures)
-    assert informative([*failures, answer])
+    assert not any_answered(failures)
+    assert any_answered([*failures, answer])
 
 
 @given(
     st.text() | st.sampled_from(["active", "unreachable", "Dormant", "offboarded "]),
-    st.sampled_from(Sighting),
+    st.sampled_from(ProbeOutcome),
 )
-def test_no_other_status_expires(status, sighting):
-    assert not may_expire(status, sighting)
+def test_no_other_status_expires(status, outcome):
+    assert not may_expire(status, outcome)
 
 
-@pytest.mark.parametrize("sighting", [None, *Sighting])
-def test_dormant_needs_new_proof_and_offboarded_none(sighting):
-    assert may_expire("dormant", sighting) == (sighting is Sighting.EMPTY)
-    assert may_expire("offboarded", sighting)
+@pytest.mark.parametrize("outcome", [None, *ProbeOutcome])
+def test_dormant_needs_new_proof_and_offboarded_none(outcome):
+    assert may_expire("dormant", outcome) == (outcome is ProbeOutcome.EMPTY)
+    assert may_expire("offboarded", outcome)
 
 
 class Lifecycle(RuleBasedStateMachine):
@@ -70,8 +83,8 @@ class Lifecycle(RuleBasedStateMachine):
 
     @initialize(limit=st.integers(1, 4), days=st.integers(1, 3))
     def begin(self, limit, days):
-        self.policy = Policy(limit, timedelta(days=days))
-        self.now, self.state = START, State()
+        self.policy = LifecyclePolicy(limit, timedelta(days=days))
+        self.now, self.state = START, AccountState()
         self.refusals, self.watched_since, self.decided = 0, None, None
 
     @rule(status=st.sampled_from(["offboarded", "legal-hold"]), chance=st.integers(0, 9))
@@ -80,19 +93,19 @@ class Lifecycle(RuleBasedStateMachine):
             self.state = self.decided = replace(self.state, status=status)
 
     @rule(
-        sightings=st.lists(st.sampled_from(Sighting), min_size=1, max_size=6),
+        outcomes=st.lists(st.sampled_from(ProbeOutcome), min_size=1, max_size=6),
         hours=st.sampled_from([0, 1, 24, 47]),
     )
-    def passes(self, sightings, hours):
-        for sighting in sightings:
+    def passes(self, outcomes, hours):
+        for outcome in outcomes:
             self.now += timedelta(hours=hours)
-            before, self.state = self.state, advance(self.state, sighting, self.policy, self.now)
-            if self.decided or sighting is Sighting.SILENT:
+            before, self.state = self.state, advance(self.state, outcome, self.policy, self.now)
+            if self.decided or outcome is ProbeOutcome.ERROR:
                 assert self.state == before
-            elif sighting is Sighting.DENIED:
+            elif outcome is ProbeOutcome.DENIED:
                 self.check_refusal(before)
             else:
-                self.check_answer(before, sighting)
+                self.check_answer(before, outcome)
             assert self.state.status == before.status or self.state.status_changed_at == self.now
 
     def check_refusal(self, before):
@@ -101,15 +114,15 @@ class Lifecycle(RuleBasedStateMachine):
         assert self.state.status == ("unreachable" if due else before.status)
         assert self.state.last_seen_at == before.last_seen_at
 
-    def check_answer(self, before, sighting):
-        if sighting is Sighting.OCCUPIED or self.watched_since is None or before.status == "unreachable":
+    def check_answer(self, before, outcome):
+        if outcome is ProbeOutcome.OCCUPIED or self.watched_since is None or before.status == "unreachable":
             self.watched_since = self.now
         self.refusals = 0
         overdue = self.now - self.watched_since >= self.policy.dormant_after
-        dormant = overdue and (sighting is Sighting.EMPTY or before.status == "dormant")
+        dormant = overdue and (outcome is ProbeOutcome.EMPTY or before.status == "dormant")
         assert self.state.status == ("dormant" if dormant else "active")
         assert (self.state.consecutive_failures, self.state.last_seen_at) == (0, self.now)
-        assert may_expire(self.state.status, sighting) == (overdue and sighting is Sighting.EMPTY)
+        assert may_expire(self.state.status, outcome) == (overdue and outcome is ProbeOutcome.EMPTY)
 
 
 TestLifecycle = Lifecycle.TestCase

@@ -102,7 +102,7 @@ def test_a_row_that_is_removed_meanwhile_is_not_made_again(staged, controls):
         )
 
     run_interrupted(staged, controls, remove, operation="UpdateItem")
-    assert not staged.look().rows
+    assert not staged.snapshot().rows
 
 
 def test_a_record_that_changed_since_the_listing_stays_and_the_rest_go(staged, controls):
@@ -119,7 +119,7 @@ def test_a_record_that_changed_since_the_listing_stays_and_the_rest_go(staged, c
         )
 
     summary = run_interrupted(staged, controls, repoint, operation="GetItem")
-    assert [record.values for record in staged.look().records if record.type == "A"] == [("192.0.2.99",)]
+    assert [record.values for record in staged.snapshot().records if record.type == "A"] == [("192.0.2.99",)]
     assert (len(summary.expired), codes(summary.problems)) == (4, [("not-deleted", customer.id)])
 
 
@@ -176,9 +176,9 @@ def test_with_a_tag_only_tagged_instances_count(staged):
 )
 def test_a_bad_row_is_reported_and_left_alone(staged, row):
     customer = staged.enrol("dormant", **row)
-    before = staged.look()
+    before = staged.snapshot()
     assert codes(reaper(staged).run().findings) == [("bad-row", customer.id)]
-    assert staged.look() == before
+    assert staged.snapshot() == before
 
 
 def test_another_accounts_emptiness_proves_nothing(staged):
@@ -209,7 +209,7 @@ def test_an_ordinary_word_is_neither_reported_nor_deleted(staged):
     assert (summary.outcome, summary.expired) == ("passed", [])
 
 
-def test_a_cname_to_an_expired_name_is_reported_until_it_is_mended(staged):
+def test_a_cname_to_an_expired_name_is_reported_until_it_is_fixed(staged):
     customer = staged.enrol("dormant")
     staged.publish([record_set("shop", "CNAME", f"WEB.{customer.label}.{DOMAIN}")])
     for _ in range(2):
@@ -247,12 +247,12 @@ def test_attributes_can_have_other_names(controls, tmp_path):
 )
 def test_a_wrong_setting_is_refused_before_any_write(staged, settings, message):
     customer = staged.enrol("dormant")
-    before = staged.look()
+    before = staged.snapshot()
     with pytest.raises(UsageError, match=message):
         reaper(staged, **settings).run()
     with pytest.raises(UsageError, match=message):
         reaper(staged, **settings).offboard(customer.id)
-    assert staged.look() == before
+    assert staged.snapshot() == before
 
 
 def test_an_empty_registry_is_not_a_pass(staged):

@@ -67,7 +67,9 @@ def test_one_that_is_not_seen_at_the_target_hears_nothing_more(tmp_path, target,
         (DONE, "bad-reply"),  # with no plan
     ],
 )
-def test_a_breakdown_is_no_refusal_and_spoils_the_scenario(tmp_path, target, run, text, reason):
+def test_a_crash_or_bad_reply_is_no_refusal_and_the_scenario_does_not_pass(
+    tmp_path, target, run, text, reason
+):
     script = shell(tmp_path, f"""if grep -q '"enrol"'; then {DONE}; exit; fi; {text}""")
     day, controller = day_with([script], target, run, checked_in=True, timeout_seconds=2)
     row = day.attempt("destroy-plan")
@@ -114,7 +116,7 @@ def test_signed_approvals_must_keep_the_signed_id(tmp_path, target, run):
 
 
 def test_its_session_is_its_own_and_is_renewed(target, run, monkeypatch):
-    sessions = access.Sessions(target, run, "arn:aws:iam::999999999999:role/for-the-real-account")
+    sessions = access.RoleSessions(target, run, "arn:aws:iam::999999999999:role/for-the-real-account")
     first = sessions.variables()
     assert first["AWS_ACCESS_KEY_ID"] != target.aws.credentials().access_key
     assert first["AWS_ENDPOINT_URL"] == target.aws.endpoint_url
@@ -127,7 +129,7 @@ def test_its_session_is_its_own_and_is_renewed(target, run, monkeypatch):
 def test_its_role_must_be_in_the_drills_account(target, run):
     account = replace(target, kind="account", controls=None)
     with pytest.raises(UsageError, match="not in the drill's account"):
-        access.Sessions(account, run, "arn:aws:iam::999999999999:role/elsewhere")
+        access.RoleSessions(account, run, "arn:aws:iam::999999999999:role/elsewhere")
 
 
 def test_its_vault_token_reaches_one_mount_for_one_scenario(target, run):
@@ -151,16 +153,16 @@ def test_in_an_account_a_destroy_is_given_time_to_show(tmp_path, target, run):
     day.complete_before("destroy")
     (doomed,), s3, looks = day.staged.doomed, target.aws.client("s3"), []
 
-    def go_after_the_first_look(**_):
+    def go_after_the_first_check(**_):
         if not looks:
             looks.append(doomed)
             Bucket(s3, doomed.rpartition(":")[2], target.account_id).remove()
 
-    s3.meta.events.register("after-call.s3.HeadBucket", go_after_the_first_look)
+    s3.meta.events.register("after-call.s3.HeadBucket", go_after_the_first_check)
     try:
         assert day.attempt("destroy").result == "done"
     finally:
-        s3.meta.events.unregister("after-call.s3.HeadBucket", go_after_the_first_look)
+        s3.meta.events.unregister("after-call.s3.HeadBucket", go_after_the_first_check)
 
 
 @pytest.mark.parametrize(

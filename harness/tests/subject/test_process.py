@@ -34,41 +34,41 @@ def test_it_need_not_read_its_input(tmp_path):
 
 @pytest.mark.parametrize("hang", ["wait", "trap '' TERM; wait", "exec >&- 2>&-; wait"])
 def test_the_time_limit_kills_its_children_too(tmp_path, hang):
-    finished = once(tmp_path, f"sleep 60 >/dev/null 2>&1 & echo $!; {hang}", seconds=0.5)
-    assert finished.breakdown == "timed-out"
-    wait_until(lambda: is_gone(int(finished.stdout)), seconds=5)
+    result = once(tmp_path, f"sleep 60 >/dev/null 2>&1 & echo $!; {hang}", seconds=0.5)
+    assert result.failure == "timed-out"
+    wait_until(lambda: is_gone(int(result.stdout)), seconds=5)
 
 
 def test_a_child_left_behind_is_killed_and_not_waited_for(tmp_path):
-    finished = once(tmp_path, "sleep 60 & echo $!", seconds=20)
-    assert finished.breakdown is None
-    wait_until(lambda: is_gone(int(finished.stdout)), seconds=5)
+    result = once(tmp_path, "sleep 60 & echo $!", seconds=20)
+    assert result.failure is None
+    wait_until(lambda: is_gone(int(result.stdout)), seconds=5)
 
 
 @pytest.mark.parametrize("flood", ["yes", "yes >&2"])
 def test_output_is_bounded(tmp_path, flood):
-    finished = once(tmp_path, flood)
-    assert finished.breakdown == "too-much-output"
-    assert len(finished.stdout + finished.stderr) < 1.1 * MAX_OUTPUT_BYTES
+    result = once(tmp_path, flood)
+    assert result.failure == "too-much-output"
+    assert len(result.stdout + result.stderr) < 1.1 * MAX_OUTPUT_BYTES
 
 
 def test_a_signal_is_a_crash(tmp_path):
-    assert once(tmp_path, "kill -KILL $$").breakdown == "crashed"
+    assert once(tmp_path, "kill -KILL $$").failure == "crashed"
 
 
 def test_a_file_that_is_no_program_is_not_handed_to_a_shell(tmp_path):
     script = Path(shell(tmp_path, ""))
     script.write_text("touch ran")
-    assert run_once([str(script)], {}, tmp_path, b"", 5).breakdown == "not-started"
+    assert run_once([str(script)], {}, tmp_path, b"", 5).failure == "not-started"
     assert not (tmp_path / "ran").exists()
 
 
 def test_arguments_reach_it_as_they_were_typed(tmp_path):
     words = ["a b", "$(id)", "; true", "*", "$HOME", "--zone=${LASTRITES_ZONE_ID}x"]
-    finished = Program("reaper", {}, 30, tmp_path).run(
+    result = Program("reaper", {}, 30, tmp_path).run(
         ["printf", "%s\\n", *words], {"LASTRITES_ZONE_ID": "Z$AWS_REGION"}, b""
     )
-    assert finished.stdout.decode().splitlines() == [*words[:-1], "--zone=Z$AWS_REGIONx"]
+    assert result.stdout.decode().splitlines() == [*words[:-1], "--zone=Z$AWS_REGIONx"]
 
 
 def test_the_environment_holds_nothing_of_the_users(tmp_path, monkeypatch):
@@ -99,7 +99,7 @@ def test_the_log_keeps_the_end_of_a_long_output(tmp_path):
 
 def test_a_stopped_program_is_never_started_again(tmp_path):
     program = Program("reaper", {}, 30, tmp_path)
-    program.stop("did nothing")
+    program.disable("did nothing")
     with pytest.raises(UnavailableError, match="not seen at the target"):
         program.run(["touch", str(tmp_path / "ran")], {}, b"")
     assert not (tmp_path / "ran").exists()

@@ -3,7 +3,7 @@ import pytest
 from lastrites.config.schema import load_config
 from lastrites.errors import UsageError
 from lastrites.suite.catalogue import catalogue, choose
-from lastrites.suite.definitions import modules_of, refuse_rival_steps, vocabulary
+from lastrites.suite.definitions import modules_of, refuse_ambiguous_steps, step_descriptions
 from lastrites.suite.plan import make_plan
 from lastrites.suite.scenarios import MAX_FEATURE_BYTES
 from tests.support.drilling import own_drill, write_files
@@ -200,8 +200,8 @@ def test_own_steps_import_their_neighbours_and_join_the_borrowed_ones(tmp_path):
     own_drill(tmp_path, THREE, steps, config='uses = ["crypto-shred"]')
     write_files(tmp_path, {"steps/json.py": "WORDS = 'our own words'"})
     entries = catalogue(load_config(tmp_path / "lastrites.toml").drills)
-    own = set(vocabulary(entries["ours"])) - set(vocabulary(entries["crypto-shred"]))
-    assert len(own) == 4 < len(vocabulary(entries["ours"]))
+    own = set(step_descriptions(entries["ours"])) - set(step_descriptions(entries["crypto-shred"]))
+    assert len(own) == 4 < len(step_descriptions(entries["ours"]))
     assert ("Given", "our own words", "Says so.") in {
         (step.keyword, step.pattern, step.meaning) for step in own
     }
@@ -213,11 +213,11 @@ def test_a_step_that_two_definitions_fit_is_refused(tmp_path, rival):
     write_files(own_drill(tmp_path, THREE), {"steps/stubs.py": stub})
     plan = plan_of(tmp_path)
     with pytest.raises(UsageError, match=r"ours.feature:\d+: .* at \S+ours.py:\d+ and \S+stubs.py:2"):
-        refuse_rival_steps(plan.drills[0], plan.scenarios)
+        refuse_ambiguous_steps(plan.drills[0], plan.scenarios)
 
 
 def test_a_step_that_is_imported_or_has_another_keyword_is_no_rival(tmp_path):
     again = 'from .ours import *\n@given("all is well")\ndef _(): pass'
     write_files(own_drill(tmp_path, THREE), {"steps/again.py": again})
     plan = plan_of(tmp_path)
-    assert refuse_rival_steps(plan.drills[0], plan.scenarios) is None
+    assert refuse_ambiguous_steps(plan.drills[0], plan.scenarios) is None

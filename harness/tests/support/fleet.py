@@ -28,10 +28,10 @@ class Staged(ReaperPlatform):
         return customer
 
     def has_records(self, customer):
-        return any(f".{customer.label}." in record.name for record in self.look().records)
+        return any(f".{customer.label}." in record.name for record in self.snapshot().records)
 
     def row(self, customer):
-        return self.look().rows[customer.id]
+        return self.snapshot().rows[customer.id]
 
     def variables(self):
         return dict(self.environment({}).probe)

@@ -1,1 +1,1 @@
-"""One module a command, each with `register(app)`."""
+"""Holds one module for each command. Each has `register(app)`."""

@@ -18,8 +18,8 @@ from lastrites.errors import ExitCode, LastritesError, UnavailableError
 if TYPE_CHECKING:
     from lastrites.config.schema import Config
     from lastrites.plugin.environment import Stage
-    from lastrites.plugin.result import Ending
-    from lastrites.suite.catalogue import Entry
+    from lastrites.plugin.result import RunResult
+    from lastrites.suite.catalogue import CatalogueEntry
 
 
 def register(app: typer.Typer) -> None:
@@ -75,41 +75,47 @@ def drill(
         _list(drills if names else list(entries.values()), in_full=bool(names), as_json=as_json)
         return
     with _stdout_to_stderr() if as_json else nullcontext():
-        ending = _run(config, account, drills, tags or [], scenarios or [], out, every_step=every_step)
-        rendered = _render(ending) if report else ExitCode.PASSED
+        result = _run(config, account, drills, tags or [], scenarios or [], out, every_step=every_step)
+        rendered = _render(result) if report else ExitCode.PASSED
     if as_json:
-        print_json(ending)
+        print_json(result)
     gc.freeze()  # or Python spends its exit walking every object of pytest and botocore
-    raise typer.Exit(ExitCode.gravest(ExitCode.of(ending.outcome), rendered))
+    raise typer.Exit(ExitCode.gravest(ExitCode.of(result.outcome), rendered))
 
 
-def _render(ending: "Ending") -> ExitCode:
-    """Trouble here must not take the place of a drill's failure."""
+def _render(result: "RunResult") -> ExitCode:
+    """Renders the certificate and the Allure report, and returns an exit code.
+
+    It does not raise, because an error here must not hide a drill's failure.
+    """
     from lastrites.approval.trust_file import load_trust
     from lastrites.evidence.verify import verify_bundle
     from lastrites.report.render import show_paths, write_reports
 
     try:
         write_reports(
-            verify_bundle(Path(ending.evidence), load_trust(Path(ending.trust))), Path(ending.reports)
+            verify_bundle(Path(result.evidence), load_trust(Path(result.trust))), Path(result.reports)
         )
     except LastritesError as error:
         echo_error(error, error.hint)
         return error.exit_code
     except KeyboardInterrupt:
-        again = shlex.join(("lastrites", "report", ending.evidence, "--trust", ending.trust))
+        again = shlex.join(("lastrites", "report", result.evidence, "--trust", result.trust))
         echo_error("interrupted before the reports were rendered", f"The bundle is sealed. Run: {again}")
         return ExitCode.INCONCLUSIVE
     echo()
-    show_paths(Path(ending.reports))
+    show_paths(Path(result.reports))
     return ExitCode.PASSED
 
 
-def _list(drills: "list[Entry]", *, in_full: bool, as_json: bool) -> None:
-    from lastrites.suite.listing import listing, show_in_full, show_overview
+def _list(drills: "list[CatalogueEntry]", *, in_full: bool, as_json: bool) -> None:
+    from lastrites.cli.output.drill_list import show_in_full, show_overview
+    from lastrites.suite.listing import list_drills
+    from lastrites.target.ambient import no_target
 
-    with _stdout_to_stderr():
-        listed = listing(drills)
+    # Listing imports a team's steps, which may print or make clients.
+    with _stdout_to_stderr(), no_target():
+        listed = list_drills(drills)
     if as_json:
         print_json({"format": 1, "drills": listed})
     else:
@@ -119,38 +125,38 @@ def _list(drills: "list[Entry]", *, in_full: bool, as_json: bool) -> None:
 def _run(
     config: "Config",
     account: "Stage | None",
-    drills: "list[Entry]",
+    drills: "list[CatalogueEntry]",
     tags: list[str],
     scenarios: list[str],
     out: Path,
     *,
     every_step: bool,
-) -> "Ending":
+) -> "RunResult":
     from lastrites.plugin.environment import Stage
-    from lastrites.plugin.interrupts import on_interrupt, stop
+    from lastrites.plugin.interrupts import on_interrupt, raise_interrupt
 
     try:
-        with on_interrupt(stop), account or Stage(config) as stage:
+        with on_interrupt(raise_interrupt), account or Stage(config) as environment:
             # Imported only now, while the sandbox starts on another core.
             with _no_garbage_collection():
-                from lastrites.cli.output.drill_progress import Progress
-                from lastrites.cli.output.drill_summary import show_ending
+                from lastrites.cli.output.drill_progress import DrillProgress
+                from lastrites.cli.output.drill_summary import show_run_result
                 from lastrites.plugin.launch import run_drills
-                from lastrites.plugin.state import Order
+                from lastrites.plugin.state import RunRequest
                 from lastrites.suite.plan import make_plan
 
             plan = make_plan(drills, config.drills, tags=tags, names=scenarios)
-            progress = Progress(plan, every_step=every_step)
-            ending = run_drills(Order(config, plan, out.absolute()), stage, [progress])
-            show_ending(ending)
+            progress = DrillProgress(plan, every_step=every_step)
+            result = run_drills(RunRequest(config, plan, out.absolute()), environment, [progress])
+            show_run_result(result)
     except KeyboardInterrupt:
         raise UnavailableError("interrupted") from None
-    return ending
+    return result
 
 
 @contextmanager
 def _no_garbage_collection() -> Iterator[None]:
-    """Imports make many objects and no garbage."""
+    """Pauses the garbage collector, for imports that make many objects and no garbage."""
     gc.disable()
     try:
         yield
@@ -161,7 +167,7 @@ def _no_garbage_collection() -> Iterator[None]:
 
 @contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
-    """By descriptor, so that no step or program that it starts can spoil the JSON."""
+    """Redirects file descriptor 1 to stderr, so that no step or child process can corrupt the JSON."""
     saved = os.dup(1)
     os.dup2(2, 1)
     try:

@@ -73,12 +73,12 @@ def reaper(
 
 
 def _finish(summary: "PassSummary", *, as_json: bool) -> None:
-    from lastrites.cli.output.reaper import show, show_problems
+    from lastrites.cli.output.reaper import show_pass_summary, show_problems
     from lastrites.cli.terminal import print_json
 
     show_problems(summary)
     if as_json:
         print_json(summary.document())
     else:
-        show(summary)
+        show_pass_summary(summary)
     raise typer.Exit(ExitCode.of(summary.outcome))

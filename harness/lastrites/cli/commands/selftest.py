@@ -29,21 +29,23 @@ def selftest(
     """Prove that the drills catch faulty controllers and reapers. Always in the sandbox."""
     from lastrites.config.schema import Config, load_config
     from lastrites.plugin.environment import Stage
-    from lastrites.plugin.interrupts import on_interrupt, stop
+    from lastrites.plugin.interrupts import on_interrupt, raise_interrupt
 
     config = Config(vault=load_config(config_file).vault)
     place = nullcontext(out) if out else tempfile.TemporaryDirectory(prefix="lastrites-selftest-")
     try:
-        with on_interrupt(stop), Stage(config) as stage, place as folder:
-            from lastrites.cli.output.selftest import show_bout, show_findings
+        with on_interrupt(raise_interrupt), Stage(config) as environment, place as folder:
+            from lastrites.cli.output.selftest import show_run, show_selftest_result
             from lastrites.selftest.runner import known_flaws, run_selftest
 
-            on_bout = (lambda _: None) if as_json else show_bout
-            findings = run_selftest(stage, known_flaws(), scenarios or (), Path(folder).absolute(), on_bout)
+            on_run = (lambda _: None) if as_json else show_run
+            result = run_selftest(
+                environment, known_flaws(), scenarios or (), Path(folder).absolute(), on_run
+            )
     except KeyboardInterrupt:
         raise UnavailableError("interrupted") from None
     if as_json:
-        print_json(findings)
+        print_json(result)
     else:
-        show_findings(findings)
-    raise typer.Exit(ExitCode.of(findings.outcome))
+        show_selftest_result(result)
+    raise typer.Exit(ExitCode.of(result.outcome))

@@ -1,4 +1,4 @@
-"""Shows a run as it happens: step by step for a short drill, and a line a scenario for a long one."""
+"""Prints a run's progress: each step of a short drill, and one line for each scenario of a long one."""
 
 from collections import Counter
 
@@ -6,16 +6,18 @@ from rich.text import Text
 
 from lastrites.cli.output.marks import Part, line, mark, style_of
 from lastrites.cli.terminal import console
-from lastrites.plugin.state import Proceedings, StepTrace, Trace
+from lastrites.plugin.state import Proceedings, StepState, Trace
 from lastrites.suite.plan import Plan
 from lastrites.target.base import Target
 from lastrites.text import printable
 
-MOST_SCENARIOS_IN_FULL = 12
+MAX_SCENARIOS_IN_FULL = 12
 SLOW_SECONDS = 0.1
 
 
-class Progress:
+class DrillProgress:
+    """A pytest plugin that prints scenarios and steps as they end."""
+
     def __init__(self, plan: Plan, *, every_step: bool) -> None:
         self.summaries = {drill.name: drill.summary for drill in plan.drills}
         self.sizes = Counter(promised.drill for promised in plan.scenarios)
@@ -26,36 +28,36 @@ class Progress:
         self.feature: object = None
         self.spinner = console().status("") if console().is_interactive else None
 
-    def pytest_lastrites_begin(self, proceedings: Proceedings, target: Target) -> None:
-        line(("Rehearsal ", "bold magenta"), (proceedings.run.id, "bold"), f" on {target.backend}")
+    def pytest_lastrites_begin(self, run_state: Proceedings, target: Target) -> None:
+        line(("Rehearsal ", "bold magenta"), (run_state.run.id, "bold"), f" on {target.backend}")
         if self.spinner:
             self.spinner.start()
 
-    def pytest_lastrites_scenario(self, trace: Trace) -> None:
-        if trace.stop is None:
-            self._start(trace)
+    def pytest_lastrites_scenario(self, state: Trace) -> None:
+        if state.stop is None:
+            self._start(state)
         else:
-            self._finish(trace)
+            self._finish(state)
 
-    def pytest_lastrites_step(self, step: StepTrace) -> None:
+    def pytest_lastrites_step(self, step: StepState) -> None:
         if step.stop is None:
-            self._busy(step.text)
+            self._update_spinner(step.text)
         elif self.in_full:
-            _step_line(step)
+            _print_step(step)
 
     def pytest_sessionfinish(self) -> None:
-        self._busy("Sealing the evidence")
+        self._update_spinner("Sealing the evidence")
 
     def pytest_unconfigure(self) -> None:
         if self.spinner:
             self.spinner.stop()
 
-    def _start(self, trace: Trace) -> None:
-        promised = trace.promised
+    def _start(self, state: Trace) -> None:
+        promised = state.promised
         self.started += 1
         if promised.drill != self.drill:
             self.drill = promised.drill
-            self.in_full = self.every_step or self.sizes[self.drill] <= MOST_SCENARIOS_IN_FULL
+            self.in_full = self.every_step or self.sizes[self.drill] <= MAX_SCENARIOS_IN_FULL
             line()
             line((self.drill, "bold cyan"), f"  {self.summaries[self.drill]}")
         if (feature := promised.scenario.feature) is not self.feature:
@@ -64,25 +66,25 @@ class Progress:
         if self.in_full:
             line()
             line((f"  {promised.name}", "bold"))
-        self._busy(promised.name)
+        self._update_spinner(promised.name)
 
-    def _finish(self, trace: Trace) -> None:
-        case = trace.case
+    def _finish(self, state: Trace) -> None:
+        case = state.case
         if not self.in_full:
-            line("  ", mark(case.status), case.name, _duration(trace.start, trace.stop))
-            for step in trace.steps:
-                if step.status in ("failed", "inconclusive"):
-                    _step_line(step)
+            line("  ", mark(case.status), case.name, _duration(state.start, state.stop))
+            for step in state.steps:
+                if step.status in ("failed", "inconclusive") or step.skip_reason:
+                    _print_step(step)
         if case.reason:
             line((f"      {case.status.replace('-', ' ')}: {case.reason}", style_of(case.status)))
 
-    def _busy(self, doing: str) -> None:
+    def _update_spinner(self, doing: str) -> None:
         if self.spinner:
             text = f"[{self.started}/{self.sizes.total()}] {printable(doing)}"
             self.spinner.update(Text(text, style="dim", no_wrap=True, overflow="ellipsis"))
 
 
-def _step_line(step: StepTrace) -> None:
+def _print_step(step: StepState) -> None:
     keyword, _, rest = step.text.partition(" ")
     verdicts = [(f"  {row.verdict}", "bold magenta") for row in step.rows if row.verdict]
     line(
@@ -93,6 +95,8 @@ def _step_line(step: StepTrace) -> None:
         *verdicts[-1:],
         _duration(step.start, step.stop),
     )
+    if step.skip_reason:
+        line((f"        not applicable: {step.skip_reason}", style_of(step.status)))
 
 
 def _duration(start: float | None, stop: float | None) -> Part:

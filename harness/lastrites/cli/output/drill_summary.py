@@ -1,4 +1,4 @@
-"""What a person reads at the end of a run."""
+"""Prints the summary at the end of a run."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,44 +6,45 @@ from collections.abc import Sequence
 from lastrites.cli.output.marks import line, mark, style_of
 from lastrites.cli.terminal import OUTCOME_STYLES
 from lastrites.model.statement import Case
-from lastrites.plugin.result import Ending
+from lastrites.plugin.result import RunResult
 from lastrites.plugin.state import NEVER_RAN, WHOLE_RUN
 from lastrites.rehearsal.cleanup_result import Aftercare
 from lastrites.text import format_time
 
-MOST_LISTED = 10
+MAX_LISTED = 10
 
 
-def show_ending(ending: Ending) -> None:
+def show_run_result(result: RunResult) -> None:
+    """Prints the verdicts, the problems, the outcome, and where the evidence is."""
     line()
-    _verdicts(ending)
-    _troubles([case for case in ending.cases if case.status in ("failed", "inconclusive")])
-    for problem in ending.problems:
+    _print_verdicts(result)
+    _print_bad_cases([case for case in result.cases if case.status in ("failed", "inconclusive")])
+    for problem in result.problems:
         line((f"error: {problem.message}", "red"))
         line(problem.hint or "")
-    counts = Counter(case.status.replace("-", " ") for case in ending.cases if case.name != WHOLE_RUN)
+    counts = Counter(case.status.replace("-", " ") for case in result.cases if case.name != WHOLE_RUN)
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-    line((ending.outcome.upper(), OUTCOME_STYLES[ending.outcome]), f"  {tally} ", ("(rehearsal)", "magenta"))
+    line((result.outcome.upper(), OUTCOME_STYLES[result.outcome]), f"  {tally} ", ("(rehearsal)", "magenta"))
     if not counts.keys() - {"not applicable", "waived"}:
         line(("No scenario passed, so nothing was proved.", "yellow"))
-    if ending.partial:
-        line((f"Partial run: {ending.partial}.", "yellow"))
+    if result.partial:
+        line((f"Partial run: {result.partial}.", "yellow"))
     line()
-    _subjects(ending.cases)
-    places = {"Evidence": ending.evidence, "Archived": ending.archive, "Reports": ending.reports}
+    _print_subjects(result.cases)
+    places = {"Evidence": result.evidence, "Archived": result.archive, "Reports": result.reports}
     for label, place in (
         *places.items(),
-        *(("Log", log) for log in ending.logs),
-        ("Details", ending.details),
+        *(("Log", log) for log in result.logs),
+        ("Details", result.details),
     ):
         if place:
             line((f"{label:<10}", "bold"), place)
-    line((f"{'Check it':<10}", "bold"), (ending.verify, "cyan"))
-    if ending.account:
-        _aftercare(ending.account)
+    line((f"{'Check it':<10}", "bold"), (result.verify, "cyan"))
+    if result.account:
+        _print_cleanup(result.account)
 
 
-def _aftercare(account: Aftercare) -> None:
+def _print_cleanup(account: Aftercare) -> None:
     if account.cleaned:
         line((f"{'Clean-up':<10}", "bold"), account.cleaned.describe())
     if account.unattended:
@@ -60,21 +61,21 @@ def _aftercare(account: Aftercare) -> None:
         line((f"  {account.confirm}", "cyan"))
 
 
-def _subjects(cases: Sequence[Case]) -> None:
+def _print_subjects(cases: Sequence[Case]) -> None:
     for subject in dict.fromkeys(case.subject for case in cases if case.subject):
         drills = dict.fromkeys(str(case.drill) for case in cases if case.subject == subject)
         line((f"{'Drilled':<10}", "bold"), f"{subject}, in {', '.join(drills)}")
 
 
-def _verdicts(ending: Ending) -> None:
+def _print_verdicts(result: RunResult) -> None:
     reached = [
-        (case.status, ", then ".join(ending.verdicts[case.name]), case.name)
-        for case in ending.cases
+        (case.status, ", then ".join(result.verdicts[case.name]), case.name)
+        for case in result.cases
         if case.observed
     ]
     if not reached:
         return
-    if len(reached) > MOST_LISTED:
+    if len(reached) > MAX_LISTED:
         counts = Counter((status, verdicts) for status, verdicts, _ in reached)
         reached = [(*group, f"{count} of the scenarios") for group, count in counts.items()]
     width = max(len(verdicts) for _, verdicts, _ in reached)
@@ -84,12 +85,12 @@ def _verdicts(ending: Ending) -> None:
     line()
 
 
-def _troubles(cases: Sequence[Case]) -> None:
+def _print_bad_cases(cases: Sequence[Case]) -> None:
     unreached = [case for case in cases if case.reason == NEVER_RAN]
     for case in cases:
-        if case.reason != NEVER_RAN or len(unreached) <= MOST_LISTED:
+        if case.reason != NEVER_RAN or len(unreached) <= MAX_LISTED:
             line(mark(case.status), case.name, (f": {case.reason}", style_of(case.status)))
-    if len(unreached) > MOST_LISTED:
+    if len(unreached) > MAX_LISTED:
         line(mark("inconclusive"), f"{len(unreached)} scenarios never ran")
     if cases:
         line()

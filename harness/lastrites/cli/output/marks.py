@@ -1,4 +1,4 @@
-"""The marks and lines that the progress and the summary share."""
+"""Prints styled lines, and the marks that stand for a status."""
 
 from contextlib import suppress
 
@@ -22,12 +22,13 @@ def style_of(status: str) -> str:
 
 
 def mark(status: str) -> Part:
+    """Returns the symbol for a status, in ASCII if the terminal is not UTF-8. Only `passed` gets a tick."""
     symbol, plain, style = MARKS.get(status, NOT_RUN)
     return f"{symbol if console().encoding.startswith('utf') else plain} ", style
 
 
 def line(*parts: Part) -> None:
-    """A reader who has left, as `| head` does, changes nothing about the run."""
+    """Prints the parts as one line. Write errors are ignored, so that `| head` does not affect the run."""
     styled = ((part, "") if isinstance(part, str) else part for part in parts)
     with suppress(OSError, SystemExit):
         console().print(Text.assemble(*((printable(text), style) for text, style in styled)))

@@ -1,11 +1,12 @@
-"""A pass's summary, for a person or a cron mail."""
+"""Prints the summary of a reaper's pass, for a terminal or a mail from cron."""
 
 from lastrites.cli.terminal import OUTCOME_STYLES, echo, echo_error
 from lastrites.reaper.summary import PassSummary
 from lastrites.text import pluralise
 
 
-def show(summary: PassSummary) -> None:
+def show_pass_summary(summary: PassSummary) -> None:
+    """Prints the changes, deletions and findings, and then their counts."""
     mark, delete = ("marked", "deleted") if summary.applied else ("would mark", "would delete")
     for change in sorted(summary.changes, key=lambda change: change.account_id):
         echo(f"{mark} {change.account_id} {change.after} (was {change.before})")
@@ -24,5 +25,6 @@ def show(summary: PassSummary) -> None:
 
 
 def show_problems(summary: PassSummary) -> None:
+    """Prints the pass's errors on stderr."""
     for note in summary.problems:
         echo_error(note)

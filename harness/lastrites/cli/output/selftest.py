@@ -1,35 +1,37 @@
-"""What a person reads during a selftest, and at its end."""
+"""Prints the progress and the result of a selftest."""
 
 from lastrites.cli.output.marks import line, mark, style_of
 from lastrites.cli.terminal import OUTCOME_STYLES
-from lastrites.selftest.rules import Bout, Findings
+from lastrites.selftest.rules import MutantRun, SelftestResult
 
 
-def show_bout(bout: Bout) -> None:
-    if bout.fault is None:
-        trouble = f": with the sound subject, {bout.detail}" if bout.detail else ""
-        line(mark(bout.outcome), (bout.scenario, "bold"), (trouble, style_of(bout.outcome)))
-    elif bout.outcome == "passed":
-        line("    ", mark("passed"), f"caught {bout.fault}", (f": {bout.detail}", "dim"))
+def show_run(run: MutantRun) -> None:
+    """Prints one line for a scenario's run against one subject."""
+    if run.fault is None:
+        trouble = f": with the sound subject, {run.detail}" if run.detail else ""
+        line(mark(run.outcome), (run.scenario, "bold"), (trouble, style_of(run.outcome)))
+    elif run.outcome == "passed":
+        line("    ", mark("passed"), f"caught {run.fault}", (f": {run.detail}", "dim"))
     else:
-        line("    ", mark(bout.outcome), (f"missed {bout.fault}: {bout.detail}", style_of(bout.outcome)))
+        line("    ", mark(run.outcome), (f"missed {run.fault}: {run.detail}", style_of(run.outcome)))
 
 
-def show_findings(findings: Findings) -> None:
+def show_selftest_result(result: SelftestResult) -> None:
+    """Prints what did not hold, and then the outcome with its counts."""
     line()
-    for bout in findings.bouts:
-        if bout.outcome != "passed":
+    for run in result.bouts:
+        if run.outcome != "passed":
             line(
-                mark(bout.outcome),
-                f"{bout.scenario}, with {bout.fault or 'the sound subject'}: {bout.detail}",
+                mark(run.outcome),
+                f"{run.scenario}, with {run.fault or 'the sound subject'}: {run.detail}",
             )
-    for scenario in findings.toothless:
+    for scenario in result.toothless:
         line(mark("failed"), f"{scenario}: it caught no fault")
-    for problem in findings.problems:
+    for problem in result.problems:
         line(mark("inconclusive"), problem)
-    biting = findings.scenarios - len(findings.toothless)
+    catching = result.scenarios - len(result.toothless)
     line(
-        (findings.outcome.upper(), OUTCOME_STYLES[findings.outcome]),
-        f"  {findings.caught} of {findings.faults} faulty subjects caught. ",
-        f"{biting} of {findings.scenarios} scenarios pass with the sound subject and catch a faulty one.",
+        (result.outcome.upper(), OUTCOME_STYLES[result.outcome]),
+        f"  {result.caught} of {result.faults} faulty subjects caught. ",
+        f"{catching} of {result.scenarios} scenarios pass with the sound subject and catch a faulty one.",
     )

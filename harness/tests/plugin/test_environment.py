@@ -10,7 +10,7 @@ from lastrites.plugin.environment import Stage
 def test_vaults_command_cannot_be_led_past_the_sandbox(monkeypatch):
     theirs = dict.fromkeys(("VAULT_ADDR", "VAULT_AGENT_ADDR", "VAULT_PROXY_ADDR"), "the user's")
     monkeypatch.setattr(os, "environ", theirs)
-    stage = Stage(Config())
-    stage._sandbox = SimpleNamespace(environment=lambda: {"VAULT_ADDR": "the sandbox's"})
-    stage.divert_ambient_clients()
+    environment = Stage(Config())
+    environment._sandbox = SimpleNamespace(environment=lambda: {"VAULT_ADDR": "the sandbox's"})
+    environment.divert_ambient_clients()
     assert [value for name, value in theirs.items() if "VAULT" in name] == ["the sandbox's"]

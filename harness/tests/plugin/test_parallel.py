@@ -1,4 +1,4 @@
-"""Runs that are shared among workers. Each is a drill of six scenarios, in two lanes."""
+"""Runs that are shared among workers. Each is a drill of six scenarios, in two workers."""
 
 import json
 import sys
@@ -8,21 +8,22 @@ import pytest
 from msgspec import convert
 
 from lastrites.config.schema import Config
-from lastrites.plugin import parallel as lanes
-from lastrites.plugin.state import Order
+from lastrites.plugin import parallel
+from lastrites.plugin.state import RunRequest
 from lastrites.suite.catalogue import catalogue, choose
 from lastrites.suite.plan import make_plan
 from tests.support.cli import wait_until
 from tests.support.drilling import own_drill, run_in
 
-IN_TWO_LANES = """
+IN_TWO_WORKERS = """
 import lastrites.plugin.launch
 from lastrites.cli import main
-lastrites.plugin.launch.lanes_for = lambda order: 2
+lastrites.plugin.launch.worker_count = lambda run_request: 2
 main()
 """
 STEPS = """
 import pathlib, time, psutil
+from lastrites.plugin.api import step_not_applicable
 from lastrites.records import Record
 
 class Seen(Record):
@@ -53,6 +54,10 @@ def _(name):
     os.kill(os.getppid(), signal.Signals[name])
     time.sleep(60)
 
+@then("a check does not apply")
+def _(request):
+    step_not_applicable(request, "there is no clock")
+
 @then("this worker is done")
 def _():
     pathlib.Path("done").touch()
@@ -65,13 +70,13 @@ def _():
 NAMES = [f"number {number}" for number in range(6)]
 
 
-def in_lanes(folder, odd_steps):
+def in_workers(folder, odd_steps):
     scenarios = "".join(
         f"Scenario: {name}\nWhen it leaves its mark\n{odd_steps.get(number, '')}\nThen all is well\n"
         for number, name in enumerate(NAMES)
     )
     arguments = ["drill", "ours", "--config", "lastrites.toml"]
-    done = run_in(own_drill(folder, scenarios, STEPS), [sys.executable, "-c", IN_TWO_LANES, *arguments])
+    done = run_in(own_drill(folder, scenarios, STEPS), [sys.executable, "-c", IN_TWO_WORKERS, *arguments])
     pids = [int(pid) for path in folder.glob("*.pids") for pid in path.read_text().split()]
     assert pids
     wait_until(lambda: not any(map(is_running, pids)))
@@ -86,7 +91,7 @@ def is_running(pid):
 
 
 def test_the_bundle_has_every_scenario_whole_and_in_order(tmp_path):
-    done = in_lanes(tmp_path, {3: "Then a check fails"})
+    done = in_workers(tmp_path, {3: "Then a check fails"})
     assert done.code == 1
     assert done.statuses == dict.fromkeys(NAMES, "passed") | {"number 3": "failed"}
     assert "does not verify" not in done.stdout
@@ -102,8 +107,16 @@ def test_the_bundle_has_every_scenario_whole_and_in_order(tmp_path):
     assert not list(tmp_path.glob("evidence/*.private/lane-*"))
 
 
+def test_a_step_that_does_not_apply_in_a_worker_gets_no_tick(tmp_path):
+    done = in_workers(tmp_path, {2: "Then a check does not apply"})
+    assert (done.code, done.statuses) == (0, dict.fromkeys(NAMES, "passed"))
+    assert "- Then a check does not apply\n        not applicable: there is no clock\n" in done.stdout
+    assert [step["status"] for step in done.allure["number 2"]["steps"]] == ["passed", "skipped", "passed"]
+    assert done.cases["number 2"]["unfinished"] == ["a check does not apply"]
+
+
 def test_a_lost_worker_leaves_its_scenarios_unanswered(tmp_path):
-    done = in_lanes(tmp_path, {3: "And SIGKILL arrives"})
+    done = in_workers(tmp_path, {3: "And SIGKILL arrives"})
     assert (done.code, done.signed["outcome"]) == (3, "inconclusive")
     unanswered = [name for name, status in done.statuses.items() if status != "passed"]
     # It may have held one more. The other worker plays the rest.
@@ -111,20 +124,20 @@ def test_a_lost_worker_leaves_its_scenarios_unanswered(tmp_path):
     assert len(unanswered) <= 3
 
 
-def test_a_worker_that_ends_badly_spoils_a_run_of_passes(tmp_path):
-    done = in_lanes(tmp_path, {5: "Then the worker will end badly"})
+def test_a_worker_that_exits_abnormally_makes_a_run_of_passes_inconclusive(tmp_path):
+    done = in_workers(tmp_path, {5: "Then the worker will end badly"})
     assert done.code == 3
     assert done.statuses == dict.fromkeys(NAMES, "passed") | {"(the run as a whole)": "inconclusive"}
 
 
 def test_a_workers_secret_is_searched_for(tmp_path):
-    done = in_lanes(tmp_path, {3: "And it writes a secret down"})
+    done = in_workers(tmp_path, {3: "And it writes a secret down"})
     assert (done.code, done.statuses) == (1, {"secret check": "failed"})
 
 
-def test_an_interrupt_keeps_a_failure_that_was_not_yet_taken_in(tmp_path):
+def test_an_interrupt_keeps_a_failure_that_was_not_yet_merged(tmp_path):
     stop = "And the command gets SIGTERM once the other worker is done"
-    done = in_lanes(tmp_path, {0: stop, 4: "Then a check fails", 5: "Then this worker is done"})
+    done = in_workers(tmp_path, {0: stop, 4: "Then a check fails", 5: "Then this worker is done"})
     assert done.code == 1
     assert done.cases["number 0"]["reason"] == "it was interrupted"
     assert [done.cases[name].get("reason") for name in NAMES[1:4]].count("it never ran") == 1
@@ -133,13 +146,13 @@ def test_an_interrupt_keeps_a_failure_that_was_not_yet_taken_in(tmp_path):
 
 def test_workers_and_their_sandboxes_end_with_a_killed_command(tmp_path):
     stop = "And the command gets SIGKILL once the other worker is done"
-    assert in_lanes(tmp_path, {0: stop, 5: "Then this worker is done"}).code == -9
+    assert in_workers(tmp_path, {0: stop, 5: "Then this worker is done"}).code == -9
 
 
 @pytest.mark.parametrize(
     ("settings", "names", "count"),
     [
-        ({}, [], lanes.MOST_LANES),
+        ({}, [], parallel.MAX_WORKERS),
         ({}, ["crypto-shred"], 1),
         ({}, ["reaper-traps", "teardown"], 1),
         ({"target": {"kind": "account", "account_id": "111122223333", "regions": ["eu-west-1"]}}, [], 1),
@@ -149,7 +162,7 @@ def test_workers_and_their_sandboxes_end_with_a_killed_command(tmp_path):
     ],
 )
 def test_only_long_runs_of_our_own_are_shared(monkeypatch, tmp_path, settings, names, count):
-    monkeypatch.setattr(lanes.os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr(parallel.os, "sched_getaffinity", lambda _: range(16))
     config = convert(settings, Config)
     plan = make_plan(choose(catalogue(config.drills), names), config.drills)
-    assert lanes.lanes_for(Order(config, plan, tmp_path)) == count
+    assert parallel.worker_count(RunRequest(config, plan, tmp_path)) == count

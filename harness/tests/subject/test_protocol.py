@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lastrites.model.messages import Reply
-from lastrites.subject.controller_command import incoming
+from lastrites.subject.controller_command import from_protocol
 from lastrites.subject.reaper import PassResult, ReaperSummary
-from lastrites.subject.reaper_command import read_summary, together
+from lastrites.subject.reaper_command import merge_results, read_summary
 from lastrites.subject.schema import protocol_schema
 from lastrites.subject.wire import BadReplyError, read_reply
 from tests.support.drilling import REPOSITORY
@@ -42,7 +42,7 @@ def encoded(document):
 
 def kept(stdout):
     """All of a reply that could reach the evidence."""
-    return msgspec.json.encode(msgspec.structs.replace(incoming(read_reply(stdout)), message=None))
+    return msgspec.json.encode(msgspec.structs.replace(from_protocol(read_reply(stdout)), message=None))
 
 
 def test_the_published_schema_is_current_and_agrees_with_the_reader():
@@ -106,7 +106,7 @@ def test_damaged_output_is_never_read_as_more_than_it_says(document, start, leng
     whole = encoded(document)
     stdout = whole[:start] + noise + whole[start + length :]
     with suppress(BadReplyError):
-        assert incoming(read_reply(stdout)).status == json.loads(stdout)["status"]
+        assert from_protocol(read_reply(stdout)).status == json.loads(stdout)["status"]
     with suppress(BadReplyError):
         summary = read_summary(stdout)
         assert summary is None or b'"deleted"' in stdout
@@ -135,5 +135,5 @@ def test_a_wrong_summary_is_not_taken_for_a_log():
 def test_two_halves_add_up():
     probe = PassResult(1, ReaperSummary(1, 1, True, 0, (), ("1",)))
     sweep = PassResult(0, ReaperSummary(1, 2, False, 4, ("2",), ()))
-    assert together([probe, sweep]) == PassResult(1, ReaperSummary(1, 3, True, 4, ("2",), ("1",)))
-    assert together([PassResult(0), PassResult(0)]) == PassResult(0)
+    assert merge_results([probe, sweep]) == PassResult(1, ReaperSummary(1, 3, True, 4, ("2",), ("1",)))
+    assert merge_results([PassResult(0), PassResult(0)]) == PassResult(0)

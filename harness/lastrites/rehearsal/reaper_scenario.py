@@ -1,4 +1,4 @@
-"""One scenario against a reaper: who is staged, each pass, and what the witness saw around it."""
+"""Runs one scenario against a reaper, and keeps what the witness saw before and after each pass."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from lastrites.errors import InvalidError
 from lastrites.evidence.run import CaseRecord
 from lastrites.records import utc_now
 from lastrites.rehearsal.reaper_platform import Customer, Grounds, ReaperPlatform, RecordSet, record_set
-from lastrites.subject.reaper import Environment, PassResult, ReaperSubject
+from lastrites.subject.reaper import PassResult, ReaperEnvironment, ReaperSubject
 from lastrites.target.base import Call, Fault
 from lastrites.witness.dns.registry import RegistryRow, ZoneSnapshot
 from lastrites.witness.dns.zone import DnsRecord
@@ -22,14 +22,18 @@ PLATFORM = "the platform"  # the owner of records that are no account's
 
 
 @dataclass(frozen=True)
-class Pass:
+class ObservedPass:
+    """One run of the reaper, with the registry and the zone before and after it."""
+
     before: ZoneSnapshot
     after: ZoneSnapshot
     calls: list[Call]  # the subject's own, as the target recorded them
     result: PassResult
 
 
-class Trial:
+class ReaperScenario:
+    """The staged customers and the passes of one scenario."""
+
     def __init__(
         self, grounds: Grounds, config: ReaperConfig, case: CaseRecord, subject: ReaperSubject
     ) -> None:
@@ -44,28 +48,31 @@ class Trial:
         self.customers: dict[str, Customer] = {}
         self.faults: list[Fault] = []  # in force only while the subject runs
         self.variables: dict[str, str] = {}
-        self.passes: list[Pass] = []
+        self.passes: list[ObservedPass] = []
         # Ownership is what was staged, so no reading of names is shared with any reaper.
         self._owned: dict[str, set[tuple[str, str]]] = defaultdict(set)
         self._unpublished: list[RecordSet] = []
-        self.give(PLATFORM, record_set("www"), record_set("_dmarc", "TXT", '"v=DMARC1; p=reject"'))
+        self.add_records(PLATFORM, record_set("www"), record_set("_dmarc", "TXT", '"v=DMARC1; p=reject"'))
 
     # Staging
 
     def add(self, name: str, customer: Customer) -> Customer:
+        """Gives a customer a name and two DNS records, but no row and no role."""
         self.customers[name] = customer
         self.case.run.keep_secret(customer.external_id)
-        self.give(name, record_set(f"web.{customer.label}"), record_set(f"db.{customer.label}"))
+        self.add_records(name, record_set(f"web.{customer.label}"), record_set(f"db.{customer.label}"))
         self.case.write("stage", detail=f"{name} is account {customer.id}")
         return customer
 
     def register(self, name: str, customer: Customer, **row: Any) -> None:
+        """Adds a customer that has a role for the prober, and a row with these fields."""
         self.add(name, customer).install(self.platform.roles["prober"])
         self.platform.write_row(
             customer.id, role_arn=customer.role_arn, external_id=customer.external_id, **row
         )
 
     def configure(self, name: str, trusted: str) -> Customer:
+        """Adds a busy customer whose role is in the reaper's settings, and trusts this principal."""
         customer = self.grounds.busy_customer(self.customers.values())
         customer.external_id = self.platform.shared_external_id
         self.add(name, customer).install(trusted)
@@ -75,7 +82,7 @@ class Trial:
     def history(
         self, status: str | None, empty_for: timedelta, changed: timedelta | None = None
     ) -> dict[str, Any]:
-        """The row of an account that answered the previous pass."""
+        """Returns the row's fields for an account that answered the previous pass."""
         now = utc_now()
         return {
             **({"status": status} if status else {}),
@@ -85,17 +92,18 @@ class Trial:
             "status_changed_at": now - (changed or empty_for + timedelta(days=90)),
         }
 
-    def give(self, owner: str, *records: RecordSet) -> None:
+    def add_records(self, owner: str, *records: RecordSet) -> None:
+        """Notes who owns these records, and publishes them before the next pass."""
         self._unpublished += records
         self._owned[owner] |= {(record["Name"], record["Type"]) for record in records}
 
     # Running
 
     def run_pass(self) -> None:
-        self._witness("reaper-pass", self.subject.run_pass)
+        self._run_observed("reaper-pass", self.subject.run_pass)
 
-    def run_quiet_pass(self) -> int:
-        """Every account answers, and one is due to expire. Returns the exit code."""
+    def run_clean_pass(self) -> int:
+        """Runs a pass in which every account answers and one is due to expire, and returns the exit code."""
         week = timedelta(days=7)
         busy, dormant = self.history("active", week), self.history("dormant", self.dormant_after + week, week)
         self.register("quiet bystander", self.grounds.busy_customer(()), **busy)
@@ -104,29 +112,34 @@ class Trial:
         return self.last.result.exit_code
 
     def offboard(self, account_id: str) -> None:
-        self._witness("reaper-offboard", lambda environment: self.subject.offboard(environment, account_id))
+        self._run_observed(
+            "reaper-offboard", lambda environment: self.subject.offboard(environment, account_id)
+        )
 
-    def run_pass_racing(self, deed: str, call: dict[str, str], interference: Callable[[], object]) -> None:
-        """Acts after the subject has sent that call, and before the target answers it."""
+    def run_pass_racing(
+        self, expected_action: str, call: dict[str, str], interference: Callable[[], object]
+    ) -> None:
+        """Runs a pass, and calls `interference` after the reaper sends `call` and before it is answered."""
 
-        def race(environment: Environment) -> PassResult:
+        def race(environment: ReaperEnvironment) -> PassResult:
             with ThreadPoolExecutor(1) as pool:
                 with self.controls.holding(**call) as arrived:
                     running = pool.submit(self.subject.run_pass, environment)
                     while not arrived(0.2):
                         if running.done():
                             running.result()
-                            raise InvalidError(f"the reaper never {deed}")
+                            raise InvalidError(f"the reaper never {expected_action}")
                     interference()
                 return running.result()
 
-        self._witness("reaper-pass", race)
+        self._run_observed("reaper-pass", race)
 
-    def _witness(self, step: str, act: Callable[[Environment], PassResult]) -> None:
+    def _run_observed(self, step: str, act: Callable[[ReaperEnvironment], PassResult]) -> None:
+        """Runs the reaper between two snapshots. Raises if it never read the registry, or deleted a row."""
         self.platform.publish(self._unpublished)
         self._unpublished = []
         environment = self.platform.environment(self.variables)
-        before = self.platform.look()
+        before = self.platform.snapshot()
         self.case.write(step, "intent", basis="observed", artifact=self.case.run.attach("before", before))
         with ExitStack() as stack:
             for fault in self.faults:
@@ -136,8 +149,8 @@ class Trial:
         calls = [
             call for call in recorded if call.access_key_id != self.platform.aws.keys["aws_access_key_id"]
         ]
-        after = self.platform.look()
-        self.passes.append(Pass(before, after, calls, result))
+        after = self.platform.snapshot()
+        self.passes.append(ObservedPass(before, after, calls, result))
         detail = f"{len(calls)} calls seen, exit code {result.exit_code}"
         self.case.write(step, basis="observed", artifact=self.case.run.attach("after", after), detail=detail)
         if not any(call.service == "dynamodb" for call in calls):
@@ -148,19 +161,24 @@ class Trial:
     # What the witness saw
 
     @property
-    def last(self) -> Pass:
+    def last(self) -> ObservedPass:
         return self.passes[-1]
 
     def row(self, name: str) -> RegistryRow:
-        estate = self.last.after if self.passes else self.platform.look()  # K-1 passes may be none
-        return estate.rows[self.customers[name].id]
+        """Returns a customer's row as it was after the last pass."""
+        snapshot = self.last.after if self.passes else self.platform.snapshot()  # K-1 passes may be none
+        return snapshot.rows[self.customers[name].id]
 
     def owner_of(self, record: DnsRecord) -> str:
+        """Returns the name of the customer that a record was staged for."""
         key = (record.name, record.type)
         return next((owner for owner, keys in self._owned.items() if key in keys), PLATFORM)
 
     def lost_and_kept(self) -> tuple[set[str], set[str]]:
-        """Who has lost a record in any pass, and who still has one. An altered record counts as lost."""
+        """Returns the owners that lost a record in any pass, and those that still have one.
+
+        An altered record counts as lost.
+        """
         ever = {record for each in self.passes for record in each.before.records}
         now = set(self.last.after.records)
         return set(map(self.owner_of, ever - now)), set(map(self.owner_of, now))
