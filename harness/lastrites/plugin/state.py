@@ -112,9 +112,12 @@ class Trace:
             unknown = observed in (None, "inconclusive")
             reason = f"the verdict should be {expected}, and is {observed or 'missing'}"
             return "inconclusive" if unknown else "failed", reason
-        # A background's `Then` checks the staging, and not what the scenario is about.
+        # A background's `Then` checks only the staging. Its steps are those above the scenario's heading.
+        heading = self.promised.scenario.line_number
         checks = [
-            state for step, state in self._gherkin_steps() if step.type == "then" and not step.background
+            state
+            for step, state in self._gherkin_steps()
+            if step.type == "then" and step.line_number > heading
         ]
         if not any(check.status == "passed" for check in checks):
             return "not-applicable", NO_CHECK_RAN
