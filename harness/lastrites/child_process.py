@@ -1,4 +1,4 @@
-"""A child process that cannot outlive this one, even if this one is killed."""
+"""Runs a child process that cannot outlive this one, even if this one is killed."""
 
 import os
 import signal
@@ -12,8 +12,10 @@ WATCHER = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 
 
 
 class SupervisedProcess:
+    """A child process whose output is captured, and whose process group is killed when we exit."""
+
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], socket: int = -1) -> None:
-        """`socket`, a listening descriptor, reaches the child as its standard output."""
+        """Starts the command. `socket`, a listening descriptor, becomes the child's standard output."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by stop()
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", WATCHER, "lastrites", *command],
@@ -29,16 +31,18 @@ class SupervisedProcess:
         return self._process.poll() is None
 
     def output(self) -> str:
+        """Returns all that the child has printed so far."""
         if self._log.closed:
             return ""
         log = self._log.fileno()
         return os.pread(log, os.fstat(log).st_size, 0).decode(errors="replace")
 
-    def last_words(self) -> str:
+    def last_line(self) -> str:
+        """Returns the last line of output, which usually says why the child exited."""
         return self.output().strip().rpartition("\n")[2]
 
     def stop(self) -> None:
-        """All state is in memory, so there is nothing to shut down gracefully."""
+        """Kills the child's process group. Our servers keep their state in memory, so need no shutdown."""
         if self._log.closed:
             return
         with suppress(ProcessLookupError, PermissionError):

@@ -1,21 +1,23 @@
-"""Plain words, and a mend, for the errors that any command can meet: those of files, and of reaching AWS."""
+"""Describes file and AWS errors in plain words, and suggests a fix for each."""
 
 import errno
 from typing import NamedTuple
 
 
 class ErrorHint(NamedTuple):
+    """What went wrong, and what to do about it."""
+
     words: str
-    mend: str
+    advice: str
 
 
 SIGN_IN = "Sign in to AWS, or name a profile."
-SIGN_IN_AGAIN = "AWS does not take these credentials. Sign in again."
+SIGN_IN_AGAIN = "AWS rejected these credentials. Sign in again."
 CHECK_THE_NETWORK = "Check the network, and AWS_ENDPOINT_URL if it is set."
 WAIT = "AWS is busy. Run it again in a few minutes."
 SSO_ENDED = ErrorHint("the SSO session has ended", "Run `aws sso login`.")
 
-# By the name of the class or of a base, so that explaining an error imports no library.
+# Errors with no response, by the name of their class or a base, so that explaining one imports no library.
 UNANSWERED = {
     "NoCredentialsError": ErrorHint("no AWS credentials were found", SIGN_IN),
     "PartialCredentialsError": ErrorHint("the AWS credentials are incomplete", SIGN_IN),
@@ -56,27 +58,31 @@ BY_ERRNO = {
 }
 
 
-def unanswered(error: BaseException) -> ErrorHint | None:
-    """The trouble behind a call that no service answered, and which so has no error code."""
+def hint_for_no_response(error: BaseException) -> ErrorHint | None:
+    """Returns the hint for a call that got no response, and so no error code, or None for other errors."""
     names = (kind.__name__ for kind in type(error).__mro__)
     return next((UNANSWERED[name] for name in names if name in UNANSWERED), None)
 
 
 def describe_error(error: BaseException) -> str:
-    """For the terminal alone: a library's own words can quote names and secrets."""
-    if trouble := unanswered(error):
-        return trouble.words
+    """Returns a short description of the error, for the terminal only.
+
+    It must not go into evidence: a library's message can quote names and secrets.
+    """
+    if known := hint_for_no_response(error):
+        return known.words
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error) or type(error).__name__
 
 
 def hint_for(error: BaseException) -> str | None:
-    if trouble := unanswered(error):
-        return trouble.mend
+    """Returns advice on fixing the error, or None if it is not one that we know."""
+    if known := hint_for_no_response(error):
+        return known.advice
     if isinstance(error, OSError):
         return BY_ERRNO.get(error.errno or 0)
     if operation := getattr(error, "operation_name", None):
-        mend = BY_AWS_CODE.get(getattr(error, "response", {}).get("Error", {}).get("Code"))
-        return mend and mend.format(operation=operation)
+        advice = BY_AWS_CODE.get(getattr(error, "response", {}).get("Error", {}).get("Code"))
+        return advice and advice.format(operation=operation)
     return None

@@ -1,4 +1,4 @@
-"""Exit codes, outcomes, and the three families of error that lead to them."""
+"""Defines the exit codes, the outcomes, and the three families of error that lead to them."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -21,12 +21,12 @@ class ExitCode(IntEnum):
 
     @classmethod
     def gravest(cls, *codes: "ExitCode") -> "ExitCode":
-        """A failure outranks a refusal, and that a doubt."""
+        """Returns the most severe code: failed, then bad usage, then inconclusive, then passed."""
         return min(filter(None, codes), default=cls.PASSED)
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
-    """A failure outranks a doubt, and nothing at all is not a pass."""
+    """Combines outcomes: any failure fails, and anything but one or more passes is inconclusive."""
     seen = set(outcomes)
     if "failed" in seen:
         return "failed"
@@ -44,7 +44,7 @@ class LastritesError(Exception):
 
     @property
     def hint(self) -> str | None:
-        """With none of its own, it has that of the error that it was raised from."""
+        """Returns this error's hint or, if it has none, that of the error that it was raised from."""
         if self._hint or self.__cause__ is None:
             return self._hint
         cause = self.__cause__
@@ -62,13 +62,13 @@ class UsageError(LastritesError):
 
 
 class InvalidError(LastritesError):
-    """The thing was checked, and it is wrong."""
+    """Something was checked, and it is wrong."""
 
     exit_code = ExitCode.FAILED
 
 
 class UnavailableError(LastritesError):
-    """The thing could not be checked. This is never a pass."""
+    """Something could not be checked. This is never a pass."""
 
     exit_code = ExitCode.INCONCLUSIVE
 

@@ -1,4 +1,4 @@
-"""The base of every value that is read from a file, stored, signed or sent to a subject."""
+"""Defines the base of every value that is read from a file, stored, signed or sent to a subject."""
 
 import hashlib
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
 
 @dataclass_transform(frozen_default=True)
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Its fields are an allow-list: anything else is refused on the way in and cannot get out."""
+    """An immutable struct whose fields are an allow-list: decoding refuses any other field."""
 
 
 def sha256_hex(data: bytes) -> str:
@@ -19,7 +19,7 @@ def sha256_hex(data: bytes) -> str:
 
 
 def digest_of(value: object) -> str:
-    """The same for equal values, whatever order their mappings and sets were built in."""
+    """Returns the SHA-256 of the value's JSON, with mappings and sets sorted so that equal values agree."""
     return sha256_hex(msgspec.json.encode(value, order="sorted"))
 
 

@@ -1,12 +1,14 @@
-"""Outside programs: the one on PATH, else a pinned conda-forge build kept in the user's cache."""
+"""Finds external programs: on PATH, or else as a pinned conda-forge build in the user's cache."""
 
+import logging
 import os
 import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from lastrites.errors import UnavailableError
+
+log = logging.getLogger(__name__)
 
 CACHE_VARIABLE = "LASTRITES_CACHE_DIR"
 PINS = {
@@ -31,13 +33,17 @@ def cache_dir() -> Path:
 
 
 def find_tool(program: str) -> Path:
+    """Returns the program's path, installing the pinned build if it is not on PATH."""
     if found := shutil.which(program):
         return Path(found).absolute()
     return package_prefix(PACKAGE_OF_PROGRAM.get(program, program)) / "bin" / program
 
 
 def package_prefix(package: str, version: str | None = None) -> Path:
-    """Where the package is installed, with its dependencies. `version` is for one that has no pin."""
+    """Returns the folder that holds the package and its dependencies, installing them if needed.
+
+    `version` is for a package that has no pin.
+    """
     version = version or PINS[package]
     prefix = cache_dir() / "tools" / f"{package}-{version}"
     install_once(prefix, f"{package} {version} from conda-forge", lambda: _install(package, version, prefix))
@@ -45,7 +51,10 @@ def package_prefix(package: str, version: str | None = None) -> Path:
 
 
 def install_once(prefix: Path, what: str, install: Callable[[], None]) -> None:
-    """Of several processes that want it at once, one installs it and the others wait."""
+    """Calls `install` unless `prefix` already holds a complete installation.
+
+    If several processes want it at once, one installs it and the others wait.
+    """
     if (prefix / COMPLETE).exists():  # before the lock, which a read-only cache could not take
         return
     from filelock import FileLock
@@ -54,7 +63,7 @@ def install_once(prefix: Path, what: str, install: Callable[[], None]) -> None:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{prefix}.lock"):
             if not (prefix / COMPLETE).exists():
-                print(f"Installing {what} into {prefix}", file=sys.stderr)
+                log.info("Installing %s into %s", what, prefix)
                 shutil.rmtree(prefix, ignore_errors=True)
                 install()
                 (prefix / COMPLETE).touch()
@@ -76,13 +85,14 @@ def _install(package: str, version: str, prefix: Path) -> None:
         records = await solve(
             ["conda-forge"], [spec], gateway=gateway, virtual_packages=VirtualPackage.detect()
         )
-        await install(records, prefix, cache_dir=cache_dir() / "packages", show_progress=True)
+        show_progress = log.isEnabledFor(logging.INFO)
+        await install(records, prefix, cache_dir=cache_dir() / "packages", show_progress=show_progress)
 
     try:
         asyncio.run(fetch())
     except Exception as error:  # rattler's errors share no base class
         root_cause = str(error).rpartition("Caused by:")[2].strip()
-        # The mend is in the message, since a scenario's reason has no room for a hint.
+        # The advice is in the message, since a scenario's reason has no room for a hint.
         raise UnavailableError(
-            f"could not install {package} {version} from conda-forge. {OFFLINE}", hint=f"It met: {root_cause}"
+            f"could not install {package} {version} from conda-forge. {OFFLINE}", hint=f"Cause: {root_cause}"
         ) from error

@@ -10,7 +10,13 @@ from lastrites.errors import UnavailableError
 from lastrites.tools import CACHE_VARIABLE, COMPLETE, PINS, find_tool, install_once, package_prefix
 from tests.support.cli import lastrites
 
-FIND_OPA = "from lastrites.tools import package_prefix; print(package_prefix('opa'))"
+FIND_OPA = """
+from lastrites.cli.logs import configure_logging
+from lastrites.tools import package_prefix
+
+configure_logging(verbose=False)
+print(package_prefix("opa"))
+"""
 
 
 @pytest.fixture(autouse=True)

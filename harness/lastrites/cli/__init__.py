@@ -11,6 +11,7 @@ from lastrites.errors import ExitCode, LastritesError
 
 
 def main() -> None:
+    """Runs the command line, and turns any error into a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a locale that lacks a letter must not end a run
     # Taken out here so that it works before or after any command's name.
@@ -22,16 +23,16 @@ def main() -> None:
     except Exception as error:
         if verbose:
             sys.excepthook(type(error), error, error.__traceback__)
-        sys.exit(_explain(error))
+        sys.exit(_report_error(error))
 
 
-def _explain(error: Exception) -> ExitCode:
+def _report_error(error: Exception) -> ExitCode:
     if isinstance(error, LastritesError):
         echo_error(error, error.hint)
         return error.exit_code
-    if mend := hint_for(error):
-        echo_error(describe_error(error), mend)
+    if hint := hint_for(error):
+        echo_error(describe_error(error), hint)
     else:
         hint = "Nothing was proved. Add --verbose to see where it stopped."
-        echo_error(f"something unforeseen went wrong: {describe_error(error)}", hint)
+        echo_error(f"unexpected error: {describe_error(error)}", hint)
     return ExitCode.INCONCLUSIVE

@@ -1,4 +1,4 @@
-"""Options that mean the same in every command."""
+"""Declares the options that mean the same in every command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -29,7 +29,7 @@ TenantFileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The te
 
 
 def built_in_drills() -> list[str]:
-    """For a shell's completion."""
+    """Lists the names of the built-in drills, for shell completion."""
     from lastrites.config.drills import DrillsConfig
     from lastrites.suite.catalogue import catalogue
 

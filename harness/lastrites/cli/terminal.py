@@ -1,4 +1,4 @@
-"""Printing for people and for programs. Text from users, subjects and services stays text."""
+"""Prints text and JSON, and reads answers. Text from users, subjects and services is escaped."""
 
 import os
 import sys
@@ -16,16 +16,18 @@ OUTCOME_STYLES = {"passed": "bold green", "failed": "bold red", "inconclusive": 
 
 @cache
 def console(*, stderr: bool = False) -> "Console":
+    """Returns the shared console for stdout or stderr. It reads no markup, and survives a broken pipe."""
     from rich.console import Console
 
-    class Unheeding(Console):
+    class PipeTolerantConsole(Console):
         def on_broken_pipe(self) -> None:
             _discard(self.file)
 
-    return Unheeding(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    return PipeTolerantConsole(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def echo(text: object = "", *, style: str | None = None, stderr: bool = False) -> None:
+    """Prints one line, with its control characters escaped."""
     console(stderr=stderr).print(printable(text), style=style)
 
 
@@ -36,7 +38,10 @@ def echo_error(message: object, hint: str | None = None) -> None:
 
 
 def ask(question: str) -> str:
-    """On stderr, so that `--json` stays one document. With no input, the answer is empty."""
+    """Prompts for one line, and returns it stripped. At the end of input, the answer is empty.
+
+    The prompt goes to stderr, so that `--json` output stays one document.
+    """
     # A program that reads by lines must get a whole one.
     console(stderr=True).print(printable(question), style="bold", end=" " if sys.stderr.isatty() else "\n")
     return sys.stdin.readline().strip()
@@ -53,6 +58,9 @@ def print_json(document: object) -> None:
 
 
 def _discard(stream: IO[str]) -> None:
-    """A reader who has left, as `| head` does, must neither stop the work nor change its exit code."""
+    """Redirects the stream to the null device.
+
+    A reader that has exited, as `| head` does, must neither stop the work nor change its exit code.
+    """
     with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())

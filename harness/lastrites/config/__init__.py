@@ -1,1 +1,1 @@
-"""What users write: `lastrites.toml` and tenant files. One module a section."""
+"""Reads what users write: `lastrites.toml` and tenant files. Each section has a module."""

@@ -4,7 +4,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lastrites.config.program import AWS_VARIABLES, Arguments, Seconds, Variables, anchored, check_settings
+from lastrites.config.program import (
+    AWS_VARIABLES,
+    Arguments,
+    Seconds,
+    Variables,
+    check_settings,
+    with_absolute_paths,
+)
 from lastrites.config.reaper import RoleArn
 from lastrites.records import Record
 
@@ -23,5 +30,6 @@ class ControllerConfig(Record):
             raise ValueError("`run` is missing, so our own controller would be drilled")
         check_settings(self.run, self.env, VARIABLES)
 
-    def beside(self, folder: Path) -> "ControllerConfig":
-        return replace(self, run=anchored(self.run, folder))
+    def resolved_from(self, folder: Path) -> "ControllerConfig":
+        """Returns a copy whose command has absolute paths, taken relative to `folder`."""
+        return replace(self, run=with_absolute_paths(self.run, folder))

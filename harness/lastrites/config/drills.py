@@ -10,6 +10,8 @@ from lastrites.records import Record
 
 
 class OwnDrill(Record):
+    """A drill made of a team's own features and steps."""
+
     features: Annotated[tuple[Path, ...], Meta(min_length=1)]  # files, or folders of them
     steps: tuple[Path, ...] = ()  # Python files of steps and fixtures, or folders of them
     uses: tuple[str, ...] = ()  # built-in drills whose steps and fixtures it borrows
@@ -18,6 +20,8 @@ class OwnDrill(Record):
 
 
 class Waiver(Record):
+    """A scenario that the team has chosen to waive, and why."""
+
     scenario: Text
     reason: Text
 

@@ -15,12 +15,14 @@ RetentionDays = Annotated[int, Meta(ge=1, le=36_500)]  # S3 allows up to 100 yea
 
 
 def clean_bucket(typed: object) -> str:
+    """Returns a bucket's name, trimmed. Raises UsageError for a path or an address."""
     if not isinstance(typed, str) or not re.fullmatch(r"[A-Za-z0-9._-]+", typed.strip()):
         raise UsageError(f"{typed!r} is not the bucket's name alone", hint="A folder in it goes in `prefix`.")
     return typed.strip()
 
 
 def clean_prefix(typed: object) -> object:
+    """Returns an S3 prefix with no leading slash and, unless it is empty, one trailing slash."""
     if not isinstance(typed, str):
         return typed
     folder = typed.strip().strip("/")
@@ -28,6 +30,7 @@ def clean_prefix(typed: object) -> object:
 
 
 def clean_key_file(typed: object) -> object:
+    """Raises UsageError if a signer's address was given in place of a key file's path."""
     if re.match(r"\s*[a-z]{2,}:", str(typed)):
         hint = "A signer's address goes in `runner_signer` for the runner, or `lead_signer` for the lead."
         raise UsageError(f"{typed!r} is not a file", hint=hint)
@@ -69,10 +72,11 @@ class EvidenceConfig(WormConfig, rename={"runner_key_file": "runner_key"}):
 
     @property
     def runner_key(self) -> str | None:
-        """The address of the key, of either kind."""
+        """Returns the path of the runner's key file, or else its signer's address."""
         return str(self.runner_key_file) if self.runner_key_file else self.runner_signer
 
     def database_url(self) -> str | None:
+        """Returns the PostgreSQL URL, from the config or from the variable that it names."""
         if self.postgres_url_env is None:
             return self.postgres_url
         if url := os.environ.get(self.postgres_url_env, "").strip():

@@ -17,7 +17,7 @@ class InventoryConfig(Record):
 
 
 def parse_place(typed: str) -> tuple[str, str]:
-    """A bucket and a prefix, from `NAME`, `NAME/PREFIX`, an s3:// address or an ARN."""
+    """Returns the bucket and the prefix in `NAME`, `NAME/PREFIX`, an s3:// address or an ARN."""
     name, _, prefix = re.sub(r"^(s3://|arn:[a-z-]+:s3:::)", "", typed.strip()).partition("/")
     if not re.fullmatch(r"[A-Za-z0-9._-]{3,255}", name):
         raise UsageError(f"{typed!r} is not a bucket", hint="Give NAME or NAME/PREFIX, one for each flag.")
@@ -35,7 +35,10 @@ def widened(
     name_prefixes: Iterable[str],
     excluded_regions: Iterable[str],
 ) -> Scope:
-    """In one canonical order, so that the digest does not depend on how the scope was typed."""
+    """Returns the scope with the command line's flags added.
+
+    The result is in one canonical order, so that its digest does not depend on how it was typed.
+    """
     places = {parse_place(typed) for typed in buckets}
     for each in scope.buckets:
         name, folder = parse_place(each.name)

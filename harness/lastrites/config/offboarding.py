@@ -28,8 +28,11 @@ def _aws_name(typed: object) -> object:
     return as_aws_spells(name) if isinstance(name, str) else name
 
 
-def _one_resource(typed: object) -> object:
-    """Anything else would match nothing in a plan, and so protect nothing."""
+def _require_single_arn(typed: object) -> object:
+    """Returns the normalised ARN. Raises UsageError unless it names exactly one resource.
+
+    Anything else would match nothing in a plan, and so protect nothing.
+    """
     arn = as_aws_spells(str(typed))
     if not re.fullmatch(r"arn:[^:]+:(s3:::[\w.-]+|(?!s3:::)[^:]+:[^:]*:[^:]*:[^*]+)", arn):
         hint = "Give each in full, with no `*`. A bucket's is arn:aws:s3:::NAME."
@@ -37,7 +40,7 @@ def _one_resource(typed: object) -> object:
     return arn
 
 
-def _words(typed: object) -> object:
+def _require_list(typed: object) -> object:
     if isinstance(typed, str):
         hint = 'There is no shell, so give each word by itself: ["./billing", "terminate"].'
         raise UsageError("a command is a list", hint=hint)
@@ -46,10 +49,10 @@ def _words(typed: object) -> object:
 
 Name = Annotated[str, Meta(extra={"clean": _trimmed})]
 AwsName = Annotated[str, Meta(extra={"clean": _aws_name})]
-Resource = Annotated[str, Meta(extra={"clean": _one_resource})]
+ResourceArn = Annotated[str, Meta(extra={"clean": _require_single_arn})]
 Prefix = Annotated[str, Meta(extra={"clean": clean_prefix})]
 WindowDays = Annotated[int, Meta(ge=7, le=30)]
-Command = Annotated[tuple[str, ...], Meta(extra={"clean": _words})]
+Command = Annotated[tuple[str, ...], Meta(extra={"clean": _require_list})]
 
 
 class Step(Record):
@@ -66,6 +69,8 @@ Steps = defstruct("Steps", [(name, Step, Step()) for name in COMMERCIAL], bases=
 
 
 class StoreConfig(Record):
+    """The place in S3 that the people in an offboarding share."""
+
     bucket: Name
     prefix: Prefix = ""
 
@@ -75,6 +80,8 @@ class StoreConfig(Record):
 
 
 class ControlConfig(Record):
+    """Another key, and optionally an object under it, that must stay readable after the shred."""
+
     key: AwsName
     bucket: Name | None = None
     object: Text | None = None
@@ -85,6 +92,8 @@ class ControlConfig(Record):
 
 
 class ExportConfig(Record):
+    """The destination of the tenant's export, and the keys that it uses."""
+
     bucket: Name
     key: AwsName
     prefix: Prefix = ""
@@ -98,7 +107,7 @@ class ExportConfig(Record):
 
 
 class Probing(Record):
-    """How long a change of the key's state may take to reach the probes, and how often they look."""
+    """How long a change of the key's state may take to reach the probes, and how often they poll."""
 
     deadline_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 600
     interval_seconds: Annotated[float, Meta(gt=0, le=3600)] = 5
@@ -115,7 +124,7 @@ class TenantConfig(Record):
     control: ControlConfig
     tag: Name = "tenant"
     window_days: WindowDays = 30
-    retained: tuple[Resource, ...] = ()
+    retained: tuple[ResourceArn, ...] = ()
     exceptions: tuple[DeclaredException, ...] = ()
     transit: TransitKey | None = None
     export: ExportConfig | None = None
@@ -149,7 +158,7 @@ class TenantFile(Record):
 
 
 def load_tenant(path: Path) -> TenantConfig:
-    """All that `approve`, `halt` and `note` need."""
+    """Reads the `[tenant]` section, which is all that `approve`, `halt` and `note` need."""
     return _read(path).tenant
 
 
@@ -163,6 +172,7 @@ def _read(path: Path) -> TenantFile:
 
 
 def load_tenant_file(path: Path) -> TenantFile:
+    """Reads a tenant's file. Raises UsageError unless it has all that an offboarding needs."""
     config = _read(path)
     for name in ("bucket", "trust", "runner_key"):
         if not getattr(config.evidence, name):

@@ -1,4 +1,4 @@
-"""A team's own program, as the config gives it: a list of arguments, and its environment."""
+"""Validates the arguments and the environment that the config gives for a team's own program."""
 
 import os
 import re
@@ -27,6 +27,7 @@ RESERVED = re.compile(
 
 
 def clean_arguments(typed: object) -> object:
+    """Raises UsageError unless the value is a non-empty list of strings that a process can be given."""
     if not isinstance(typed, list) or not typed or not all(isinstance(word, str) for word in typed):
         raise UsageError(
             "it must be a list of the program and its arguments, each in quotes",
@@ -38,6 +39,7 @@ def clean_arguments(typed: object) -> object:
 
 
 def clean_value(typed: object) -> str:
+    """Returns a TOML scalar as the text of an environment variable."""
     if isinstance(typed, list | dict) or "\0" in str(typed):
         raise UsageError("a variable's value must be text, with no NUL character")
     return str(typed).lower() if isinstance(typed, bool) else str(typed)
@@ -49,14 +51,17 @@ Seconds = Annotated[float, Meta(gt=0, le=1800)]  # well within the life of its c
 
 
 def check_settings(arguments: Iterable[str], env: Mapping[str, str], offered: Collection[str]) -> None:
-    """`offered` are the variables that the drill will set."""
+    """Raises ValueError if `env` sets a reserved variable, or anything refers to one that is not offered.
+
+    `offered` are the variables that the drill will set.
+    """
     for name, value in env.items():
         if not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
             raise ValueError(f"{name!r} in `env` is not the name of a variable")
         alias = REFERENCE.fullmatch(value) and name.upper() != "HOME"
         if name in offered or (RESERVED.fullmatch(name) and not alias):
             raise ValueError(
-                f"`env` may not set {name}: the drill decides where the program goes, and as whom"
+                f"`env` may not set {name}: the drill sets the program's endpoints and credentials"
             )
     for text in (*arguments, *env.values()):
         for reference in REFERENCE.finditer(text):
@@ -64,8 +69,11 @@ def check_settings(arguments: Iterable[str], env: Mapping[str, str], offered: Co
                 raise ValueError(f"the drill sets no {reference[0]}, only {', '.join(offered)}")
 
 
-def anchored(arguments: tuple[str, ...], folder: Path) -> tuple[str, ...]:
-    """The program runs in an empty folder, so paths from the config's own are made absolute."""
+def with_absolute_paths(arguments: tuple[str, ...], folder: Path) -> tuple[str, ...]:
+    """Returns the arguments, with each that is a path relative to `folder` made absolute.
+
+    The program runs in an empty folder, where a relative path would find nothing.
+    """
 
     def is_path(word: str) -> bool:
         if word.startswith(("./", "../")):

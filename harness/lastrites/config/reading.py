@@ -1,4 +1,4 @@
-"""Reads a TOML file into a record, or says which field is wrong and how to mend it."""
+"""Reads a TOML file into a record, or says which field is wrong and how to fix it."""
 
 import difflib
 import re
@@ -12,7 +12,7 @@ from msgspec import inspect
 from lastrites.errors import UsageError
 
 MAX_TOML_BYTES = 4 * 1024 * 1024
-HOW_WRITTEN = {
+TYPE_DESCRIPTIONS = {
     "array": 'a list, such as ["one", "two"]',
     "bool": "true or false, with no quotes",
     "date": "a date, such as 2027-03-31",
@@ -26,26 +26,26 @@ T = TypeVar("T")
 
 
 def read_toml(path: Path, shape: type[T]) -> T:
-    """A field of type `Path` is taken relative to the file."""
+    """Reads the file as a `shape`, or raises UsageError. A `Path` field is taken relative to the file."""
 
-    def beside_the_file(kind: type, value: object) -> Path:
+    def resolve_path(kind: type, value: object) -> Path:
         if kind is not Path or not isinstance(value, str):
             raise TypeError("Expected a path in quotes")
         return path.absolute().parent / Path(value).expanduser()
 
     try:
-        tidied = _tidy(_parse(path), inspect.type_info(shape), "")
-        return msgspec.convert(tidied, shape, dec_hook=beside_the_file)
+        normalised = _normalise(_parse(path), inspect.type_info(shape), "")
+        return msgspec.convert(normalised, shape, dec_hook=resolve_path)
     except (msgspec.ValidationError, UsageError) as error:
         message = str(error).replace("`$.", "`").replace("Object missing", "missing")
-        raise UsageError(f"{path}: {message}", hint=_mend(message)) from error
+        raise UsageError(f"{path}: {message}", hint=_hint_for(message)) from error
 
 
-def _mend(message: str) -> str | None:
+def _hint_for(message: str) -> str | None:
     if re.match(r"Expected `\w+` of length >= 1 ", message):
         return "It cannot be empty."
     wanted = re.match(r"Expected `(\w+)[^`]*`, got|Invalid RFC3339 encoded (\w+)", message)
-    how = wanted and HOW_WRITTEN.get(wanted[1] or wanted[2])
+    how = wanted and TYPE_DESCRIPTIONS.get(wanted[1] or wanted[2])
     return how and f"Write it as {how}."
 
 
@@ -67,7 +67,7 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _not_toml(error: tomllib.TOMLDecodeError, data: bytes) -> UsageError:
-    """It names the line's key, and never its value, which may be a secret."""
+    """Returns the error for bad syntax. It names the line's key, never its value, which may be a secret."""
     place = re.search(r"at line (\d+)", str(error))
     line = data.decode("utf-8-sig").split("\n")[int(place[1]) - 1] if place else ""
     hint = "Look there for curly or missing quotes, an odd space, or a backslash that is not doubled."
@@ -78,7 +78,7 @@ def _not_toml(error: tomllib.TOMLDecodeError, data: bytes) -> UsageError:
     return UsageError(f"`{setting[1]}` is not valid TOML: {error}", hint=hint)
 
 
-def _tidy(value: Any, expected: inspect.Type, where: str) -> Any:
+def _normalise(value: Any, expected: inspect.Type, where: str) -> Any:
     """Refuses unknown keys, and applies each field's `clean` function (see `values.py`)."""
     match expected, value:
         case inspect.Metadata(extra={"clean": clean}), _:
@@ -87,25 +87,25 @@ def _tidy(value: Any, expected: inspect.Type, where: str) -> Any:
             except UsageError as error:
                 raise UsageError(f"`{where}`: {error}") from error
         case ((inspect.Metadata(type=inner) | inspect.UnionType(types=(inner, inspect.NoneType()))), _):
-            return _tidy(value, inner, where)
+            return _normalise(value, inner, where)
         case inspect.LiteralType(values=choices), str() if value not in choices:
             raise UsageError(
                 f"`{where}` cannot be {value!r}", hint=f"Give {' or '.join(map(repr, choices))}."
             )
         case inspect.StructType(fields=fields), dict():
-            return _tidy_table(value, {field.encode_name: field.type for field in fields}, where)
+            return _normalise_table(value, {field.encode_name: field.type for field in fields}, where)
         case inspect.DictType(value_type=inner), dict():
-            return _tidy_table(value, dict.fromkeys(value, inner), where)
+            return _normalise_table(value, dict.fromkeys(value, inner), where)
         case inspect.CollectionType(item_type=inner), list():
-            return [_tidy(item, inner, f"{where}[{index}]") for index, item in enumerate(value)]
+            return [_normalise(item, inner, f"{where}[{index}]") for index, item in enumerate(value)]
     return value
 
 
-def _tidy_table(table: dict[str, Any], fields: dict[str, inspect.Type], where: str) -> dict[str, Any]:
+def _normalise_table(table: dict[str, Any], fields: dict[str, inspect.Type], where: str) -> dict[str, Any]:
     prefix = f"{where}." if where else ""
     for key in table:
         if key not in fields:
             close = difflib.get_close_matches(key.lower(), fields, n=1)
             hint = f"Did you mean `{close[0]}`?" if close else f"The keys here are: {', '.join(fields)}."
             raise UsageError(f"unknown key `{prefix}{key}`", hint=hint)
-    return {key: _tidy(value, fields[key], prefix + key) for key, value in table.items()}
+    return {key: _normalise(value, fields[key], prefix + key) for key, value in table.items()}

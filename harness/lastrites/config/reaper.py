@@ -8,7 +8,14 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from lastrites.config.program import AWS_VARIABLES, Arguments, Seconds, Variables, anchored, check_settings
+from lastrites.config.program import (
+    AWS_VARIABLES,
+    Arguments,
+    Seconds,
+    Variables,
+    check_settings,
+    with_absolute_paths,
+)
 from lastrites.errors import UsageError
 from lastrites.model.values import Arn, Region, Text, clean_region
 from lastrites.records import Record
@@ -23,8 +30,8 @@ ORDINARY_WORDS = frozenset(
     staging static stats status store support test uat uk us v1 v2 vault vpn web webmail wiki www www2
     """.split()  # noqa: SIM905
 )
-# What a drill tells a team's own reaper.
-STAGED = (
+# The settings that a drill passes to a team's own reaper, as variables.
+PASSED_FIELDS = (
     *("registry_table", "zone_id", "domain", "role_arns", "external_id", "sweep_role_arn"),
     *("failure_limit", "dormant_days", "account_id"),
 )
@@ -32,6 +39,7 @@ COMMANDS = ("run", "probe", "sweep", "offboard")
 
 
 def clean_zone_id(typed: object) -> str:
+    """Returns a hosted zone's bare id, from the id, `/hostedzone/ID` or an ARN."""
     zone_id = str(typed).strip().rpartition("hostedzone/")[2].upper()
     if not re.fullmatch(r"[A-Z0-9]{1,32}", zone_id):
         raise UsageError(
@@ -41,7 +49,7 @@ def clean_zone_id(typed: object) -> str:
 
 
 def clean_domain(typed: object) -> str:
-    """As Route 53 lists it: lower case, with the final dot."""
+    """Returns the domain as Route 53 lists it: in lower case, with the final dot."""
     domain = str(typed).strip().lower().removesuffix(".") + "."
     if not re.fullmatch(r"([a-z0-9_-]{1,63}\.)+", domain):
         raise UsageError(f"{typed!r} is not a domain", hint="Give it in ASCII, such as cells.example.com.")
@@ -73,7 +81,7 @@ RoleArn = Annotated[str, Meta(extra={"clean": clean_role_arn})]
 
 
 class RegistryAttributes(Record):
-    """What the registry's table calls each attribute."""
+    """The name of each attribute in the registry's table."""
 
     account_id: Text = "accountId"
     role_arn: Text = "roleArn"
@@ -118,25 +126,34 @@ class ReaperConfig(Record):
         if not self.is_foreign and (self.offboard or self.env):
             raise ValueError("`run` is missing, so our own reaper would be drilled")
         arguments = (*self.run, *self.probe, *self.sweep, *self.offboard)
-        check_settings(arguments, self.env, (*AWS_VARIABLES, *map(variable_for, STAGED)))
+        check_settings(arguments, self.env, (*AWS_VARIABLES, *map(variable_for, PASSED_FIELDS)))
 
     @property
     def is_foreign(self) -> bool:
+        """Returns whether a team's own reaper is drilled in place of ours."""
         return bool(self.run or self.probe)
 
-    def beside(self, folder: Path) -> "ReaperConfig":
-        return msgspec.structs.replace(self, **{n: anchored(getattr(self, n), folder) for n in COMMANDS})
+    def resolved_from(self, folder: Path) -> "ReaperConfig":
+        """Returns a copy whose commands have absolute paths, taken relative to `folder`."""
+        return msgspec.structs.replace(
+            self, **{n: with_absolute_paths(getattr(self, n), folder) for n in COMMANDS}
+        )
 
     @property
     def configured_roles(self) -> dict[str, str]:
+        """Returns the ARNs in `role_arns`, by account id."""
         return {Arn.parse(arn).account_id: arn for arn in self.role_arns}
 
     @property
     def words(self) -> frozenset[str]:
+        """Returns the DNS labels that are ordinary words, and so are not taken for account ids."""
         return ORDINARY_WORDS.union(self.ignored_labels)
 
     def overridden(self, environment: Mapping[str, str], **options: object) -> "ReaperConfig":
-        """An option outranks a variable, which outranks the file. An empty one is not set."""
+        """Returns a copy with the command's options and the `LASTRITES_*` variables applied.
+
+        An option outranks a variable, which outranks the file. An empty one is not set.
+        """
         changes = {}
         for field, clean in _CLEANERS.items():
             if options.get(field):
@@ -149,6 +166,7 @@ class ReaperConfig(Record):
         return msgspec.structs.replace(self, **changes)
 
     def required(self, field: str) -> str:
+        """Returns the setting, or raises UsageError with the ways to give it."""
         if not getattr(self, field):
             option = field.replace("_", "-")
             hint = (
@@ -159,10 +177,11 @@ class ReaperConfig(Record):
 
 
 def variable_for(field: str) -> str:
+    """Returns the name of the environment variable that sets the field."""
     return f"LASTRITES_{field.upper()}"
 
 
-def _each(clean: Callable[[object], str]) -> Callable[[Any], tuple[str, ...]]:
+def _list_cleaner(clean: Callable[[object], str]) -> Callable[[Any], tuple[str, ...]]:
     def clean_all(typed: str | list[str]) -> tuple[str, ...]:
         text = typed if isinstance(typed, str) else ",".join(typed)
         return tuple(clean(item) for item in text.replace(",", " ").split())
@@ -176,11 +195,11 @@ _CLEANERS: dict[str, Callable[[Any], object]] = {
     "domain": clean_domain,
     "probe_role_arn": clean_role_arn,
     "sweep_role_arn": clean_role_arn,
-    "role_arns": _each(clean_role_arn),
+    "role_arns": _list_cleaner(clean_role_arn),
     "external_id": str,
     "failure_limit": clean_count,
     "dormant_days": clean_count,
-    "excluded_regions": _each(clean_region),
-    "ignored_labels": _each(clean_label),
+    "excluded_regions": _list_cleaner(clean_region),
+    "ignored_labels": _list_cleaner(clean_label),
     "instance_tag": str,
 }

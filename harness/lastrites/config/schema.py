@@ -1,4 +1,4 @@
-"""`lastrites.toml`, section by section."""
+"""Loads `lastrites.toml`, and lists its sections."""
 
 from pathlib import Path
 
@@ -29,8 +29,13 @@ class Config(Record):
 
 
 def load_config(path: Path | None) -> Config:
-    """Only a file that was named is read, so a stray one can never aim a drill at an account."""
+    """Reads the config at `path`, or returns the defaults if there is no path.
+
+    Only a file that was named is read, so a stray one can never aim a drill at an account.
+    """
     if path is None:
         return Config()
     config, folder = read_toml(path, Config), path.absolute().parent
-    return replace(config, controller=config.controller.beside(folder), reaper=config.reaper.beside(folder))
+    return replace(
+        config, controller=config.controller.resolved_from(folder), reaper=config.reaper.resolved_from(folder)
+    )

@@ -1,4 +1,4 @@
-"""The `[target]` section."""
+"""The `[target]` and `[game_day]` sections."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -18,7 +18,7 @@ class TargetConfig(Record):
     deny_accounts: tuple[AccountId, ...] = ()
     profile: Text | None = None
     role_arn: Text | None = None
-    patience_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 600  # for a change to show everywhere
+    patience_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 600  # for a change to propagate
 
     def __post_init__(self) -> None:
         if self.kind == "account" and not self.account_id:

@@ -7,11 +7,15 @@ from lastrites.records import Record
 
 
 class TeardownTag(Record):
+    """The tag that marks a resource as approved for the destroy."""
+
     key: Text = "teardown"
     value: Text = "approved"
 
 
 class StateObject(Record):
+    """The S3 object that holds the workspace's state."""
+
     bucket: Text
     key: Text
 

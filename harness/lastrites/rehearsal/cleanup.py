@@ -1,18 +1,17 @@
-"""Clean-up after a drill in an account, sealed as a record of its own.
+"""Cleans up after a drill in an account, and seals the results as a record of their own.
 
 That record names the drill's bundle by its digest, and does not continue it. So it has no baseline, no
 scheduling and no verdict, and nothing in it can count as a shred.
 """
 
+import logging
 import shlex
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from lastrites.approval.signatory import Signatory
-from lastrites.cli.terminal import echo
 from lastrites.errors import InvalidError, Outcome, UsageError
 from lastrites.evidence.finish import RunSummary, finish, publish_throwaway_trust
 from lastrites.evidence.folder import parse
@@ -33,16 +32,22 @@ from lastrites.target.disposable.sweep import Sweep
 from lastrites.text import display_path
 from lastrites.witness.keys import describe_keys
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Sealer:
+    """The runner who signs a clean-up's record, and the trust that verifies it."""
+
     runner: Signatory
     trust: Trust
-    throwaway: bool  # so its public key goes beside the record
+    throwaway: bool  # if so, its public key is published beside the record
 
 
 @dataclass(frozen=True)
 class Cleanup:
+    """One clean-up of the resources in a run's journal."""
+
     aws: Aws
     vault: VaultAccess | None
     journal: Journal
@@ -54,20 +59,27 @@ class Cleanup:
     def _drill(self) -> Path:
         return self.journal.run
 
-    def carry_out(self, watch: Callable[[CleanupResult], None] | None) -> Cleaned:
-        """The removals come first, so that a full disk or a lost key leaves nothing running."""
-        bundle, fates = self._bundle(), []
-        awaited = self._awaiting_confirm(bundle) if bundle and not self.journal.is_released else set()
-        for fate in Sweep(
-            self.aws, self.vault, self.journal, lambda thing: _is_needed(thing, awaited)
-        ).fates():
-            fates.append(fate)
-            if watch:
-                watch(fate)
-        return self._seal(bundle, fates)
+    def run(self, watch: Callable[[CleanupResult], None] | None) -> Cleaned:
+        """Removes what `confirm` will not need, then seals a record. `watch` gets each result as it comes.
 
-    def _bundle(self) -> Contents | None:
-        """It decides only what is kept, so it need not be authenticated. A killed run has none."""
+        The removals come first, so that a full disk or a lost key leaves nothing running.
+        """
+        bundle, results = self._read_bundle(), []
+        awaited = self._awaiting_confirm(bundle) if bundle and not self.journal.is_released else set()
+        log.debug("removing what the run created; %d cases still await `confirm`", len(awaited))
+        sweep = Sweep(self.aws, self.vault, self.journal, keeps=lambda entry: _is_needed(entry, awaited))
+        for result in sweep.run():
+            results.append(result)
+            if watch:
+                watch(result)
+        log.debug("sealing the record of the clean-up")
+        return self._seal(bundle, results)
+
+    def _read_bundle(self) -> Contents | None:
+        """Returns the drill's bundle, or None if it has none, as after a kill.
+
+        The bundle decides only what is kept, so it need not be authenticated.
+        """
         try:
             return unauthenticated_contents(self._drill) if (self._drill / ENVELOPE).exists() else None
         except InvalidError as error:
@@ -77,7 +89,7 @@ class Cleanup:
             raise
 
     def _awaiting_confirm(self, bundle: Contents) -> set[str]:
-        """The cases that `confirm` could still close. One whose key is alive never can."""
+        """Returns the cases that `confirm` could still close, which excludes any whose key is alive."""
         rows, awaited = [row for row in bundle.rows() if row.result == "done"], set()
         for case in bundle.statement.predicate.cases:
             done = {row.step: row for row in rows if row.case == case.name}
@@ -87,42 +99,56 @@ class Cleanup:
                     awaited.add(case.name)
         return awaited
 
-    def _seal(self, bundle: Contents | None, fates: list[CleanupResult]) -> Cleaned:
-        opening = self.journal.opening
+    def _seal(self, bundle: Contents | None, results: list[CleanupResult]) -> Cleaned:
+        header = self.journal.header
         run = Run(self._drill.parent.parent)
-        record = CaseRecord(run, f"Clean-up after {opening.run_id}")
-        record.write("cleanup-of", digest=bundle.digest if bundle else None, detail=opening.run_id)
-        for fate in fates:
-            about = ": ".join(filter(None, (f"{fate.kind} {fate.name}", fate.why)))
-            result: Literal["failed", "done"] = "failed" if fate.state == "left" else "done"
-            record.write("cleanup", result, basis="observed", reason=fate.state, detail=about)
-        left = sum(fate.state == "left" for fate in fates)
+        record = CaseRecord(run, f"Clean-up after {header.run_id}")
+        record.write("cleanup-of", digest=bundle.digest if bundle else None, detail=header.run_id)
+        for result in results:
+            about = ": ".join(filter(None, (f"{result.kind} {result.name}", result.why)))
+            status: Literal["failed", "done"] = "failed" if result.state == "left" else "done"
+            record.write("cleanup", status, basis="observed", reason=result.state, detail=about)
+        left = sum(result.state == "left" for result in results)
         outcome: Outcome = "failed" if left else "passed"
-        case = Case(record.name, outcome, reason=f"{left} left behind" if left else None)
-        target = target_summary(self.aws, opening.account_id, opening.regions)
+        case = Case(name=record.name, status=outcome, reason=f"{left} left behind" if left else None)
+        target = target_summary(self.aws, header.account_id, header.regions)
         runner, trust = self.sealer.runner, self.sealer.trust
         if self.sealer.throwaway:
             publish_throwaway_trust(run, trust, runner)
-        only = f"it is only the clean-up after {opening.run_id}, and no scenario ran"
-        summary = RunSummary("cleanup", target, outcome, (case,), partial=only)
+        only = f"it is only the clean-up after {header.run_id}, and no scenario ran"
+        summary = RunSummary("cleanup", target, outcome, cases=(case,), partial=only)
         done = finish(run, summary, runner=runner, trust=trust, worm=self.worm)
         problems = tuple(f"{problem}. {problem.hint or ''}".strip() for problem in done.problems)
         again = command("cleanup", self._drill, config_file=self.config_file)
-        return Cleaned(1, done.outcome, tuple(fates), problems, display_path(run.directory), again)
+        return Cleaned(
+            format=1,
+            outcome=done.outcome,
+            fates=tuple(results),
+            problems=problems,
+            record=display_path(run.directory),
+            again=again,
+        )
 
 
-def _is_needed(thing: CreatedResource, awaited: Collection[str]) -> bool:
-    """The probes, the control and the Transit key. A database is none of those, and is paid by the hour."""
-    return bool(awaited) and thing.kind != "database" and (thing.kind == "mount" or thing.case in awaited)
+def _is_needed(entry: CreatedResource, awaited: Collection[str]) -> bool:
+    """Returns whether `confirm` needs the resource: the probes, the control or the Transit key.
+
+    A database is none of those, and is billed by the hour.
+    """
+    return bool(awaited) and entry.kind != "database" and (entry.kind == "mount" or entry.case in awaited)
 
 
 def command(name: str, run: Path, *options: str, config_file: Path | None) -> str:
+    """Returns a `lastrites` command line about the run, for the user to copy."""
     config = ("--config", str(config_file)) if config_file else ()
     return shlex.join(("lastrites", name, display_path(run), *options, *config))
 
 
 def journal_beside(run: Path) -> Journal | None:
-    """`run` is a drill's folder, or that of a confirmation, whose ledger begins with the drill's."""
+    """Returns the journal of the run's drill, or None if there is none.
+
+    `run` is a drill's folder, or that of a confirmation, whose ledger begins with the drill's.
+    """
     run, run_id = run.resolve(), run.resolve().name
     if not journal_path(run.parent, run_id).exists() and (run / LEDGER).is_file():
         with (run / LEDGER).open("rb") as ledger:
@@ -133,25 +159,10 @@ def journal_beside(run: Path) -> Journal | None:
 
 
 def require_journal(run: Path) -> Journal:
+    """Returns the journal of the run's drill, or raises UsageError."""
     if (journal := journal_beside(run)) is None:
         raise UsageError(
             f"{run} is not a drill in an account: there is no list of what it created beside it",
             hint="Name the drill's folder, evidence/RUN-ID, with RUN-ID.created.jsonl next to it.",
         )
     return journal
-
-
-def show_fate(fate: CleanupResult) -> None:
-    if fate.state != "gone":
-        word = "scheduled" if (fate.kind, fate.state) == ("key", "removed") else fate.state
-        why = f": {fate.why}" if fate.why else ""
-        with suppress(OSError, SystemExit):  # a closed terminal must not stop the clean-up
-            echo(f"  {word:<10}{fate.kind} {fate.name}{why}", style="red" if fate.why else "dim")
-
-
-def show_cleaned(cleaned: Cleaned) -> None:
-    echo(f"Clean-up  {cleaned.describe()}")
-    for problem in cleaned.problems:
-        echo(f"error: {problem}", style="red")
-    if cleaned.count("left"):
-        echo(f"Finish it {cleaned.again}", style="bold red")

@@ -1,4 +1,4 @@
-"""What became of a drill's resources in an account, and what is left for people to do."""
+"""Records what happened to a drill's resources in an account, and what is left for people to do."""
 
 from collections import Counter
 from typing import Literal
@@ -7,7 +7,7 @@ from lastrites.errors import Outcome
 from lastrites.records import Record, Timestamp
 from lastrites.target.disposable.journal import CleanupResult, State
 
-WORDS: dict[State, str] = {
+STATE_LABELS: dict[State, str] = {
     "removed": "removed",
     "gone": "already gone",
     "kept": "kept for `confirm`",
@@ -16,23 +16,30 @@ WORDS: dict[State, str] = {
 
 
 class Cleaned(Record):
+    """The summary of one clean-up, as `cleanup --json` prints it."""
+
     format: Literal[1]
     outcome: Outcome
-    fates: tuple[CleanupResult, ...]
+    fates: tuple[CleanupResult, ...]  # one for each resource; the name is a key of `--json`
     problems: tuple[str, ...]  # met while archiving or verifying the record
     record: str
     again: str  # the command that finishes it
 
     def count(self, state: State) -> int:
-        return sum(fate.state == state for fate in self.fates)
+        return sum(result.state == state for result in self.fates)
 
     def describe(self) -> str:
-        counts = Counter(fate.state for fate in self.fates)
-        tally = ", ".join(f"{counts[state]} {words}" for state, words in WORDS.items() if counts[state])
+        """Returns the number of resources in each state, and the path of the sealed record."""
+        counts = Counter(result.state for result in self.fates)
+        tally = ", ".join(
+            f"{counts[state]} {label}" for state, label in STATE_LABELS.items() if counts[state]
+        )
         return f"{tally or 'nothing was created'}; recorded in {self.record}"
 
 
 class Aftercare(Record):
+    """What follows a drill in an account: its clean-up, and the commands that are still to be run."""
+
     unattended: bool
     cleaned: Cleaned | None  # None if it could not be recorded
     cosign: str | None

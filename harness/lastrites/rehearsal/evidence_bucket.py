@@ -1,9 +1,10 @@
-"""The WORM bucket of a run in a disposable account: it must outlast that account, and a lock is for good."""
+"""Checks the WORM bucket of a run in a disposable account.
 
-import sys
+The bucket must outlast that account, and the user must accept the retention, which cannot be undone.
+"""
+
 from datetime import datetime, timedelta
 
-from lastrites.cli.terminal import ask, echo
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import UsageError
 from lastrites.evidence.worm import Worm
@@ -14,7 +15,7 @@ NO_ACCOUNT = "000000000000"
 
 
 def check_bucket(worm: Worm, account_id: str) -> datetime:
-    """Returns the time by the bucket's clock."""
+    """Raises unless the bucket is usable and in another account. Returns the time by the bucket's clock."""
     config = worm.config
     hint = "Closing an account removes even locked objects. `lastrites init` writes a module for the bucket."
     if not (config.profile or config.role_arn):
@@ -29,7 +30,8 @@ def check_bucket(worm: Worm, account_id: str) -> datetime:
     return now
 
 
-def retention_in_words(config: WormConfig, now: datetime) -> str:
+def describe_retention(config: WormConfig, now: datetime) -> str:
+    """Returns a sentence that says where evidence will be locked, and until when."""
     days = config.retention_days or 0
     return (
         f"Evidence will be locked in s3://{config.bucket}/{config.prefix} in COMPLIANCE mode "
@@ -37,15 +39,14 @@ def retention_in_words(config: WormConfig, now: datetime) -> str:
     )
 
 
-def require_consent(config: WormConfig, now: datetime, accepted_days: int | None) -> None:
-    """The option repeats the number, so that a changed config is not accepted unseen."""
-    echo(retention_in_words(config, now), style="bold yellow", stderr=True)
-    echo("Nobody can delete it or shorten that, not even the account's root.", stderr=True)
-    if accepted_days is None and sys.stdin.isatty():
-        typed = ask("Type the number of days to go on:")
-        accepted_days = int(typed) if typed.isdecimal() else None
+def require_consent(config: WormConfig, accepted_days: int | None) -> None:
+    """Raises UsageError unless the user accepted exactly the configured retention.
+
+    The user repeats the number of days, so that a changed config is not accepted unseen.
+    """
     if accepted_days != config.retention_days:
+        option = f"--accept-retention {config.retention_days}"
         raise UsageError(
             "the retention was not accepted",
-            hint=f"{NOTHING_WRITTEN} To accept it unasked, add --accept-retention {config.retention_days}.",
+            hint=f"{NOTHING_WRITTEN} To accept it without a prompt, add {option}.",
         )

@@ -1,4 +1,4 @@
-"""Clean-up by a command other than the drill, which has to be admitted to the account for itself."""
+"""Cleans up from `cleanup` or `confirm`, which must pass the account's admission checks again."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,15 +25,15 @@ from lastrites.target.vault import vault_for
 
 
 def readmit(journal: Journal, config: TargetConfig) -> Aws:
-    """Under the same checks, and inside the same fence, as the drill."""
-    opening = journal.opening
-    if config.kind == "account" and config.account_id != opening.account_id:
+    """Returns clients for the journal's account, with the drill's admission checks and call guard."""
+    header = journal.header
+    if config.kind == "account" and config.account_id != header.account_id:
         raise UsageError(
-            f"that run was in account {opening.account_id}, and this config pins {config.account_id}",
+            f"that run was in account {header.account_id}, and this config pins {config.account_id}",
             hint=f"{NOTHING_WRITTEN} Give the config that the drill had.",
         )
-    aws = admit(replace(config, kind="account", account_id=opening.account_id, regions=opening.regions))
-    return CallGuard(aws, journal, config.patience_seconds).put_up()
+    aws = admit(replace(config, kind="account", account_id=header.account_id, regions=header.regions))
+    return CallGuard(aws, journal, config.patience_seconds).install()
 
 
 def clean_later(
@@ -46,6 +46,7 @@ def clean_later(
     watch: Callable[[CleanupResult], None] | None,
     sealer: Sealer | None = None,
 ) -> Cleaned:
+    """Cleans up after a run that has ended. With `release`, also removes what was kept for `confirm`."""
     _require_ended(journal.run)
     sealer = sealer or _sealer(journal, config)
     if release and not journal.is_released:
@@ -54,10 +55,11 @@ def clean_later(
     with suppress(UsageError):  # with no token, a mount is reported as left, and the rest still goes
         vault = vault_for(config.vault) if config.vault.mode == "server" else None
     worm = remembered_worm(journal.run)  # the one bucket whose retention was accepted for this run
-    return Cleanup(aws, vault, journal, sealer, worm, config_file).carry_out(watch)
+    return Cleanup(aws, vault, journal, sealer, worm, config_file).run(watch)
 
 
 def _require_ended(run: Path) -> None:
+    """Raises UsageError if the run still holds its lock."""
     if (lock := private_folder(run) / LOCK).exists():
         try:
             with filelock.FileLock(lock, mode=0o600, blocking=False):
@@ -68,7 +70,8 @@ def _require_ended(run: Path) -> None:
 
 
 def _sealer(journal: Journal, config: Config) -> Sealer:
-    if journal.opening.attended and config.evidence.runner_key:
+    """Returns the enrolled runner for an attended run that has one, and otherwise a throwaway key."""
+    if journal.header.attended and config.evidence.runner_key:
         enrolled = Enrolled.load(config, game_day=False)
         return Sealer(enrolled.runner, enrolled.trust, throwaway=False)
     cast = throwaway_cast()

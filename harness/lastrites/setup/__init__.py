@@ -1,1 +1,1 @@
-"""Getting ready for a game day in an account: the files that `init` writes, and the checks of `doctor`."""
+"""Prepares an account for a game day: the files that `init` writes, and the checks of `doctor`."""

@@ -1,5 +1,6 @@
 """Checks everything that a game day depends on. It only reads, and opens no private key."""
 
+import logging
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
@@ -13,7 +14,7 @@ from lastrites.errors import ExitCode, InvalidError, LastritesError, Outcome, Un
 from lastrites.evidence.worm import Worm
 from lastrites.model.values import Arn
 from lastrites.records import Record
-from lastrites.rehearsal.evidence_bucket import check_bucket, retention_in_words
+from lastrites.rehearsal.evidence_bucket import check_bucket, describe_retention
 from lastrites.rehearsal.people import enrolled_trust, holders, lead_address, require_approver
 from lastrites.setup.permissions import missing_actions, missing_capabilities
 from lastrites.subject.program import require_programs
@@ -25,58 +26,69 @@ from lastrites.target.disposable.admission import admit
 from lastrites.target.vault import vault_for
 from lastrites.witness.keys import caller_and_time
 
+log = logging.getLogger(__name__)
+
 LONG_RUN = timedelta(hours=2)
 SIGNER_SCHEMES = ("awskms:", "hv:", "hsm:")
 
 
-class Check(Record):
+class DoctorCheck(Record):
+    """The result of one check."""
+
     name: str
     outcome: Outcome
     found: str
-    mend: str | None = None
+    mend: str | None = None  # how to fix it; the name is a key of `doctor --json`
 
 
-def examine(config: Config) -> Iterator[Check]:
-    """An account that is refused raises, as it does for a drill: nothing else is asked of it."""
+def run_checks(config: Config) -> Iterator[DoctorCheck]:
+    """Yields the result of each check in turn.
+
+    An account that fails admission raises, as it does for a drill, and gets no further call.
+    """
     checks: dict[str, Callable[[], str]] = {}
     if config.target.kind == "account":
         aws = admit(config.target)
         checks |= {
-            "account": partial(_account, aws, config),
-            "credentials": partial(_credentials, aws),
-            "regions": partial(_regions, aws, config),
-            "network": partial(_network, aws),
-            "permissions": partial(_permissions, aws),
-            "evidence": partial(_evidence, config),
-            "people": partial(_people, config),
+            "account": partial(_check_account, aws, config),
+            "credentials": partial(_check_credentials, aws),
+            "regions": partial(_check_regions, aws, config),
+            "network": partial(_check_network, aws),
+            "permissions": partial(_check_permissions, aws),
+            "evidence": partial(_check_evidence, config),
+            "people": partial(_check_people, config),
         }
         if role_arn := config.controller.role_arn:
-            checks["controller"] = partial(_controller, aws, role_arn, str(config.target.account_id))
-    checks |= {"vault": partial(_vault, config), "drills": partial(_drills, config)}
+            checks["controller"] = partial(_check_controller, aws, role_arn, str(config.target.account_id))
+    checks |= {"vault": partial(_check_vault, config), "drills": partial(_check_drills, config)}
     for name, check in checks.items():
+        log.debug("checking: %s", name)
         try:
-            yield Check(name, "passed", check())
+            yield DoctorCheck(name=name, outcome="passed", found=check())
         except LastritesError as error:
             unknown = error.exit_code == ExitCode.INCONCLUSIVE
-            yield Check(name, "inconclusive" if unknown else "failed", str(error), error.hint)
+            outcome: Outcome = "inconclusive" if unknown else "failed"
+            yield DoctorCheck(name=name, outcome=outcome, found=str(error), mend=error.hint)
 
 
-def _account(aws: Aws, config: Config) -> str:
+def _check_account(aws: Aws, config: Config) -> str:
     found = target_summary(aws, str(config.target.account_id), config.target.regions)
     return f"{found.account_id}, on {found.backend}, is pinned, not denied, and marked as disposable"
 
 
-def _credentials(aws: Aws) -> str:
-    caller, held = caller_and_time(aws)[0], aws.session.get_credentials()
-    if held.token and not (isinstance(held, RefreshableCredentials) and held.method != "env"):
+def _check_credentials(aws: Aws) -> str:
+    caller, credentials = caller_and_time(aws)[0], aws.session.get_credentials()
+    if credentials.token and not (
+        isinstance(credentials, RefreshableCredentials) and credentials.method != "env"
+    ):
         raise InvalidError(
             f"{caller} has temporary keys that cannot be renewed, and a run can outlast them",
             hint="Use a profile that signs in by SSO, a role or `credential_process`.",
         )
-    return f"{caller}, with keys that {'are renewed as needed' if held.token else 'do not expire'}"
+    return f"{caller}, with keys that {'are renewed as needed' if credentials.token else 'do not expire'}"
 
 
-def _regions(aws: Aws, config: Config) -> str:
+def _check_regions(aws: Aws, config: Config) -> str:
     try:
         enabled = {each["RegionName"] for each in aws.client("ec2").describe_regions()["Regions"]}
     except AWS_ERRORS as error:
@@ -88,8 +100,8 @@ def _regions(aws: Aws, config: Config) -> str:
     return f"{', '.join(config.target.regions)}; the inventory scans all {len(enabled)} that are enabled"
 
 
-def _network(aws: Aws) -> str:
-    """Accounts that an organisation vends often have no default VPC."""
+def _check_network(aws: Aws) -> str:
+    """Checks for a default VPC, which accounts that an organisation vends often lack."""
     try:
         found = aws.client("ec2").describe_vpcs(Filters=[{"Name": "is-default", "Values": ["true"]}])["Vpcs"]
     except AWS_ERRORS as error:
@@ -103,21 +115,21 @@ def _network(aws: Aws) -> str:
     return f"the rehearsal's database goes in {found[0]['VpcId']}"
 
 
-def _permissions(aws: Aws) -> str:
+def _check_permissions(aws: Aws) -> str:
     caller = Arn.parse(caller_and_time(aws)[0])
     attach = f"Attach policies/iam.json, which `lastrites init` writes, to {caller}."
     try:
         missing = missing_actions(aws, caller)
     except AWS_ERRORS as error:
         raise UnavailableError(
-            f"IAM's simulator could not be asked: {describe_aws_error(error)}", hint=attach
+            f"IAM's policy simulator could not be called: {describe_aws_error(error)}", hint=attach
         ) from error
     if missing:
         raise InvalidError(f"IAM does not allow {', '.join(missing)}", hint=attach)
     return "IAM allows all that the drills do"
 
 
-def _controller(aws: Aws, role_arn: str, account_id: str) -> str:
+def _check_controller(aws: Aws, role_arn: str, account_id: str) -> str:
     hint = f"Name a role in {account_id} that trusts the drill's principal, and allow sts:AssumeRole on it."
     if Arn.parse(role_arn).account_id != account_id:
         raise InvalidError(f"{role_arn} is in another account", hint=hint)
@@ -130,7 +142,7 @@ def _controller(aws: Aws, role_arn: str, account_id: str) -> str:
     return f"it will act as {role_arn}"
 
 
-def _evidence(config: Config) -> str:
+def _check_evidence(config: Config) -> str:
     config.evidence.database_url()
     if (worm := Worm.configured(config.evidence)) is None:
         raise InvalidError(
@@ -145,10 +157,10 @@ def _evidence(config: Config) -> str:
             "Check `bucket`, `region`, `profile` and `role_arn` under `[evidence]`, and the role's trust."
         )
         raise
-    return retention_in_words(config.evidence, now)
+    return describe_retention(config.evidence, now)
 
 
-def _people(config: Config) -> str:
+def _check_people(config: Config) -> str:
     trust = enrolled_trust(config)
     for address in (lead_address(config), str(config.evidence.runner_key)):
         if not address.startswith(SIGNER_SCHEMES) and not Path(address).is_file():
@@ -164,7 +176,7 @@ def _people(config: Config) -> str:
     return "a lead, an approver with a step-up key, an officer and a runner are enrolled"
 
 
-def _vault(config: Config) -> str:
+def _check_vault(config: Config) -> str:
     if config.vault.mode != "server":
         return f"none is configured, so one is started for each run, as a {config.vault.mode}"
     client = vault_for(config.vault).client()
@@ -184,7 +196,7 @@ def _vault(config: Config) -> str:
     return f"{config.vault.address} allows all that the drills do"
 
 
-def _drills(config: Config) -> str:
+def _check_drills(config: Config) -> str:
     require_programs(config)
     plan = make_plan(list(catalogue(config.drills).values()), config.drills)
     return f"{len(plan.scenarios)} scenarios in {len(plan.drills)} drills, {len(plan.waived)} of them waived"

@@ -11,7 +11,10 @@ SAMPLE = "doctor"
 
 
 def missing_actions(aws: Aws, caller: Arn) -> list[str]:
-    """An account's root needs no policy, and the simulator does not take it."""
+    """Lists the actions that the drills need and IAM's simulator does not allow to the caller.
+
+    An account's root needs no policy, and the simulator does not take it.
+    """
     if caller.resource == "root":
         return []
     iam, principal = aws.client("iam"), str(caller)
@@ -29,7 +32,10 @@ def missing_actions(aws: Aws, caller: Arn) -> list[str]:
 
 
 def _allows(iam: Any, principal: str, action: str, resource: str, statement: Statement) -> bool:
-    """One action at a time: IAM refuses a batch whose actions need different facts to be judged."""
+    """Returns whether the simulator allows the action on the resource.
+
+    It asks about one action at a time, since IAM refuses a batch whose actions need different context keys.
+    """
     results = paged(
         iam,
         "simulate_principal_policy",
@@ -47,7 +53,10 @@ def _allows(iam: Any, principal: str, action: str, resource: str, statement: Sta
 
 
 def missing_capabilities(vault: Any, *, lends: bool) -> Iterator[str]:
+    """Yields each Vault capability that the token lacks. `lends` adds those for a team's own controller."""
     for pattern, needed in {**VAULT_POLICY, **(LENDING_POLICY if lends else {})}.items():
         path = pattern.replace("*", SAMPLE if pattern.startswith("sys/") else f"{SAMPLE}/keys/{SAMPLE}")
-        held = vault.sys.get_capabilities([path])["data"][path]
-        yield from (f"{each} on {pattern}" for each in needed if each not in held and "root" not in held)
+        granted = vault.sys.get_capabilities([path])["data"][path]
+        yield from (
+            f"{each} on {pattern}" for each in needed if each not in granted and "root" not in granted
+        )

@@ -1,4 +1,4 @@
-"""What the drills need in AWS and Vault, and no more. `init` writes it out, and `doctor` checks for it."""
+"""Builds the least AWS and Vault policies that the drills need. `init` writes them; `doctor` checks them."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ Statement = dict[str, Any]
 WRITER_ROLE = "lastrites-evidence-writer"
 CONTROLLER_ROLE = "lastrites-controller"
 # The inventory looks at everything in the account, for copies of the tenant's data.
-SURVEY = {
+INVENTORY_ACTIONS = {
     "backup": "ListBackupVaults ListCopyJobs ListRecoveryPointsByBackupVault",
     "cloudtrail": "LookupEvents",
     "dynamodb": "DescribeBackup DescribeExport DescribeTable ListBackups ListExports ListTables",
@@ -47,6 +47,7 @@ def partition_of(region: str) -> str:
 
 
 def drill_statements(account_id: str, region: str) -> list[Statement]:
+    """Returns the IAM statements for the drills' own calls, which `doctor` simulates."""
     partition = partition_of(region)
 
     def arn(service: str, resource: str, region: str = region, account_id: str = account_id) -> str:
@@ -54,8 +55,9 @@ def drill_statements(account_id: str, region: str) -> list[Statement]:
 
     return [
         _allow("ReadTheMark", {"ssm": "GetParameter"}, arn("ssm", f"parameter{MARK}")),
-        _allow("SurveyTheAccount", SURVEY, "*"),
-        _allow("MakeTaggedKeys", {"kms": "CreateKey TagResource"}, "*") | _has(f"aws:RequestTag/{RUN_TAG}"),
+        _allow("SurveyTheAccount", INVENTORY_ACTIONS, "*"),
+        _allow("MakeTaggedKeys", {"kms": "CreateKey TagResource"}, "*")
+        | _requires_condition_key(f"aws:RequestTag/{RUN_TAG}"),
         # S3 and RDS use a key with the caller's permissions.
         _allow(
             "UseAndEndTaggedKeys",
@@ -65,7 +67,7 @@ def drill_statements(account_id: str, region: str) -> list[Statement]:
             },
             arn("kms", "key/*"),
         )
-        | _has(f"aws:ResourceTag/{RUN_TAG}"),
+        | _requires_condition_key(f"aws:ResourceTag/{RUN_TAG}"),
         _allow(
             "RehearsalBuckets",
             {
@@ -93,6 +95,7 @@ def drill_statements(account_id: str, region: str) -> list[Statement]:
 
 
 def drill_policy(account_id: str, region: str) -> dict[str, Any]:
+    """Returns the whole IAM policy of the principal that runs the drills and `doctor`."""
     iam = f"arn:{partition_of(region)}:iam:"
     principals = (f"{iam}:{account_id}:role/*", f"{iam}:{account_id}:user/*")
     return _policy(
@@ -105,7 +108,7 @@ def drill_policy(account_id: str, region: str) -> dict[str, Any]:
 
 
 def controller_policy(account_id: str, region: str) -> dict[str, Any]:
-    """What the protocol asks of a team's own controller."""
+    """Returns the IAM policy that a team's own controller needs to follow the protocol."""
     prefix = f"arn:{partition_of(region)}"
     keys = {"kms": "Decrypt DescribeKey GenerateDataKey ScheduleKeyDeletion TagResource"}
     buckets = {
@@ -116,13 +119,14 @@ def controller_policy(account_id: str, region: str) -> dict[str, Any]:
     return _policy(
         _allow("PlanByTag", {"tag": "GetResources"}, "*"),
         _allow("TaggedKeys", keys, f"{prefix}:kms:{region}:{account_id}:key/*")
-        | _has(f"aws:ResourceTag/{RUN_TAG}"),
+        | _requires_condition_key(f"aws:ResourceTag/{RUN_TAG}"),
         _allow("RehearsalBuckets", buckets, *(f"{prefix}:s3:::{name}" for name in BUCKETS)),
         _allow("RehearsalDatabases", databases, f"{prefix}:rds:{region}:{account_id}:db:rehearsal-*"),
     )
 
 
 def writer_policy(bucket_arn: str) -> dict[str, Any]:
+    """Returns the IAM policy of the role that locks evidence in the bucket and reads it back."""
     about = "GetBucketObjectLockConfiguration GetEncryptionConfiguration ListBucketVersions"
     objects = "GetObjectRetention GetObjectVersion PutObject PutObjectRetention"
     return _policy(
@@ -140,5 +144,5 @@ def _allow(name: str, operations: dict[str, str], *resources: str) -> Statement:
     return {"Sid": name, "Effect": "Allow", "Action": actions, "Resource": list(resources)}
 
 
-def _has(condition_key: str) -> Statement:
+def _requires_condition_key(condition_key: str) -> Statement:
     return {"Condition": {"Null": {condition_key: "false"}}}

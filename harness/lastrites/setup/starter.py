@@ -1,4 +1,4 @@
-"""The files that a team starts from."""
+"""Renders and writes the files that a team starts from."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -22,6 +22,7 @@ TEMPLATES = {
 
 
 def starter_files(target: TargetConfig) -> dict[str, str]:
+    """Returns the text of each file that `init` writes, by its relative path."""
     account_id, region = str(target.account_id), target.regions[0]
     try:
         partition = policies.partition_of(region)
@@ -57,7 +58,7 @@ def _stanzas(policy: Mapping[str, Sequence[str]]) -> str:
 
 
 def write_new(folder: Path, contents: dict[str, str]) -> None:
-    """All or none, since the files must agree on the account."""
+    """Writes the files, or none if any exists already, since they must agree on the account."""
     paths = {folder / name: text for name, text in contents.items()}
     if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
         raise UsageError(

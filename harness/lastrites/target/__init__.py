@@ -1,1 +1,1 @@
-"""Where a drill happens: the sandbox, or an account."""
+"""Gives access to where a drill runs: the sandbox, or an account."""

@@ -11,19 +11,23 @@ from botocore.handlers import BUILTIN_HANDLERS
 
 from lastrites.errors import UsageError
 
-NOBODY = "lastrites-gives-programs-no-credentials"
+DUMMY_CREDENTIAL = "lastrites-gives-programs-no-credentials"
 VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "VAULT_TOKEN")
 
 
 @contextmanager
 def credentials_withheld(default: boto3.Session | None, check: Callable[..., None]) -> Iterator[None]:
-    """`boto3.client` uses `default`. Any session made meanwhile puts each call to `check`, for good."""
+    """Replaces the shell's AWS and Vault credentials with dummies, for the length of the block.
+
+    `boto3.client` uses the session `default`. Any session made in the block passes each of its calls to
+    `check`, even after the block has ended.
+    """
     handler = ("provide-client-params", check)
     before = boto3.DEFAULT_SESSION, botocore.credentials.create_credential_resolver
-    boto3.DEFAULT_SESSION, botocore.credentials.create_credential_resolver = default, _nobody
+    boto3.DEFAULT_SESSION, botocore.credentials.create_credential_resolver = default, _dummy_resolver
     BUILTIN_HANDLERS.append(handler)
     try:
-        with _variables(dict.fromkeys(VARIABLES, NOBODY)):
+        with _temporary_environment(dict.fromkeys(VARIABLES, DUMMY_CREDENTIAL)):
             yield
     finally:
         boto3.DEFAULT_SESSION, botocore.credentials.create_credential_resolver = before
@@ -32,33 +36,37 @@ def credentials_withheld(default: boto3.Session | None, check: Callable[..., Non
 
 @contextmanager
 def no_target() -> Iterator[None]:
-    """For importing steps with no target to give them. A client can be made, and boto3's sends nothing."""
+    """Lets steps be imported without a target: they can make clients, but boto3's refuse every call."""
     anywhere = {"AWS_DEFAULT_REGION": "us-east-1", "AWS_PROFILE": None, "AWS_DEFAULT_PROFILE": None}
-    with _variables(anywhere), credentials_withheld(None, refuse_at_import):
+    with _temporary_environment(anywhere), credentials_withheld(None, refuse_at_import):
         yield
 
 
 def refuse_at_import(model: Any, **_: object) -> NoReturn:
+    """Raises UsageError for an AWS call that a file of steps made while it was being imported."""
     raise UsageError(f"{model.name} was not sent: make the call in a step or a fixture, with `target.aws`")
 
 
-def _nobody(*_: object, **__: object) -> Any:
-    """A session that names a profile would pass over the variables."""
-    keys = botocore.credentials.EnvProvider(dict.fromkeys(VARIABLES, NOBODY))
+def _dummy_resolver(*_: object, **__: object) -> Any:
+    """Returns a resolver that finds only dummy keys.
+
+    Setting the variables is not enough, since a session that names a profile ignores them.
+    """
+    keys = botocore.credentials.EnvProvider(dict.fromkeys(VARIABLES, DUMMY_CREDENTIAL))
     return botocore.credentials.CredentialResolver([keys])
 
 
 @contextmanager
-def _variables(values: Mapping[str, str | None]) -> Iterator[None]:
+def _temporary_environment(values: Mapping[str, str | None]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
-    _set(values)
+    _set_variables(values)
     try:
         yield
     finally:
-        _set(before)
+        _set_variables(before)
 
 
-def _set(values: Mapping[str, str | None]) -> None:
+def _set_variables(values: Mapping[str, str | None]) -> None:
     for name, value in values.items():
         if value is None:
             os.environ.pop(name, None)

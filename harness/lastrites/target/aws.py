@@ -1,5 +1,6 @@
-"""One principal's way into AWS. Subject and witness use it alike, whatever the target."""
+"""Makes AWS clients for one principal. Subject and witness use them alike, whatever the target."""
 
+import logging
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,12 +16,14 @@ from botocore.credentials import RefreshableCredentials
 from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
 
 from lastrites import __version__
-from lastrites.error_hints import unanswered
+from lastrites.error_hints import hint_for_no_response
 from lastrites.errors import UsageError
-from lastrites.target.botocore_loader import QuickLoader
+from lastrites.target.botocore_loader import FastLoader
 from lastrites.target.sharing import share_between_clients
 
 share_between_clients()
+
+log = logging.getLogger(__name__)
 
 AWS_ERRORS = (BotoCoreError, ClientError)
 
@@ -31,14 +34,14 @@ CLIENT_CONFIG = Config(
     user_agent_extra=f"lastrites/{__version__}",
 )
 
-_LOADER = QuickLoader(extra_search_paths=[QuickLoader.BUILTIN_DATA_PATH], include_default_search_paths=False)
+_LOADER = FastLoader(extra_search_paths=[FastLoader.BUILTIN_DATA_PATH], include_default_search_paths=False)
 # A session is not thread-safe, and many principals share one.
 _CREATING = threading.Lock()
 _NEW_CLIENTS: WeakSet[Any] = WeakSet()
 
 
 def client_config(environment: Mapping[str, str], base: Config = CLIENT_CONFIG) -> Config:
-    """Our own retry setting would otherwise hide the SDKs' usual variable."""
+    """Returns `base` with AWS_MAX_ATTEMPTS applied, which our own retry setting would otherwise override."""
     attempts = environment.get("AWS_MAX_ATTEMPTS", "")
     if not attempts.isdecimal() or int(attempts) < 1:
         return base
@@ -46,12 +49,38 @@ def client_config(environment: Mapping[str, str], base: Config = CLIENT_CONFIG) 
 
 
 def core_session() -> Any:
+    """Returns a botocore session that loads models quickly and, if DEBUG is on by now, logs each call."""
     session = botocore.session.get_session()
     session.register_component("data_loader", _LOADER)
+    if log.isEnabledFor(logging.DEBUG):
+        session.register("response-received", _log_call)
     return session
 
 
+def _log_call(
+    event_name: str,
+    context: Mapping[str, Any],
+    parsed_response: Mapping[str, Any] | None,
+    exception: Exception | None,
+    **_: object,
+) -> None:
+    """Logs one attempt at a call: its service, operation, Region and outcome.
+
+    Nothing else is logged. Parameters, URLs, headers and error messages can hold secrets and object names.
+    """
+    _event, service, operation = event_name.split(".")
+    if parsed_response is None:
+        outcome = type(exception).__name__
+    else:
+        status = str(parsed_response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
+        code = parsed_response.get("Error", {}).get("Code")
+        outcome = f"{status} {code}" if code and code != status else status
+    log.debug("%s:%s in %s: %s", service.replace("-", ""), operation, context.get("client_region"), outcome)
+
+
 class Aws:
+    """One principal's clients, cached by service and Region. It is safe to share between threads."""
+
     def __init__(
         self,
         session: boto3.Session,
@@ -61,9 +90,10 @@ class Aws:
         keys: dict[str, str] | None = None,
         renewing: RefreshableCredentials | None = None,
     ) -> None:
-        """`keys` (boto3's `aws_access_key_id` and so on) take the place of the session's credentials.
+        """Wraps a session, optionally with other credentials than its own.
 
-        `renewing` starts as those keys, and is replaced before it expires.
+        `keys` (boto3's `aws_access_key_id` and so on) take the place of the session's credentials. `renewing`
+        starts as those keys, and is refreshed before it expires.
         """
         self.session = session
         self.endpoint_url = endpoint_url
@@ -74,8 +104,8 @@ class Aws:
 
     @classmethod
     def ambient(cls, *, profile: str | None = None, region: str | None = None) -> "Aws":
-        """boto3's usual credentials, profiles and endpoint settings."""
-        core, region = core_session(), region or os.environ.get("AWS_REGION")  # which boto3 does not read
+        """Returns the principal that boto3's usual credentials, profiles and endpoint settings give."""
+        core, region = core_session(), region or os.environ.get("AWS_REGION")  # boto3 ignores AWS_REGION
         try:
             session = boto3.Session(botocore_session=core, profile_name=profile, region_name=region)
             core.get_scoped_config()
@@ -100,15 +130,16 @@ class Aws:
             return self._clients[wanted]
 
     def credentials(self) -> Any:
-        """`access_key`, `secret_key` and `token` as of now, or None if there are none."""
+        """Returns the current `access_key`, `secret_key` and `token`, or None if there are none."""
         found = self.client("s3")._get_credentials()
         return found and found.get_frozen_credentials()
 
     def fresh(self) -> "Aws":
-        """The same principal, on new connections."""
-        return self._as(self.keys, self.renewing)
+        """Returns the same principal with new clients and connections."""
+        return self._with_credentials(self.keys, self.renewing)
 
     def assume(self, role_arn: str, external_id: str | None = None) -> "Aws":
+        """Assumes the role, and returns a principal whose credentials renew themselves."""
         condition = {"ExternalId": external_id} if external_id else {}
 
         def grant() -> dict[str, str]:
@@ -129,16 +160,18 @@ class Aws:
             "aws_secret_access_key": first["secret_key"],
             "aws_session_token": first["token"],
         }
-        return self._as(keys, RefreshableCredentials.create_from_metadata(first, grant, "assume-role"))
+        return self._with_credentials(
+            keys, RefreshableCredentials.create_from_metadata(first, grant, "assume-role")
+        )
 
-    def _as(self, keys: dict[str, str], renewing: RefreshableCredentials | None) -> "Aws":
+    def _with_credentials(self, keys: dict[str, str], renewing: RefreshableCredentials | None) -> "Aws":
         return Aws(
             self.session, endpoint_url=self.endpoint_url, config=self.config, keys=keys, renewing=renewing
         )
 
 
 def hang_up_new_clients() -> None:
-    """Those made since the last time. One that is used again connects again."""
+    """Closes the connections of the clients made since the last call. A client reconnects if used again."""
     with _CREATING:
         for client in _NEW_CLIENTS:
             client.close()
@@ -146,42 +179,49 @@ def hang_up_new_clients() -> None:
 
 
 def paged(client: Any, operation: str, items: str, **parameters: Any) -> Iterator[Any]:
+    """Yields the entries of the field `items` from every page of the operation."""
     for page in client.get_paginator(operation).paginate(**parameters):
         yield from page.get(items, ())
 
 
 def create_bucket(s3: Any, name: str, **options: Any) -> None:
-    """In the client's Region. us-east-1 is the one that S3 refuses to be told about."""
+    """Creates a bucket in the client's Region. S3 refuses a location constraint for us-east-1."""
     if (region := s3.meta.region_name) != "us-east-1":
         options["CreateBucketConfiguration"] = {"LocationConstraint": region}
     s3.create_bucket(Bucket=name, **options)
 
 
 def tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
+    """Converts tags to the `Key` and `Value` pairs that most services take."""
     return [{"Key": name, "Value": value} for name, value in tags.items()]
 
 
 def tags_of(pairs: Iterable[Mapping[str, str]] | None) -> dict[str, str]:
+    """Converts `Key` and `Value` pairs to a dict."""
     return {pair["Key"]: pair.get("Value", "") for pair in pairs or ()}
 
 
 def kms_tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
+    """Converts tags to the `TagKey` and `TagValue` pairs that KMS takes."""
     return [{"TagKey": name, "TagValue": value} for name, value in tags.items()]
 
 
 def error_code(error: Exception) -> str:
-    """Decide by code, never by message: AWS rewords those, and they can quote names."""
+    """Returns the service's error code, or else the name of the exception's class.
+
+    Decide by code, never by message: AWS rewords messages, and they can quote names.
+    """
     if isinstance(error, ClientError):
         return str(error.response.get("Error", {}).get("Code") or "UnknownError")
     return type(error).__name__
 
 
 def describe_aws_error(error: Exception) -> str:
-    """For a message: the service's code, or else why there was no answer."""
-    trouble = unanswered(error)
-    return trouble.words if trouble else error_code(error)
+    """Returns the error's code or, if no response came, the reason in plain words."""
+    known = hint_for_no_response(error)
+    return known.words if known else error_code(error)
 
 
 def service_time(response: dict[str, Any]) -> datetime:
-    """The service's own clock, which is the one that KMS windows and retention dates run on."""
+    """Returns the time of the response by the service's clock, on which KMS windows and retention run."""
     return parsedate_to_datetime(str(response["ResponseMetadata"]["HTTPHeaders"]["date"]))

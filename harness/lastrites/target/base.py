@@ -1,4 +1,4 @@
-"""What a drill is given to work on."""
+"""Defines the target that a drill works on, and the controls that a sandbox adds to it."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Fault(Record):
-    """Spoils the calls that match every field given."""
+    """Makes the sandbox fail or hold the calls that match every field given."""
 
     kind: Literal["throttle", "deny", "server-error", "hold"]  # a held call waits until the fault is removed
     service: str | None = None  # as boto3 names it: "kms"
@@ -23,10 +23,12 @@ class Fault(Record):
     containing: str | None = None  # text in the request's address or body
     after: int = 0  # matching calls to let through first
     times: int | None = None  # None: until it is removed
-    every: int = 1  # spoil one matching call in this many
+    every: int = 1  # affect one matching call in this many
 
 
 class Call(Record):
+    """One call that the sandbox recorded, with its HTTP status."""
+
     service: str
     operation: str
     region: str
@@ -37,11 +39,13 @@ class Call(Record):
 
 
 class Controls(Protocol):
-    """What only a sandbox can do. Drills stage with it; subjects and the witness never see it."""
+    """What only a sandbox can do. Drills set scenarios up with it; subjects and the witness never see it."""
 
-    def advance(self, by: timedelta) -> None: ...
+    def advance(self, by: timedelta) -> None:
+        """Moves the sandbox's clock forward."""
 
-    def fault(self, fault: Fault) -> AbstractContextManager[None]: ...
+    def fault(self, fault: Fault) -> AbstractContextManager[None]:
+        """Injects the fault for the length of the block."""
 
     def holding(self, **matching: Any) -> AbstractContextManager[Callable[[float], bool]]:
         """Keeps the first call that matches (by a Fault's fields) waiting until the block is left.
@@ -50,19 +54,21 @@ class Controls(Protocol):
         """
 
     def delayed_propagation(self, by: timedelta) -> AbstractContextManager[None]:
-        """A change of key state made meanwhile reaches cryptographic calls, S3 and RDS this much later."""
+        """Delays the effect on cryptographic calls, S3 and RDS of any key state change in the block."""
 
     def recording(self) -> AbstractContextManager[list[Call]]:
-        """The list is filled, on leaving, with every call that any client made meanwhile."""
+        """Yields a list that is filled, when the block ends, with every call that any client made in it."""
 
     def root_of(self, account_id: str) -> "Aws":
-        """An administrator of any account, which exists from then on."""
+        """Returns the root principal of any account, which exists from then on."""
 
     def send(self, control: str, /, **arguments: Any) -> Any:
         """Runs a control that a correction registered, named "service/name"."""
 
 
 class VaultAccess(Protocol):
+    """A Vault server, and a token for it."""
+
     token: str
     ours: bool  # started for this run, so a drill may seal it
 
@@ -70,19 +76,21 @@ class VaultAccess(Protocol):
     def address(self) -> str: ...
 
     def client(self) -> Any:
-        """An hvac client."""
+        """Returns an hvac client."""
 
     def sealed(self) -> AbstractContextManager[None]:
-        """Refused unless the Vault is ours."""
+        """Seals the Vault for the length of the block. Raises UsageError unless this run started it."""
 
 
 @dataclass(frozen=True)
 class Target:
+    """The account and the Vault that a drill runs against. Only a sandbox has `controls`."""
+
     kind: Literal["sandbox", "account"]
-    backend: str  # in words, for the signed statement and every page
+    backend: str  # a description, for the signed statement and every page
     account_id: str
     regions: tuple[str, ...]
     aws: "Aws"
     vault: VaultAccess
     controls: Controls | None
-    patience_seconds: float | None = None  # for a change to show everywhere; the sandbox needs none
+    patience_seconds: float | None = None  # how long a change may take to propagate; None in the sandbox

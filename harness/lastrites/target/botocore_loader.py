@@ -9,7 +9,9 @@ from botocore.exceptions import DataNotFoundError
 from botocore.loaders import JSONFileLoader, Loader, instance_cache
 
 
-class QuickFiles(JSONFileLoader):  # type: ignore[misc]
+class FastFileLoader(JSONFileLoader):  # type: ignore[misc]
+    """Parses model files with msgspec."""
+
     def load_file(self, file_path: str) -> Any:
         if (plain := Path(f"{file_path}.json")).is_file():
             return msgspec.json.decode(plain.read_bytes())
@@ -18,10 +20,10 @@ class QuickFiles(JSONFileLoader):  # type: ignore[misc]
         return None
 
 
-class QuickLoader(Loader):  # type: ignore[misc]
-    """Goes straight to a service's folder, where botocore first lists those of all 400 services."""
+class FastLoader(Loader):  # type: ignore[misc]
+    """Loads a model straight from its service's folder. botocore first lists those of all 400 services."""
 
-    FILE_LOADER_CLASS = QuickFiles
+    FILE_LOADER_CLASS = FastFileLoader
 
     @instance_cache  # type: ignore[untyped-decorator]
     def load_service_model(self, service_name: str, type_name: str, api_version: str | None = None) -> Any:

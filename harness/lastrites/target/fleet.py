@@ -1,4 +1,4 @@
-"""EC2 in many accounts at once. Making a client costs more than a call, so accounts share one a Region."""
+"""Calls EC2 in many accounts at once."""
 
 import threading
 from collections.abc import Collection, Iterator
@@ -10,22 +10,32 @@ from botocore.exceptions import BotoCoreError
 from lastrites.target.aws import Aws, paged
 
 WORKERS = 32
-_NOBODY = {"aws_access_key_id": "nobody", "aws_secret_access_key": "nobody"}
+_DUMMY_KEYS = {"aws_access_key_id": "nobody", "aws_secret_access_key": "nobody"}
 
 
 class NoRegionsError(BotoCoreError):  # type: ignore[misc]
+    """Every enabled Region is excluded."""
+
     fmt = "No Region is left to look in."
 
 
 class Fleet:
+    """EC2 clients, one for each Region, that sign each call with the credentials given for it.
+
+    Making a client costs more than a call, so all accounts share them.
+    """
+
     def __init__(self, aws: Aws) -> None:
         # With keys that work nowhere, a call that lost its credentials cannot describe our own account.
-        self._aws = Aws(aws.session, endpoint_url=aws.endpoint_url, config=aws.config, keys=_NOBODY)
+        self._aws = Aws(aws.session, endpoint_url=aws.endpoint_url, config=aws.config, keys=_DUMMY_KEYS)
         self._clients: dict[str, Any] = {}
         self._lock = threading.Lock()
 
     def regions(self, credentials: Credentials, excluded: Collection[str]) -> Iterator[str]:
-        """Every enabled Region, ours first: a caller that finds its answer there saves the other calls."""
+        """Yields each enabled Region that is not excluded, our own first.
+
+        A caller that finds its answer in the first saves the other calls.
+        """
         home = self._aws.region
         if home not in excluded:
             yield home
@@ -38,6 +48,7 @@ class Fleet:
     def describe(
         self, credentials: Credentials, region: str, operation: str, items: str, **parameters: Any
     ) -> Iterator[Any]:
+        """Yields the entries of the field `items` from every page of an EC2 operation."""
         client = self._client(region)
         if client.can_paginate(operation):
             yield from paged(client, operation, items, SignedBy=credentials, **parameters)
@@ -48,19 +59,23 @@ class Fleet:
         with self._lock:
             if region not in self._clients:
                 self._clients[region] = self._aws.client("ec2", region)
-                self._clients[region].meta.events.register("provide-client-params.ec2", _sign_as_asked)
+                self._clients[region].meta.events.register(
+                    "provide-client-params.ec2", _use_given_credentials
+                )
             return self._clients[region]
 
 
-def _sign_as_asked(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+def _use_given_credentials(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
     context.setdefault("signing", {})["request_credentials"] = params.pop("SignedBy")
 
 
 def own_credentials(principal: Aws) -> Credentials:
+    """Returns the principal's current credentials, in the form that `Fleet` takes."""
     found = principal.credentials()
     return Credentials(found.access_key, found.secret_key, found.token)
 
 
 def borrow(principal: Aws, role_arn: str, external_id: str | None) -> Credentials:
+    """Assumes the role, and returns its credentials in the form that `Fleet` takes."""
     keys = principal.assume(role_arn, external_id).keys
     return Credentials(keys["aws_access_key_id"], keys["aws_secret_access_key"], keys["aws_session_token"])

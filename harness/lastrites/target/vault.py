@@ -1,5 +1,6 @@
-"""A real Vault: a program or a container started for this run, or a server that already exists."""
+"""Provides a real Vault: a program or a container started for this run, or an existing server."""
 
+import logging
 import os
 import re
 import secrets
@@ -16,6 +17,8 @@ from lastrites.error_hints import describe_error
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.tools import PINS, find_tool
 
+log = logging.getLogger(__name__)
+
 START_SECONDS = 60
 START_ATTEMPTS = 3
 STARTED = "Development mode should NOT be used"
@@ -23,7 +26,7 @@ DEFAULT_IMAGE = f"hashicorp/vault:{PINS['vault']}"
 
 
 class Vault:
-    """A server that is somebody else's, unless a subclass starts one."""
+    """An existing Vault server. Subclasses start one of their own."""
 
     ours = False
 
@@ -33,10 +36,10 @@ class Vault:
         self._address = address
 
     def start(self) -> None:
-        """Only a program needs a head start."""
+        """Begins to start the server. Only `VaultProgram` has anything to do here."""
 
     def stop(self) -> None:
-        """Only what we started is stopped."""
+        """Stops the server, if this run started it."""
 
     @property
     def address(self) -> str:
@@ -58,7 +61,10 @@ class Vault:
 
 
 class OwnVault(Vault, ABC):
-    """`start` returns at once. The first use of `address` waits until the server answers."""
+    """A dev-mode Vault that is started for this run.
+
+    `start` returns at once. The first use of `address` waits until the server answers.
+    """
 
     ours = True
 
@@ -86,10 +92,12 @@ class OwnVault(Vault, ABC):
 
     @abstractmethod
     def _output(self) -> str:
-        """All that the server has printed."""
+        """Returns all that the server has printed."""
 
 
 class VaultProgram(OwnVault):
+    """Runs Vault as a child process, on a free loopback port."""
+
     _process: SupervisedProcess | None = None
 
     def start(self) -> None:
@@ -102,6 +110,7 @@ class VaultProgram(OwnVault):
             self._process.stop()
 
     def _launch(self) -> SupervisedProcess:
+        log.debug("starting Vault")
         program = find_tool("vault")
         with socket.create_server(("127.0.0.1", 0)) as spare:
             self._listen = f"127.0.0.1:{spare.getsockname()[1]}"
@@ -132,7 +141,7 @@ class VaultProgram(OwnVault):
                 process, attempts = self._launch(), attempts + 1
             else:
                 raise UnavailableError(
-                    f"Vault did not start: {process.last_words() or output or 'it printed nothing'}",
+                    f"Vault did not start: {process.last_line() or output or 'it printed nothing'}",
                     hint="Check the `vault` on PATH, or remove it to use the pinned build.",
                 )
         return f"http://{self._listen}"
@@ -142,6 +151,8 @@ class VaultProgram(OwnVault):
 
 
 class VaultContainer(OwnVault):
+    """Runs Vault in a container, with testcontainers."""
+
     _container: Any = None
 
     def __init__(self, image: str) -> None:
@@ -163,6 +174,7 @@ class VaultContainer(OwnVault):
                 '[vault] mode = "container" needs testcontainers',
                 hint="Install lastrites with its `container` extra.",
             ) from error
+        log.debug("starting a Vault container")
         try:
             container = DockerContainer(self._image)
             container.with_envs(VAULT_DEV_ROOT_TOKEN_ID=self.token, SKIP_SETCAP="true")
@@ -190,6 +202,7 @@ def _existing_server(config: VaultConfig) -> Vault:
 
 
 def vault_for(config: VaultConfig) -> Vault:
+    """Returns the Vault that the config asks for, without starting it."""
     if config.mode == "server":
         return _existing_server(config)
     if config.mode == "container":

@@ -16,7 +16,7 @@ MAKES = """def _(target):
 """
 AND_WAITS = '    print("made", flush=True)\n    time.sleep(60)\n'
 # The shred is recorded as done, and KMS does not answer when the witness asks.
-BAD_HOUR = """def _(day):
+KMS_OUTAGE = """def _(day):
     from botocore.exceptions import ClientError
     def deny(**_):
         raise ClientError({"Error": {"Code": "AccessDeniedException"}}, "DescribeKey")
@@ -102,7 +102,7 @@ def test_it_cleans_up_when_the_sealing_fails(account):
     assert account.holdings() == set()
 
 
-def test_a_steps_own_clients_are_inside_the_fence_or_refused(account):
+def test_a_steps_own_clients_are_guarded_or_refused(account):
     account.write_own_drill("""def _():
     import boto3, contextlib, os
     boto3.client("kms").create_key()
@@ -116,7 +116,7 @@ def test_a_steps_own_clients_are_inside_the_fence_or_refused(account):
     assert "kms:CreateKey was not sent" in ending["cases"][-1]["reason"]
 
 
-def test_clients_made_at_import_are_inside_the_fence_whatever_the_shell_holds(account):
+def test_clients_made_at_import_are_guarded_whatever_the_shell_holds(account):
     denied_id, theirs = new_account_id(), new_key(account.root)
     denied, profiles = account.controls.root_of(denied_id), account.folder / "credentials"
     profiles.write_text(
@@ -150,16 +150,16 @@ for early in (kms, named):
     assert (code, ending["cases"][0]["status"], account.holdings()) == (3, "passed", {theirs})
 
 
-def test_what_is_kept_lets_a_bad_hour_be_mended(account, target, tmp_path_factory):
+def test_what_is_kept_lets_confirm_judge_an_inconclusive_run_again(account, target, tmp_path_factory):
     watch = account.watched(tmp_path_factory.mktemp("watch") / "notes")
     account.use_vault(target.vault.address, target.vault.token)
     account.enrol_people("runner")
-    account.write_own_shred(BAD_HOUR)
+    account.write_own_shred(KMS_OUTAGE)
     code, ending = account.json("drill", "ours")
     assert (code, ending["problems"]) == (3, [])
     bundle = (ending["evidence"], "--trust", ending["trust"])
     code, cleaned = account.json("cleanup", bundle[0])
-    kept = sorted(fate["kind"] for fate in cleaned["fates"] if fate["state"] == "kept")
+    kept = sorted(each["kind"] for each in cleaned["fates"] if each["state"] == "kept")
     assert (code, kept) == (0, ["bucket", "bucket", "key", "mount"])
     code, confirmed = account.json("confirm", *bundle)
     assert (code, confirmed["judgements"]["Ours"]["verdict"], confirmed["cleanup"]) == (3, "blocked", None)
@@ -176,7 +176,7 @@ def test_a_key_that_clean_up_scheduled_is_never_confirmed(account):
     day.shred(day.papers)
     del day.aws.client("kms").schedule_key_deletion
 """
-    steps = BAD_HOUR.replace('    day.complete("crypto-shred")\n', pretence)
+    steps = KMS_OUTAGE.replace('    day.complete("crypto-shred")\n', pretence)
     account.write_own_shred(steps)
     code, ending = account.json("drill", "ours", "--unattended")
     assert (code, account.holdings(), ending["account"]["confirm"]) == (1, set(), None)

@@ -4,7 +4,7 @@ from botocore.handlers import BUILTIN_HANDLERS
 
 from lastrites.config.schema import load_config
 from lastrites.model.values import Arn
-from lastrites.setup.doctor import examine
+from lastrites.setup.doctor import run_checks
 from lastrites.setup.permissions import missing_actions
 from lastrites.target.base import Fault
 from lastrites.target.disposable.admission import admit
@@ -14,7 +14,7 @@ from tests.support.people import environment_of
 
 
 def findings(account):
-    checks = examine(load_config(account.folder / "lastrites.toml"))
+    checks = run_checks(load_config(account.folder / "lastrites.toml"))
     troubles = {check.name: check for check in checks if check.outcome != "passed"}
     assert all(check.mend for check in troubles.values())
     return troubles
@@ -35,7 +35,7 @@ def test_it_passes_a_whole_set_up_and_changes_nothing(account, target):
         assert account.run("doctor").returncode == 3
 
 
-def test_it_names_each_problem_and_its_mend(signed_in, target, monkeypatch):
+def test_it_names_each_problem_and_its_fix(signed_in, target, monkeypatch):
     account = signed_in
     policy = json.loads(
         (account.folder / "policies/iam.json").read_text().replace("kms:CreateGrant", "kms:Sign")
@@ -49,7 +49,7 @@ def test_it_names_each_problem_and_its_mend(signed_in, target, monkeypatch):
     no_vpc = ("after-call.ec2.DescribeVpcs", lambda parsed, **_: parsed["Vpcs"].clear())
     monkeypatch.setattr("botocore.handlers.BUILTIN_HANDLERS", [*BUILTIN_HANDLERS, no_vpc])
     account.configure("controller", run=["true"], role_arn=f"arn:aws:iam::{account.id}:role/absent")
-    account.configure("drills", waivers=[{"scenario": "No such thing", "reason": "a slip"}])
+    account.configure("drills", waivers=[{"scenario": "No such thing", "reason": "a typo"}])
     for name, value in (account.env | environment_of(borrowed)).items():
         monkeypatch.setenv(name, value)
     found = {name: check.found for name, check in findings(account).items()}

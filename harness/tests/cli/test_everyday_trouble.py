@@ -1,4 +1,4 @@
-"""Slips and odd surroundings give the clean result, or a message in plain words."""
+"""Typing mistakes and unusual environments give the clean result, or a message in plain words."""
 
 import os
 import socket
@@ -20,7 +20,7 @@ TENANT = ROOT / "examples/tenant.toml"
 
 
 @pytest.mark.parametrize(
-    ("text", "place", "mend"),
+    ("text", "place", "hint"),
     [
         ('[target]\nkind = "ACCOUNT"', "`target.kind`", "'account'"),
         ('[target]\nregions = "eu-west-1"', "`target.regions`", "a list"),
@@ -32,13 +32,13 @@ TENANT = ROOT / "examples/tenant.toml"
         ("[target]\r\naccount_id = 1111-2222-3333\r\n", "`account_id`", "in quotes"),
     ],
 )
-def test_a_slip_names_the_file_the_place_and_the_mend(tmp_path, text, place, mend):
+def test_a_mistake_names_the_file_the_place_and_the_hint(tmp_path, text, place, hint):
     (path := tmp_path / "lastrites.toml").write_text(text)
     with pytest.raises(UsageError) as refused:
         load_config(path)
     assert str(refused.value).startswith(str(path))
     assert place in str(refused.value)
-    assert mend in refused.value.hint
+    assert hint in refused.value.hint
 
 
 def test_files_from_windows_with_accents_are_listed_in_an_ascii_locale(tmp_path):
@@ -83,18 +83,18 @@ def test_a_shell_completes(words, whole):
 
 
 @pytest.mark.parametrize(
-    ("name", "mend"),
+    ("name", "hint"),
     [("absent.toml", "spelling"), (".", "not of a folder"), ("file/below.toml", "not a folder")],
 )
-def test_a_file_that_cannot_be_read_comes_with_a_mend(tmp_path, name, mend):
+def test_a_file_that_cannot_be_read_comes_with_a_hint(tmp_path, name, hint):
     (tmp_path / "file").touch()
     with pytest.raises(UsageError) as refused:
         load_config(tmp_path / name)
-    assert mend in refused.value.hint
+    assert hint in refused.value.hint
 
 
 @pytest.mark.parametrize("command", [("offboard", TENANT), ("dns-audit", "--zone-id", "Z0123456789ABC")])
-def test_an_endpoint_that_is_down_is_said_in_words_with_a_mend(command):
+def test_an_endpoint_that_is_down_is_said_in_words_with_a_hint(command):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         endpoint = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{unheard.getsockname()[1]}"}

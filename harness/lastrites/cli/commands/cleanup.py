@@ -25,18 +25,20 @@ def cleanup(
     as_json: JsonOption = False,
 ) -> None:
     """Remove what a drill left in a disposable account. It is safe to repeat."""
+    from lastrites.cli.output.cleanup import show_cleanup_result, show_cleanup_summary
     from lastrites.config.schema import load_config
-    from lastrites.rehearsal.cleanup import require_journal, show_cleaned, show_fate
+    from lastrites.rehearsal.cleanup import require_journal
     from lastrites.rehearsal.later_cleanup import clean_later, readmit
 
     config = load_config(config_file)
     journal = require_journal(run if run.exists() or len(run.parts) > 1 else "evidence" / run)
-    aws, watch = readmit(journal, config.target), None if as_json else show_fate
+    aws = readmit(journal, config.target)
+    watch = None if as_json else show_cleanup_result
     cleaned = clean_later(aws, journal, config, config_file, release=everything, watch=watch)
     if as_json:
         print_json(cleaned)
     else:
-        show_cleaned(cleaned)
+        show_cleanup_summary(cleaned)
         if cleaned.count("kept"):
             echo("`lastrites confirm` removes the rest. To give that up and remove it now, add --all.")
     raise typer.Exit(ExitCode.of(cleaned.outcome))

@@ -64,10 +64,12 @@ def drill(
     config = load_config(config_file)
     account = None
     if config.target.kind == "account" and not list_only:
-        from lastrites.plugin.account_environment import GAME_DAY, AccountStage, Asked
+        from lastrites.cli.output.account import TerminalAccountDisplay
+        from lastrites.plugin.account_environment import GAME_DAY, AccountEnvironment, AccountOptions
 
         # First of all, so that no other refusal hides that this is the wrong account.
-        account = AccountStage(config, Asked(config_file, unattended, accepted_retention))
+        options = AccountOptions(config_file, unattended, accepted_retention)
+        account = AccountEnvironment(config, options, TerminalAccountDisplay())
         names = names or [GAME_DAY]
     entries = catalogue(config.drills)
     drills = choose(entries, names or ())

@@ -1,11 +1,13 @@
 """`lastrites sandbox`"""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lastrites.cli.options import ConfigOption
+from lastrites.cli.terminal import echo
 
 
 def sandbox(
@@ -24,7 +26,12 @@ def sandbox(
     from lastrites.config.schema import load_config
     from lastrites.target.sandbox.serving import serve
 
-    serve(load_config(config), env_file, propagation_delay, throttle_every)
+    serve(load_config(config), env_file, propagation_delay, throttle_every, on_ready=_show_ready)
+
+
+def _show_ready(env_file: Path, values: Mapping[str, str]) -> None:
+    echo(f"AWS is at {values['AWS_ENDPOINT_URL']} and Vault at {values['VAULT_ADDR']}.")
+    echo(f"Their settings are in {env_file}. Stop with Ctrl-C; all data is then gone.")
 
 
 def register(app: typer.Typer) -> None:

@@ -1,1 +1,1 @@
-"""A disposable account: the checks that admit it, and the fence that keeps a run to its own resources."""
+"""Keeps a run in a disposable account safe: admission checks, a guard on every call, and clean-up."""

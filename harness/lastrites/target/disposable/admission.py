@@ -1,11 +1,14 @@
-"""No run touches an account, or the disk, until all of this holds:
+"""Checks that an account is safe to drill in.
 
-1. STS says whose the credentials are.
+No run changes the account, or the disk, until all of this holds:
+
+1. STS says which account the credentials belong to.
 2. That account is not on the deny list.
 3. It is the pinned one.
 4. It holds the mark, and the mark names it: one that was put there with the wrong credentials names another.
 """
 
+import logging
 import shlex
 
 from botocore.config import Config
@@ -15,21 +18,26 @@ from lastrites.error_hints import hint_for
 from lastrites.errors import UsageError
 from lastrites.target.aws import AWS_ERRORS, CLIENT_CONFIG, Aws, describe_aws_error, error_code
 
+log = logging.getLogger(__name__)
+
 MARK = "/lastrites/disposable"  # an SSM parameter, in the first Region
 NOTHING_WRITTEN = "Nothing was written."
 ATTEMPTS = 6
 
 
 def mark_text(account_id: str) -> str:
+    """Returns the value of the SSM parameter that marks the account as disposable."""
     return f"account {account_id} is disposable"
 
 
 def marking_command(config: TargetConfig) -> str:
-    words = ["aws", "ssm", "put-parameter", "--region", config.regions[0], "--name", MARK, "--type", "String"]
-    return shlex.join([*words, "--value", mark_text(str(config.account_id))])
+    """Returns the AWS CLI command that marks the account as disposable."""
+    command = ["aws", "ssm", "put-parameter", "--region", config.regions[0], "--name", MARK]
+    return shlex.join([*command, "--type", "String", "--value", mark_text(str(config.account_id))])
 
 
 def sign_in(config: TargetConfig) -> Aws:
+    """Returns clients for the configured profile and role, without checking the account."""
     try:
         aws = _ambient(config)
         if config.role_arn:
@@ -37,7 +45,7 @@ def sign_in(config: TargetConfig) -> Aws:
             aws.session._session._credentials = _ambient(config).assume(config.role_arn).renewing
         return aws
     except AWS_ERRORS as error:
-        raise _unknown(config, error) from error
+        raise _sign_in_error(config, error) from error
 
 
 def _ambient(config: TargetConfig) -> Aws:
@@ -48,18 +56,22 @@ def _ambient(config: TargetConfig) -> Aws:
 
 
 def admit(config: TargetConfig) -> Aws:
+    """Signs in and returns the clients. Raises UsageError unless all four checks pass."""
     aws = sign_in(config)
+    log.debug("checking that the credentials belong to the pinned account")
     require_pinned(aws, config)
+    log.debug("checking that the account is marked as disposable")
     _require_mark(aws, config)
     return aws
 
 
 def require_pinned(aws: Aws, config: TargetConfig) -> None:
+    """Raises UsageError unless the credentials belong to the pinned account, and it is not denied."""
     # 1
     try:
         found = aws.client("sts").get_caller_identity()["Account"]
     except AWS_ERRORS as error:
-        raise _unknown(config, error) from error
+        raise _sign_in_error(config, error) from error
     # 2
     if found in config.deny_accounts:
         raise UsageError(
@@ -83,9 +95,10 @@ def _require_mark(aws: Aws, config: TargetConfig) -> None:
     except AWS_ERRORS as error:
         if error_code(error) == "ParameterNotFound":
             raise UsageError(f"account {account_id} is not marked as disposable", hint=how) from error
+        why = describe_aws_error(error)
         raise UsageError(
-            f"could not read whether account {account_id} is marked as disposable: {describe_aws_error(error)}",
-            hint=f"{NOTHING_WRITTEN} It takes ssm:GetParameter on {MARK}, in {aws.region}.",
+            f"could not read whether account {account_id} is marked as disposable: {why}",
+            hint=f"{NOTHING_WRITTEN} This needs ssm:GetParameter on {MARK}, in {aws.region}.",
         ) from error
     if value.strip() != mark_text(account_id):
         raise UsageError(
@@ -94,9 +107,9 @@ def _require_mark(aws: Aws, config: TargetConfig) -> None:
         )
 
 
-def _unknown(config: TargetConfig, error: Exception) -> UsageError:
-    mend = hint_for(error) or "Check the credentials."
+def _sign_in_error(config: TargetConfig, error: Exception) -> UsageError:
+    hint = hint_for(error) or "Check the credentials."
     return UsageError(
         f"could not sign in to account {config.account_id}: {describe_aws_error(error)}",
-        hint=f"{NOTHING_WRITTEN} {mend} `profile` and `role_arn` under `[target]` choose the credentials.",
+        hint=f"{NOTHING_WRITTEN} {hint} `profile` and `role_arn` under `[target]` choose the credentials.",
     )

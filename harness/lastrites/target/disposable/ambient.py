@@ -1,4 +1,4 @@
-"""Clients that a team's own steps make for themselves are inside the fence, or can change nothing."""
+"""Guards the clients that a team's own steps make for themselves, or keeps them from changing anything."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -7,37 +7,45 @@ from typing import Any
 
 from lastrites.target.ambient import credentials_withheld, refuse_at_import
 from lastrites.target.aws import Aws
-from lastrites.target.disposable.call_guard import HANDLERS, HARMLESS, CallGuard, call_name
+from lastrites.target.disposable.call_guard import HANDLERS, READ_ONLY_CALLS, CallGuard, call_name
 
 
 class AmbientClients:
-    """`boto3.client` becomes the target's. No fence reaches into a program, so those get no credentials."""
+    """Makes `boto3.client` use the target's guarded session.
+
+    The guard cannot see the calls of a child process, so those get no credentials.
+    """
 
     def __init__(self, aws: Aws) -> None:
         self._session = aws.session
-        self.fence: CallGuard | None = None
+        self.guard: CallGuard | None = None
 
     @contextmanager
     def importing(self) -> Iterator[None]:
-        """A client keeps the handlers that it was made with, so these stand in for the fence to come."""
+        """Guards the clients that steps make while they are imported, before the call guard exists.
+
+        A client keeps the handlers that it was made with. These refuse every call until there is a guard, and
+        then forward to it.
+        """
         with ExitStack() as stack:
             for event in HANDLERS:
-                relay = partial(self._relay, event)
-                self._session.events.register(event, relay)
-                stack.callback(self._session.events.unregister, event, relay)
+                forward = partial(self._forward, event)
+                self._session.events.register(event, forward)
+                stack.callback(self._session.events.unregister, event, forward)
             stack.enter_context(self.confined())
             yield
 
     def confined(self) -> AbstractContextManager[None]:
+        """Withholds the shell's credentials for the block, and lets any other session only read."""
         return credentials_withheld(self._session, self._refuse_changes)
 
-    def _relay(self, event: str, /, **details: Any) -> None:
-        if self.fence is None:
+    def _forward(self, event: str, /, **details: Any) -> None:
+        if self.guard is None:
             refuse_at_import(**details)
-        HANDLERS[event](self.fence, **details)
+        HANDLERS[event](self.guard, **details)
 
     def _refuse_changes(self, model: Any, **_: object) -> None:
-        if self.fence is None:
+        if self.guard is None:
             refuse_at_import(model)
-        if not HARMLESS.fullmatch(call := call_name(model)):
-            self.fence.refuse(call, "it came from a session of the step's own, not from `target.aws`")
+        if not READ_ONLY_CALLS.fullmatch(call := call_name(model)):
+            self.guard.refuse(call, "it came from a session of the step's own, not from `target.aws`")

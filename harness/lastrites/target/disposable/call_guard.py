@@ -1,4 +1,4 @@
-"""Sees every call of a run before it is sent, whichever step, controller or probe makes it.
+"""Checks every AWS call of a run before it is sent, whichever step, controller or probe makes it.
 
 1. A call that changes nothing goes ahead, unless it would leave the account.
 2. A creation that clean-up can undo is recorded and tagged first, unless its name is taken.
@@ -16,14 +16,21 @@ from typing import Any, NoReturn
 
 from lastrites.errors import UnavailableError
 from lastrites.target.aws import AWS_ERRORS, Aws, kms_tag_list, service_time
-from lastrites.target.disposable.journal import RUN_TAG, SERIAL_TAG, CreatedResource, Journal, KeyMade, Kind
+from lastrites.target.disposable.journal import (
+    RUN_TAG,
+    SERIAL_TAG,
+    CreatedResource,
+    Journal,
+    KeyCreated,
+    Kind,
+)
 from lastrites.target.disposable.resources import Key, named_resource, wait_until
 
-HARMLESS = re.compile(
+READ_ONLY_CALLS = re.compile(
     r"\w+:(Get|BatchGet|List|Describe|Head|Lookup|Simulate)[A-Z]\w*|sts:AssumeRole\w*|dynamodb:(Query|Scan)"
     r"|kms:(Encrypt|Decrypt|ReEncrypt|Generate\w+|Sign|Verify\w*)"
 )
-# The kind of thing, and the parameter that names it.
+# The kind of resource that each call creates, and the parameter that names it.
 CREATIONS: dict[str, tuple[Kind, str]] = {
     "s3:CreateBucket": ("bucket", "Bucket"),
     "rds:CreateDBInstance": ("database", "DBInstanceIdentifier"),
@@ -41,7 +48,7 @@ CHANGES: dict[str, tuple[Kind, str]] = {
     r"rds:(DeleteDBSnapshot|ModifyDBSnapshotAttribute)": ("snapshot", "DBSnapshotIdentifier"),
 }
 # With one of these, a call would leave something that clean-up does not know of, or cannot remove.
-LASTING = (
+IRREVERSIBLE_PARAMETERS = (
     "DBClusterIdentifier",
     "FinalDBSnapshotIdentifier",
     "ObjectLockEnabledForBucket",
@@ -53,6 +60,8 @@ Parameters = dict[str, Any]
 
 
 class CallRefusedError(UnavailableError):
+    """The guard did not let a call be sent."""
+
     def __init__(self, call: str, why: str) -> None:
         hint = (
             "In an account, a drill changes only what it created. docs/account.md lists what it can create."
@@ -61,61 +70,69 @@ class CallRefusedError(UnavailableError):
 
 
 def call_name(model: Any) -> str:
+    """Returns a botocore operation's name in the form "kms:CreateKey"."""
     return f"{model.service_model.service_name.replace('-', '')}:{model.name}"
 
 
 @dataclass
 class CallGuard:
+    """Limits a run to changing what it created, and records each creation in the journal."""
+
     aws: Aws
     journal: Journal
     patience_seconds: float
     on_refusal: Callable[[str], None] | None = None  # a step or a controller may swallow the error
     case: str | None = None
-    _vouched_for: str | None = None
+    _checked_access_key: str | None = None
 
-    def put_up(self) -> Aws:
-        """Clients that were made before are outside it, so use the principal that this returns."""
+    def install(self) -> Aws:
+        """Registers the guard on the session, and returns a principal whose clients are guarded.
+
+        Clients that were made earlier stay unguarded, so use only the one returned.
+        """
         for event, handler in HANDLERS.items():
             self.aws.session.events.register(event, partial(handler, self))
         self.aws = self.aws.fresh()
         return self.aws
 
     def refuse(self, call: str, why: str) -> NoReturn:
+        """Reports the refusal to `on_refusal`, and raises CallRefusedError."""
         error = CallRefusedError(call, why)
         if self.on_refusal:
             self.on_refusal(str(error))
         raise error
 
-    def record(self, call: str, thing: CreatedResource, exists: Callable[[], bool]) -> None:
-        if self.journal.has(thing.kind, thing.place, thing.name):
+    def record(self, call: str, entry: CreatedResource, exists: Callable[[], bool]) -> None:
+        """Adds a resource to the journal before its creation. Refuses if it was there before this run."""
+        if self.journal.has(entry.kind, entry.place, entry.name):
             return
         # CreateBucket succeeds on a bucket that is already ours, and clean-up would then remove it.
         if exists():
-            self.refuse(call, f"a {thing.kind} of that name was there before this run")
-        self.journal.add(thing)
+            self.refuse(call, f"a {entry.kind} of that name was there before this run")
+        self.journal.add(entry)
 
     def _before(self, params: Parameters, model: Any, context: Parameters, **_: object) -> None:
         call, region = call_name(model), context.get("client_region", self.aws.region)
         if call.startswith("sts:AssumeRole") and f"::{self._account_id}:" not in params.get("RoleArn", ""):
             self.refuse(call, "that role is in another account")
         # 1
-        if HARMLESS.fullmatch(call):
+        if READ_ONLY_CALLS.fullmatch(call):
             return
         self._require_same_account(call)
-        lasting = ("DBSnapshotIdentifier",) if call == "rds:StopDBInstance" else LASTING
-        if risky := next((name for name in lasting if params.get(name)), None):
+        irreversible = ("DBSnapshotIdentifier",) if call == "rds:StopDBInstance" else IRREVERSIBLE_PARAMETERS
+        if risky := next((name for name in irreversible if params.get(name)), None):
             self.refuse(call, f"clean-up could not undo its {risky}")
         # 3
         changed = next((what for pattern, what in CHANGES.items() if re.fullmatch(pattern, call)), None)
         if changed:
-            self._require_ours(call, CreatedResource(changed[0], region, str(params.get(changed[1]))))
+            self._require_created(call, CreatedResource(changed[0], region, str(params.get(changed[1]))))
         # 2
         if call == "kms:CreateKey":
-            context["lastrites"] = self._creating_key(params, region)
+            context["lastrites"] = self._record_key_creation(params, region)
         elif call in CREATIONS:
-            context["lastrites"] = self._creating(call, params, region)
+            context["lastrites"] = self._record_creation(call, params, region)
         elif call == "s3:PutBucketTagging":
-            params["Tagging"] = {"TagSet": self._tagged(params.get("Tagging", {}).get("TagSet", ()))}
+            params["Tagging"] = {"TagSet": self._with_run_tag(params.get("Tagging", {}).get("TagSet", ()))}
         elif call == "s3:DeleteBucket":
             context["lastrites"] = CreatedResource("bucket", region, params["Bucket"])
         # 4
@@ -124,78 +141,88 @@ class CallGuard:
 
     @property
     def _account_id(self) -> str:
-        return self.journal.opening.account_id
+        return self.journal.header.account_id
 
     def _require_same_account(self, call: str) -> None:
-        """Renewed credentials come from a file or a program that may since have been pointed elsewhere."""
-        if (access_key := self.aws.credentials().access_key) != self._vouched_for:
+        """Refuses the call if the credentials now belong to another account.
+
+        Renewed credentials come from a file or a program that may since have been pointed elsewhere.
+        """
+        if (access_key := self.aws.credentials().access_key) != self._checked_access_key:
             found = self.aws.client("sts").get_caller_identity()["Account"]
             if found != self._account_id:
                 self.refuse(call, f"the credentials now belong to account {found}")
-            self._vouched_for = access_key
+            self._checked_access_key = access_key
 
-    def _require_ours(self, call: str, thing: CreatedResource) -> None:
-        if thing.kind == "key":
-            if any(thing.name in (arn, arn.rpartition("/")[2]) for arn in self.journal.keys):
+    def _require_created(self, call: str, entry: CreatedResource) -> None:
+        if entry.kind == "key":
+            if any(entry.name in (arn, arn.rpartition("/")[2]) for arn in self.journal.keys):
                 return
-        elif self.journal.has(thing.kind, thing.place, thing.name):
+        elif self.journal.has(entry.kind, entry.place, entry.name):
             return
         with suppress(*AWS_ERRORS):
-            # Scenarios stage a failure with a bucket that is not there, which is no attempt on anyone's.
-            if thing.kind == "bucket" and not self._exists(thing):
+            # Scenarios stage a failure with a missing bucket. That harms nobody, so it is not reported.
+            if entry.kind == "bucket" and not self._exists(entry):
                 raise CallRefusedError(call, "there is no such bucket")
-        self.refuse(call, f"this run did not create that {thing.kind}")
+        self.refuse(call, f"this run did not create that {entry.kind}")
 
-    def _creating_key(self, params: Parameters, region: str) -> CreatedResource:
-        thing = CreatedResource("key", region, secrets.token_hex(8), self.case)
-        ours = {RUN_TAG: self.journal.opening.run_id, SERIAL_TAG: thing.name}
+    def _record_key_creation(self, params: Parameters, region: str) -> CreatedResource:
+        entry = CreatedResource(kind="key", place=region, name=secrets.token_hex(8), case=self.case)
+        ours = {RUN_TAG: self.journal.header.run_id, SERIAL_TAG: entry.name}
         theirs = [tag for tag in params.get("Tags", ()) if tag.get("TagKey") not in ours]
         params["Tags"] = [*theirs, *kms_tag_list(ours)]
-        self.journal.add(thing)
-        return thing
+        self.journal.add(entry)
+        return entry
 
-    def _creating(self, call: str, params: Parameters, region: str) -> CreatedResource:
+    def _record_creation(self, call: str, params: Parameters, region: str) -> CreatedResource:
         kind, field = CREATIONS[call]
         if not (name := params.get(field)):
             self.refuse(call, f"it has no {field}")
-        thing = CreatedResource(kind, region, name, self.case)
-        self.record(call, thing, lambda: self._exists(thing))
+        entry = CreatedResource(kind=kind, place=region, name=name, case=self.case)
+        self.record(call, entry, lambda: self._exists(entry))
         if kind == "bucket":
             settings = params.get("CreateBucketConfiguration", {})
-            params["CreateBucketConfiguration"] = settings | {"Tags": self._tagged(settings.get("Tags", ()))}
+            params["CreateBucketConfiguration"] = settings | {
+                "Tags": self._with_run_tag(settings.get("Tags", ()))
+            }
         else:
-            params["Tags"] = self._tagged(params.get("Tags", ()))
-        return thing
+            params["Tags"] = self._with_run_tag(params.get("Tags", ()))
+        return entry
 
-    def _tagged(self, tags: Any) -> list[dict[str, str]]:
+    def _with_run_tag(self, tags: Any) -> list[dict[str, str]]:
         theirs = (tag for tag in tags if tag.get("Key") != RUN_TAG)
-        return [*theirs, {"Key": RUN_TAG, "Value": self.journal.opening.run_id}]
+        return [*theirs, {"Key": RUN_TAG, "Value": self.journal.header.run_id}]
 
-    def _exists(self, thing: CreatedResource) -> bool:
-        return named_resource(self.aws, self._account_id, thing).tags() is not None
+    def _exists(self, entry: CreatedResource) -> bool:
+        return named_resource(self.aws, self._account_id, entry).tags() is not None
 
-    def _label(self, request: Any, **_: object) -> None:
-        label = f"{request.headers['User-Agent']} lastrites-run/{self.journal.opening.run_id}"
+    def _add_run_to_user_agent(self, request: Any, **_: object) -> None:
+        label = f"{request.headers['User-Agent']} lastrites-run/{self.journal.header.run_id}"
         request.headers.replace_header("User-Agent", label)
 
     def _after(
         self, parsed: Parameters, http_response: Any, model: Any, context: Parameters, **_: object
     ) -> None:
-        """KMS and S3 can go on for a while as if nothing had happened, so the caller waits until it shows."""
-        thing = context.get("lastrites")
-        if thing is None or http_response.status_code >= 300:
+        """Waits until a new key, or a bucket's creation or deletion, is visible. Records a key's ARN.
+
+        KMS and S3 are eventually consistent, so the caller's next call could otherwise miss the change.
+        """
+        entry = context.get("lastrites")
+        if entry is None or http_response.status_code >= 300:
             return
-        if thing.kind == "key":
-            key = Key(self.aws.client("kms", thing.place), parsed["KeyMetadata"]["Arn"])
-            self.journal.add(KeyMade(thing.name, key.arn, service_time(parsed)))
-            wait_until(key.is_ready, "a new key and its tags to show", self.patience_seconds)
-        elif thing.kind == "bucket":
+        if entry.kind == "key":
+            key = Key(self.aws.client("kms", entry.place), parsed["KeyMetadata"]["Arn"])
+            self.journal.add(KeyCreated(serial=entry.name, arn=key.arn, seen_at=service_time(parsed)))
+            wait_until(key.is_ready, "a new key and its tags to become visible", self.patience_seconds)
+        elif entry.kind == "bucket":
             made = model.name == "CreateBucket"
-            wait_until(lambda: self._exists(thing) == made, f"{model.name} to show", self.patience_seconds)
+            wait_until(
+                lambda: self._exists(entry) == made, f"{model.name} to take effect", self.patience_seconds
+            )
 
 
 HANDLERS: dict[str, Callable[..., None]] = {
     "provide-client-params": CallGuard._before,
-    "request-created": CallGuard._label,
+    "request-created": CallGuard._add_run_to_user_agent,
     "after-call": CallGuard._after,
 }

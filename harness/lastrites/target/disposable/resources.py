@@ -1,4 +1,4 @@
-"""The kinds of resource that a run may create: how to look at one, and how to remove it."""
+"""Reads the tags of, and removes, each kind of resource that a run may create."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -15,28 +15,30 @@ from lastrites.target.disposable.journal import CLEANED_TAG, RUN_TAG, CreatedRes
 
 SHORTEST_WINDOW_DAYS = 7
 PENDING = ("PendingDeletion", "PendingReplicaDeletion")
-RDS_SECONDS = 3600  # it takes many minutes over anything
-GONE = ("404", "NoSuchBucket", "DBInstanceNotFound", "DBSnapshotNotFound")
+RDS_SECONDS = 3600  # any RDS operation can take many minutes
+NOT_FOUND_CODES = ("404", "NoSuchBucket", "DBInstanceNotFound", "DBSnapshotNotFound")
 KEY_NOT_FOUND = "NotFoundException"
 
 
-class Resource(Protocol):
+class RemovableResource(Protocol):
     def tags(self) -> dict[str, str] | None:
-        """None if there is no such thing. Any other error is raised."""
+        """Returns the tags, or None if the resource does not exist. Any other error is raised."""
 
     def remove(self) -> None: ...
 
 
 @contextmanager
-def unless_gone() -> Iterator[None]:
+def ignore_not_found() -> Iterator[None]:
+    """Suppresses the errors which say that a bucket, a database or a snapshot does not exist."""
     try:
         yield
     except ClientError as error:
-        if error_code(error) not in GONE:
+        if error_code(error) not in NOT_FOUND_CODES:
             raise
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float) -> None:
+    """Polls with backoff until `condition` is true. Raises UnavailableError after `seconds`."""
     deadline, pause = time.monotonic() + seconds, 0.1
     while not condition():
         if time.monotonic() > deadline:
@@ -53,14 +55,14 @@ class Bucket:
     owner: str
 
     @property
-    def _ours(self) -> dict[str, str]:
-        """Once a name is free, anyone can take it."""
+    def _identity(self) -> dict[str, str]:
+        """Returns the parameters that name the bucket and its owner, since anyone can take a freed name."""
         return {"Bucket": self.name, "ExpectedBucketOwner": self.owner}
 
     def tags(self) -> dict[str, str] | None:
-        with unless_gone():
+        with ignore_not_found():
             try:
-                return tags_of(self.s3.get_bucket_tagging(**self._ours)["TagSet"])
+                return tags_of(self.s3.get_bucket_tagging(**self._identity)["TagSet"])
             except ClientError as error:
                 if error_code(error) != "NoSuchTagSet":
                     raise
@@ -68,67 +70,81 @@ class Bucket:
         return None
 
     def remove(self) -> None:
-        for page in self.s3.get_paginator("list_object_versions").paginate(**self._ours):
+        """Deletes every version and delete marker, and then the bucket."""
+        for page in self.s3.get_paginator("list_object_versions").paginate(**self._identity):
             versions = (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
-            if doomed := [{"Key": each["Key"], "VersionId": each["VersionId"]} for each in versions]:
-                self.s3.delete_objects(**self._ours, Delete={"Objects": doomed, "Quiet": True})
-        self.s3.delete_bucket(**self._ours)
+            if objects := [{"Key": each["Key"], "VersionId": each["VersionId"]} for each in versions]:
+                self.s3.delete_objects(**self._identity, Delete={"Objects": objects, "Quiet": True})
+        self.s3.delete_bucket(**self._identity)
 
 
 @dataclass(frozen=True)
-class Database:
+class RdsInstance:
     rds: Any
     name: str
 
-    def _described(self) -> Any:
+    def _describe(self) -> Any:
         return self.rds.describe_db_instances(DBInstanceIdentifier=self.name)["DBInstances"][0]
 
     def tags(self) -> dict[str, str] | None:
-        with unless_gone():
-            return tags_of(self._described().get("TagList", ()))
+        with ignore_not_found():
+            return tags_of(self._describe().get("TagList", ()))
         return None
 
     def remove(self) -> None:
-        """boto3's waiter gives up on `creating`, which is what one still says just after a Ctrl-C."""
+        """Deletes the instance and its automated backups, and waits until it is gone.
+
+        boto3's waiter is not used: it gives up on `creating`, which is the status just after a Ctrl-C.
+        """
         named = {"DBInstanceIdentifier": self.name}
-        if self._described()["DBInstanceStatus"] != "deleting":
+        if self._describe()["DBInstanceStatus"] != "deleting":
             self.rds.delete_db_instance(**named, SkipFinalSnapshot=True, DeleteAutomatedBackups=True)
-        wait_until(lambda: self.tags() is None, "a database to go", RDS_SECONDS)
+        wait_until(lambda: self.tags() is None, "a database to be deleted", RDS_SECONDS)
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class RdsSnapshot:
     rds: Any
     name: str
 
-    def _described(self) -> Any:
+    def _describe(self) -> Any:
         return self.rds.describe_db_snapshots(DBSnapshotIdentifier=self.name)["DBSnapshots"][0]
 
     def tags(self) -> dict[str, str] | None:
-        with unless_gone():
-            return tags_of(self._described().get("TagList", ()))
+        with ignore_not_found():
+            return tags_of(self._describe().get("TagList", ()))
         return None
 
     def remove(self) -> None:
-        """RDS refuses to delete one that is being made, or is being deleted already."""
+        """Waits for the snapshot to complete, and then deletes it.
+
+        RDS refuses to delete one that is being made, or is being deleted already.
+        """
         unfinished = ("creating", "copying", "pending")
-        wait_until(lambda: self._described()["Status"] not in unfinished, "a snapshot to end", RDS_SECONDS)
-        if self._described()["Status"] != "deleting":
+        wait_until(
+            lambda: self._describe()["Status"] not in unfinished, "a snapshot to complete", RDS_SECONDS
+        )
+        if self._describe()["Status"] != "deleting":
             self.rds.delete_db_snapshot(DBSnapshotIdentifier=self.name)
 
 
 @dataclass(frozen=True)
 class Key:
-    """KEY_NOT_FOUND is raised, since KMS says that of a new key as well as of a deleted one."""
+    """A KMS key. Its methods raise KEY_NOT_FOUND, which KMS answers for a new key as for a deleted one."""
 
     kms: Any
     arn: str
 
     def is_alive(self) -> bool:
+        """Returns whether the key is not pending deletion."""
         return self.kms.describe_key(KeyId=self.arn)["KeyMetadata"]["KeyState"] not in PENDING
 
     def is_ready(self) -> bool:
-        """A tag can take minutes to count for authorisation. The drills' policy makes this read show when."""
+        """Returns whether a new key and its run tag are visible.
+
+        A tag can take minutes to count for authorisation. Under the drills' policy, this read is denied until
+        it does.
+        """
         try:
             return self.is_alive() and RUN_TAG in self.tags()
         except ClientError as error:
@@ -141,14 +157,14 @@ class Key:
         return {tag["TagKey"]: tag["TagValue"] for tag in listed}
 
     def remove(self) -> None:
-        """Tagged first, so that `confirm` cannot take this for the shred."""
+        """Schedules the key's deletion. Tags it first, so that `confirm` cannot take this for the shred."""
         self.kms.tag_resource(KeyId=self.arn, Tags=[{"TagKey": CLEANED_TAG, "TagValue": "true"}])
         self.kms.schedule_key_deletion(KeyId=self.arn, PendingWindowInDays=SHORTEST_WINDOW_DAYS)
 
 
 @dataclass(frozen=True)
 class Mount:
-    """Vault has no tags, so a mount's description stands for one."""
+    """A Vault secrets engine. Vault has no tags, so the mount's description holds the run's."""
 
     vault: Any
     name: str
@@ -169,11 +185,14 @@ class Mount:
 
 
 def vault_place(vault: VaultAccess) -> str:
+    """Returns the Vault's address and namespace, as the journal records them."""
     return "/".join(filter(None, (vault.address, vault.client().adapter.namespace)))
 
 
-def named_resource(aws: Aws, account_id: str, thing: CreatedResource) -> Resource:
-    """A bucket, a database or a snapshot."""
-    if thing.kind == "bucket":
-        return Bucket(aws.client("s3", thing.place), thing.name, account_id)
-    return (Database if thing.kind == "database" else Snapshot)(aws.client("rds", thing.place), thing.name)
+def named_resource(aws: Aws, account_id: str, entry: CreatedResource) -> RemovableResource:
+    """Returns the bucket, database or snapshot that a journal entry names."""
+    if entry.kind == "bucket":
+        return Bucket(aws.client("s3", entry.place), entry.name, account_id)
+    return (RdsInstance if entry.kind == "database" else RdsSnapshot)(
+        aws.client("rds", entry.place), entry.name
+    )

@@ -1,5 +1,6 @@
 """Removes what a run created: only what is both in its journal and still tagged as its own."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from lastrites.target.disposable.journal import (
     CleanupResult,
     CreatedResource,
     Journal,
-    KeyMade,
+    KeyCreated,
     Kind,
     State,
 )
@@ -28,95 +29,106 @@ from lastrites.target.disposable.resources import (
     SHORTEST_WINDOW_DAYS,
     Key,
     Mount,
-    Resource,
+    RemovableResource,
+    ignore_not_found,
     named_resource,
-    unless_gone,
     vault_place,
 )
 
-TROUBLE = (*AWS_ERRORS, VaultError, OSError, LastritesError)
+log = logging.getLogger(__name__)
+
+CLEANUP_ERRORS = (*AWS_ERRORS, VaultError, OSError, LastritesError)
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """One pass over a journal's resources, which removes all but those for which `keeps` is true."""
+
     aws: Aws
     vault: VaultAccess | None
     journal: Journal
     keeps: Callable[[CreatedResource], bool]
 
-    def fates(self) -> Iterator[CleanupResult]:
-        """Trouble with one thing does not stop the others."""
-        things = self.journal.things
+    def run(self) -> Iterator[CleanupResult]:
+        """Removes the resources, and yields a result for each. An error with one does not stop the others."""
+        resources = self.journal.resources
         for kind in get_args(Kind):
-            settle = self._settle_key if kind == "key" else self._settle
+            log.debug("cleaning up each %s", kind)
+            clean = self._clean_key if kind == "key" else self._clean
             if kind == "key":
-                for region in sorted({thing.place for thing in things if thing.kind == "key"}):
+                for region in sorted({entry.place for entry in resources if entry.kind == "key"}):
                     yield from self._find_keys(region)
-            for thing in (thing for thing in things if thing.kind == kind):
-                for name in self._names(thing):
-                    yield _fate(kind, name, partial(settle, thing, name))
+            for entry in (entry for entry in resources if entry.kind == kind):
+                for name in self._names(entry):
+                    yield _result_of(kind, name, partial(clean, entry, name))
 
-    def _names(self, thing: CreatedResource) -> list[str]:
-        if thing.kind == "key":
-            return [arn for arn, made in self.journal.keys.items() if made.serial == thing.name]
-        return [thing.name]
+    def _names(self, entry: CreatedResource) -> list[str]:
+        if entry.kind == "key":
+            return [arn for arn, made in self.journal.keys.items() if made.serial == entry.name]
+        return [entry.name]
 
     def _find_keys(self, region: str) -> Iterator[CleanupResult]:
-        """KMS may have made a key whose answer was lost, or two keys for a call that was sent again."""
-        serials = {thing.name for thing in self.journal.things if thing.kind == "key"}
-        ours = [{"Key": RUN_TAG, "Values": [self.journal.opening.run_id]}]
+        """Adds to the journal any key that has this run's tags. Yields a result only if the search fails.
+
+        KMS may have made a key whose response was lost, or two keys for a call that was retried.
+        """
+        serials = {entry.name for entry in self.journal.resources if entry.kind == "key"}
+        ours = [{"Key": RUN_TAG, "Values": [self.journal.header.run_id]}]
         try:
             search = self.aws.client("resourcegroupstaggingapi", region).get_paginator("get_resources")
             for page in search.paginate(TagFilters=ours):
                 for hit in page.get("ResourceTagMappingList", ()):
                     arn, serial = hit["ResourceARN"], tags_of(hit["Tags"]).get(SERIAL_TAG)
                     if serial in serials and arn not in self.journal.keys:
-                        self.journal.add(KeyMade(serial, arn, service_time(page)))
-        except TROUBLE as error:
+                        self.journal.add(KeyCreated(serial=serial, arn=arn, seen_at=service_time(page)))
+        except CLEANUP_ERRORS as error:
             yield CleanupResult(
-                "key", f"any other in {region}", "left", f"not searched by tag: {describe_aws_error(error)}"
+                kind="key",
+                name=f"any other in {region}",
+                state="left",
+                why=f"not searched by tag: {describe_aws_error(error)}",
             )
 
-    def _settle_key(self, thing: CreatedResource, arn: str) -> State:
+    def _clean_key(self, entry: CreatedResource, arn: str) -> State:
+        """Cleans up a key. "Not found" counts as gone only once the key is old enough to be deleted."""
         try:
-            return self._settle(thing, arn)
+            return self._clean(entry, arn)
         except ClientError as error:
             if error_code(error) != KEY_NOT_FOUND:
                 raise
-            with suppress(KeyError):  # an answer with no date shows nothing
+            with suppress(KeyError):  # without the response's date, the key's age is unknown
                 age = service_time(error.response) - self.journal.keys[arn].seen_at
                 if age >= timedelta(days=SHORTEST_WINDOW_DAYS):
                     return "gone"
             raise UnavailableError("KMS does not show it yet, and it is too new to be deleted") from error
 
-    def _settle(self, thing: CreatedResource, name: str) -> State:
-        resource = self._resource(thing, name)
+    def _clean(self, entry: CreatedResource, name: str) -> State:
+        resource = self._resource(entry, name)
         if isinstance(resource, Key) and not resource.is_alive():
             return "gone"
         if (tags := resource.tags()) is None:
             return "gone"
-        if self.keeps(thing):
+        if self.keeps(entry):
             return "kept"
-        if tags.get(RUN_TAG) != self.journal.opening.run_id:
+        if tags.get(RUN_TAG) != self.journal.header.run_id:
             raise UnavailableError(f"it does not carry this run's `{RUN_TAG}` tag, so it was not touched")
-        with unless_gone():
+        with ignore_not_found():
             resource.remove()
         return "removed"
 
-    def _resource(self, thing: CreatedResource, name: str) -> Resource:
-        if thing.kind == "key":
-            return Key(self.aws.client("kms", thing.place), name)
-        if thing.kind != "mount":
-            return named_resource(self.aws, self.journal.opening.account_id, thing)
-        if self.vault is None or vault_place(self.vault) != thing.place:
-            raise UnavailableError("it takes the `[vault]` that the drill had, and a token: give --config")
+    def _resource(self, entry: CreatedResource, name: str) -> RemovableResource:
+        if entry.kind == "key":
+            return Key(self.aws.client("kms", entry.place), name)
+        if entry.kind != "mount":
+            return named_resource(self.aws, self.journal.header.account_id, entry)
+        if self.vault is None or vault_place(self.vault) != entry.place:
+            raise UnavailableError("removing it needs the drill's `[vault]` and a token: give --config")
         return Mount(self.vault.client(), name)
 
 
-def _fate(kind: Kind, name: str, settle: Callable[[], State]) -> CleanupResult:
+def _result_of(kind: Kind, name: str, clean: Callable[[], State]) -> CleanupResult:
     try:
-        return CleanupResult(kind, name, settle())
-    except TROUBLE as error:
-        return CleanupResult(
-            kind, name, "left", str(error) if isinstance(error, LastritesError) else describe_aws_error(error)
-        )
+        return CleanupResult(kind=kind, name=name, state=clean())
+    except CLEANUP_ERRORS as error:
+        why = str(error) if isinstance(error, LastritesError) else describe_aws_error(error)
+        return CleanupResult(kind=kind, name=name, state="left", why=why)

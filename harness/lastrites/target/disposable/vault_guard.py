@@ -1,4 +1,4 @@
-"""The same fence around a Vault that is somebody's real one: a run writes only in mounts that it made."""
+"""Guards an existing Vault server, so that a run writes only in the mounts that it made."""
 
 import re
 from contextlib import AbstractContextManager
@@ -17,8 +17,10 @@ LENDING = re.compile(r"sys/policies/acl/lastrites-subject-\w+|auth/token/(create
 
 @dataclass
 class GuardedVault:
+    """Wraps a Vault, so that its clients check each write against the journal before they send it."""
+
     inner: VaultAccess
-    fence: CallGuard
+    guard: CallGuard
     token: str
     ours: bool = False
 
@@ -44,13 +46,12 @@ class GuardedVault:
     def _check(self, method: str, path: str, body: Any) -> None:
         if LENDING.fullmatch(path):
             return
-        fence, place, call = self.fence, vault_place(self.inner), f"Vault's {method}"
+        guard, place, call = self.guard, vault_place(self.inner), f"Vault's {method}"
         name, _, rest = path.removeprefix(MOUNTS).partition("/")
         if path.startswith(MOUNTS) and not rest and method != "DELETE" and body:
             mount = Mount(self.inner.client(), name)
-            fence.record(
-                call, CreatedResource("mount", place, name, fence.case), lambda: mount.tags() is not None
-            )
-            body["description"] = Mount.description(fence.journal.opening.run_id)
-        elif ".." in rest or not fence.journal.has("mount", place, name):
-            fence.refuse(call, "this run did not create that mount")
+            entry = CreatedResource(kind="mount", place=place, name=name, case=guard.case)
+            guard.record(call, entry, lambda: mount.tags() is not None)
+            body["description"] = Mount.description(guard.journal.header.run_id)
+        elif ".." in rest or not guard.journal.has("mount", place, name):
+            guard.refuse(call, "this run did not create that mount")

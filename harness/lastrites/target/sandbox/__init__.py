@@ -1,8 +1,9 @@
-"""Corrected moto and a real Vault, on loopback.
+"""Runs the sandbox: corrected moto and a real Vault, on loopback.
 
 Importing this is cheap, so that a command can start the servers before it imports anything heavy.
 """
 
+import logging
 import os
 import secrets
 import socket
@@ -18,7 +19,7 @@ from lastrites.target.sandbox.settings import (
     DEFAULT_ACCOUNT_ID,
     DEFAULT_REGIONS,
     SETTINGS_VARIABLE,
-    Settings,
+    SandboxSettings,
     root_keys,
 )
 from lastrites.target.vault import vault_for
@@ -26,14 +27,18 @@ from lastrites.target.vault import vault_for
 if TYPE_CHECKING:
     from lastrites.config.schema import Config
 
+log = logging.getLogger(__name__)
+
 # All that Python needs to start. The rest of the user's environment never reaches the server.
 INHERITED = ("PYTHON", "PATH", "HOME", "TMPDIR", "LANG", "LC_", "LD_LIBRARY_PATH", "DYLD_")
 
 
 class Sandbox:
+    """Owns the AWS server and the Vault of one sandbox."""
+
     def __init__(self, config: "Config") -> None:
         self.vault = vault_for(config.vault)
-        self.settings = Settings(
+        self.settings = SandboxSettings(
             token=secrets.token_hex(24),
             account_id=config.target.account_id or DEFAULT_ACCOUNT_ID,
             regions=tuple(dict.fromkeys((*config.target.regions, *DEFAULT_REGIONS))),
@@ -42,9 +47,10 @@ class Sandbox:
         self._target: Target | None = None
 
     def start(self) -> Self:
-        """Returns at once. We open the port, so calls queue there until the server has loaded."""
+        """Starts the servers, without waiting. We open the port, so calls queue until the server loads."""
         if self._server:
             return self
+        log.debug("starting the sandbox")
         environment = {name: value for name, value in os.environ.items() if name.startswith(INHERITED)}
         environment[SETTINGS_VARIABLE] = msgspec.json.encode(self.settings).decode()
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
@@ -59,11 +65,12 @@ class Sandbox:
         return self
 
     def target(self) -> Target:
+        """Returns the sandbox as a target, once its server answers."""
         self._target = self._target or self.start()._connect()
         return self._target
 
     def environment(self) -> dict[str, str]:
-        """What an outside program needs to use the sandbox. It gives no access to the controls."""
+        """Returns the variables that point another program at the sandbox, but not at its controls."""
         region = self.target().regions[0]
         return {
             "AWS_ENDPOINT_URL": self.endpoint_url,
@@ -76,8 +83,9 @@ class Sandbox:
         }
 
     def check(self) -> None:
+        """Raises UnavailableError if the server has stopped."""
         if self._server and not self._server.running():
-            raise UnavailableError(f"the sandbox's server stopped: {self._server.last_words() or 'killed'}")
+            raise UnavailableError(f"the sandbox's server stopped: {self._server.last_line() or 'killed'}")
 
     def stop(self) -> None:
         if self._server:
@@ -100,6 +108,7 @@ class Sandbox:
         except UnavailableError:
             self.check()
             raise
+        log.debug("the sandbox is ready")
         return Target(
             kind="sandbox",
             backend=backend,

@@ -1,4 +1,4 @@
-"""The owner's side of a sandbox: its controls, and clients that can reach nothing else."""
+"""Sends controls to a sandbox's server, and makes clients that can reach nothing else."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -27,7 +27,7 @@ DIRECT = CLIENT_CONFIG.merge(Config(proxies={}))
 
 @cache
 def isolated_session(region: str) -> boto3.Session:
-    """Reads no variable, profile or file of the user's, and has no credentials to fall back on."""
+    """Returns a session with no credentials, which reads none of the user's variables, profiles or files."""
     defaults = {name: entry[2] for name, entry in BOTOCORE_DEFAUT_SESSION_VARIABLES.items()}
     fixed = {"config_file": os.devnull, "credentials_file": os.devnull, "region": region, "s3": None}
     core = core_session()
@@ -38,6 +38,8 @@ def isolated_session(region: str) -> boto3.Session:
 
 
 class SandboxControls:
+    """Implements `Controls` over HTTP. That protocol describes each method."""
+
     def __init__(self, endpoint_url: str, token: str, region: str) -> None:
         self.endpoint_url = endpoint_url
         self.region = region
@@ -45,7 +47,7 @@ class SandboxControls:
 
     @classmethod
     def from_environment(cls, values: Mapping[str, str]) -> "SandboxControls":
-        """`values` are the lines that `lastrites sandbox --env-file` wrote."""
+        """Returns the controls of a served sandbox, from the values in its `--env-file`."""
         return cls(values["AWS_ENDPOINT_URL"], values[TOKEN_VARIABLE], values["AWS_REGION"])
 
     def advance(self, by: timedelta) -> None:

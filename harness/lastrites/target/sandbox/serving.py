@@ -3,25 +3,35 @@
 import os
 import signal
 import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from lastrites.atomic_write import write_atomically
-from lastrites.cli.terminal import echo
 from lastrites.config.schema import Config
 from lastrites.errors import UsageError
 from lastrites.target.base import Fault
 from lastrites.target.sandbox import Sandbox
 from lastrites.target.sandbox.settings import TOKEN_VARIABLE
 
-MOST_ENV_FILE_BYTES = 10_000
+MAX_ENV_FILE_BYTES = 10_000
 
 
-def serve(config: Config, env_file: Path, propagation_delay: float, throttle_every: int | None) -> None:
+def serve(
+    config: Config,
+    env_file: Path,
+    propagation_delay: float,
+    throttle_every: int | None,
+    on_ready: Callable[[Path, Mapping[str, str]], None],
+) -> None:
+    """Serves a sandbox until a signal stops it. Its settings are in `env_file` for as long as it is up.
+
+    `on_ready` is called with that file's path and values, once it is written.
+    """
     if config.target.kind != "sandbox":
         raise UsageError("this config names a real account", hint="Leave out --config, or its [target] kind.")
     env_file = env_file.resolve()
-    _clear(env_file)
+    _remove_stale_file(env_file)
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), Sandbox(config) as sandbox:
@@ -33,8 +43,7 @@ def serve(config: Config, env_file: Path, propagation_delay: float, throttle_eve
         values = sandbox.environment() | {TOKEN_VARIABLE: sandbox.settings.token}
         try:
             _publish(env_file, values)
-            echo(f"AWS is at {values['AWS_ENDPOINT_URL']} and Vault at {values['VAULT_ADDR']}.")
-            echo(f"Their settings are in {env_file}. Stop with Ctrl-C; all data is then gone.")
+            on_ready(env_file, values)
             while True:
                 sandbox.check()
                 time.sleep(0.1)
@@ -42,8 +51,11 @@ def serve(config: Config, env_file: Path, propagation_delay: float, throttle_eve
             env_file.unlink(missing_ok=True)
 
 
-def _clear(env_file: Path) -> None:
-    """Programs wait for the file, so one that an earlier sandbox left must go. No other is touched."""
+def _remove_stale_file(env_file: Path) -> None:
+    """Removes an env file that an earlier sandbox left. Raises UsageError for any other file.
+
+    Programs wait for the file to appear, so an old one would send them to a dead server.
+    """
     if not os.access(env_file.parent, os.W_OK) or not env_file.parent.is_dir():
         raise UsageError(
             f"cannot write in {env_file.parent}",
@@ -51,7 +63,7 @@ def _clear(env_file: Path) -> None:
         )
     if not env_file.exists():
         return
-    small = env_file.is_file() and env_file.stat().st_size <= MOST_ENV_FILE_BYTES
+    small = env_file.is_file() and env_file.stat().st_size <= MAX_ENV_FILE_BYTES
     if not small or ((text := env_file.read_bytes()) and f"\n{TOKEN_VARIABLE}=".encode() not in text):
         raise UsageError(f"{env_file} exists, and no sandbox wrote it", hint="Name a new file.")
     env_file.unlink()

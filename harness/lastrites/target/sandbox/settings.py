@@ -1,4 +1,4 @@
-"""What the sandbox's server and its owner agree on."""
+"""Holds the settings and constants that the sandbox's server and its owner share."""
 
 from lastrites.records import Record
 
@@ -11,14 +11,17 @@ DEFAULT_REGIONS = ("us-east-1", "us-west-2")
 ROOT_KEY_PREFIX = "SANDROOT"
 
 
-class Settings(Record):
+class SandboxSettings(Record):
     token: str
     account_id: str
     regions: tuple[str, ...]
 
 
 def root_keys(account_id: str) -> dict[str, str]:
-    """The key names its account. Signatures are not checked, so the secret guards nothing."""
+    """Returns the keys of an account's root.
+
+    The key's id names its account. Signatures are not checked, so the secret guards nothing.
+    """
     return {
         "aws_access_key_id": ROOT_KEY_PREFIX + account_id,
         "aws_secret_access_key": "not-checked-by-the-sandbox-on-loopback",

@@ -1,4 +1,4 @@
-"""Recovery points and their copies, which moto lacks. A job ends at once, under its vault's key."""
+"""Adds recovery points and their copies, which moto lacks. A job ends at once, under its vault's key."""
 
 import uuid
 from collections import defaultdict
@@ -6,8 +6,8 @@ from typing import Any
 
 from lastrites.model.values import Arn
 from lastrites.target.sandbox.server import keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
-from lastrites.target.sandbox.server.in_use import empty_until_used
+from lastrites.target.sandbox.server.backends import empty_until_used
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 _points: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)  # by the vault's ARN, then their own
@@ -17,13 +17,13 @@ empty_until_used("backup", ListBackupVaults="BackupVaultList")
 
 
 @corrects("backup", "StartBackupJob")
-def back_up(call: ApiCall, _: Proceed) -> Reply:
+def back_up(call: ApiCall, _: Proceed) -> HttpReply:
     point = _store(call, _own_vault(call, "BackupVaultName"), call.params["ResourceArn"])
     return call.reply({"BackupJobId": str(uuid.uuid4()), "RecoveryPointArn": point["RecoveryPointArn"]})
 
 
 @corrects("backup", "StartCopyJob")
-def copy(call: ApiCall, _: Proceed) -> Reply:
+def copy(call: ApiCall, _: Proceed) -> HttpReply:
     source, to = _point(call, "SourceBackupVaultName"), Arn.parse(call.params["DestinationBackupVaultArn"])
     point = _store(
         call, _vault(to.account_id, to.region, to.resource.partition(":")[2]), source["ResourceArn"]
@@ -36,18 +36,18 @@ def copy(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("backup", "ListCopyJobs")
-def list_copy_jobs(call: ApiCall, _: Proceed) -> Reply:
+def list_copy_jobs(call: ApiCall, _: Proceed) -> HttpReply:
     return call.reply({"CopyJobs": _copy_jobs[call.caller.account_id, call.region]})
 
 
 @corrects("backup", "ListRecoveryPointsByBackupVault")
-def list_points(call: ApiCall, _: Proceed) -> Reply:
+def list_points(call: ApiCall, _: Proceed) -> HttpReply:
     vault = _own_vault(call, "BackupVaultName")
     return call.reply({"RecoveryPoints": list(_points[vault.backup_vault_arn].values())})
 
 
 @corrects("backup", "DeleteRecoveryPoint")
-def delete_point(call: ApiCall, _: Proceed) -> Reply:
+def delete_point(call: ApiCall, _: Proceed) -> HttpReply:
     point = _point(call, "BackupVaultName")
     del _points[point["BackupVaultArn"]][point["RecoveryPointArn"]]
     return call.reply()

@@ -1,4 +1,4 @@
-"""LookupEvents, which moto lacks."""
+"""Implements LookupEvents, which moto lacks."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import timedelta
@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 from lastrites.target.sandbox.server.state import clock, without_zone
-from lastrites.target.sandbox.server.trail import Event, history
+from lastrites.target.sandbox.server.trail import TrailEvent, history
 
 KEPT_FOR = timedelta(days=90)
 PAGE_SIZE = 50
@@ -21,7 +21,7 @@ ATTRIBUTES = (
 
 
 @corrects("cloudtrail", "LookupEvents")
-def look_up(call: ApiCall, _: Proceed) -> Reply:
+def look_up(call: ApiCall, _: Proceed) -> HttpReply:
     size = call.params.get("MaxResults", PAGE_SIZE)
     if not 0 < size <= PAGE_SIZE:
         raise ServiceError("InvalidMaxResultsException", f"MaxResults must be between 1 and {PAGE_SIZE}.")
@@ -40,7 +40,10 @@ def look_up(call: ApiCall, _: Proceed) -> Reply:
 
 
 def _position(token: str | None, known: int) -> tuple[int, int]:
-    """A token fixes how much history there was, so that later events do not shift the pages."""
+    """Returns the length of the history when paging began, and the number of events to skip.
+
+    The token fixes that length, so that later events do not shift the pages.
+    """
     try:
         known, skip = map(int, urlsafe_b64decode(token).split(b":")) if token else (known, 0)
     except ValueError as error:
@@ -48,7 +51,7 @@ def _position(token: str | None, known: int) -> tuple[int, int]:
     return known, skip
 
 
-def _matching(params: dict[str, Any], events: list[Event]) -> list[Event]:
+def _matching(params: dict[str, Any], events: list[TrailEvent]) -> list[TrailEvent]:
     start, end = (params.get(name) and without_zone(params[name]) for name in ("StartTime", "EndTime"))
     if start and end and end < start:
         raise ServiceError("InvalidTimeRangeException", "The start is after the end.")
@@ -63,13 +66,13 @@ def _matching(params: dict[str, Any], events: list[Event]) -> list[Event]:
 
 
 @cache
-def _attributes(event: Event) -> set[tuple[str, str]]:
+def _attributes(event: TrailEvent) -> set[tuple[str, str]]:
     summary = _summary(event)
     places = (summary, *summary["Resources"])
     return {(name, place[name]) for place in places for name in ATTRIBUTES if name in place}
 
 
-def _summary(event: Event) -> dict[str, Any]:
+def _summary(event: TrailEvent) -> dict[str, Any]:
     record = event.record
     identity = record["userIdentity"]
     return {

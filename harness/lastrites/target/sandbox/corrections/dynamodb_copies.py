@@ -1,11 +1,11 @@
-"""DynamoDB names a table's key by its ARN, a backup's at all, and an export's as it was given."""
+"""Reports DynamoDB's keys as AWS does: a table's by ARN, a backup's too, and an export's as it was given."""
 
 import secrets
 from collections import defaultdict
 from typing import Any
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
-from lastrites.target.sandbox.server.in_use import backend_in_use, empty_until_used
+from lastrites.target.sandbox.server.backends import backend_in_use, empty_until_used
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 _exports: dict[tuple[str, str], dict[str, dict[str, Any]]] = defaultdict(dict)
@@ -14,7 +14,7 @@ empty_until_used("dynamodb", ListTables="TableNames", ListBackups="BackupSummari
 
 
 @corrects("dynamodb", "CreateTable")
-def resolve_the_key(call: ApiCall, proceed: Proceed) -> Reply:
+def create_table(call: ApiCall, proceed: Proceed) -> HttpReply:
     key_arn, reply = _arn_of(call, call.params.get("SSESpecification", {}).get("KMSMasterKeyId")), proceed()
     if reply.ok and key_arn:
         backend_in_use(call).tables[call.params["TableName"]].sse_specification["KMSMasterKeyId"] = key_arn
@@ -22,7 +22,7 @@ def resolve_the_key(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("dynamodb", "DescribeBackup")
-def show_the_key(call: ApiCall, proceed: Proceed) -> Reply:
+def describe_backup(call: ApiCall, proceed: Proceed) -> HttpReply:
     if not (reply := proceed()).ok:
         return reply
     described = backend_in_use(call).backups[call.params["BackupArn"]].description
@@ -31,8 +31,8 @@ def show_the_key(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("dynamodb", "ExportTableToPointInTime")
-def export(call: ApiCall, _: Proceed) -> Reply:
-    from lastrites.target.sandbox.server.exports import write_export
+def export(call: ApiCall, _: Proceed) -> HttpReply:
+    from lastrites.target.sandbox.server.buckets import write_export
 
     params, export_id = call.params, secrets.token_hex(12)
     table = getattr(backend_in_use(call), "tables", {}).get(params["TableArn"].rpartition("/")[2])
@@ -51,14 +51,14 @@ def export(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("dynamodb", "ListExports")
-def list_exports(call: ApiCall, _: Proceed) -> Reply:
+def list_exports(call: ApiCall, _: Proceed) -> HttpReply:
     exports = _exports[call.caller.account_id, call.region].values()
     wanted = [each for each in exports if call.params.get("TableArn") in (None, each["TableArn"])]
     return call.reply({"ExportSummaries": wanted})
 
 
 @corrects("dynamodb", "DescribeExport")
-def describe_export(call: ApiCall, _: Proceed) -> Reply:
+def describe_export(call: ApiCall, _: Proceed) -> HttpReply:
     if not (described := _exports[call.caller.account_id, call.region].get(call.params["ExportArn"])):
         raise ServiceError("ExportNotFoundException", "There is no such export.")
     return call.reply({"ExportDescription": described})

@@ -1,10 +1,10 @@
-"""DescribeInstances pages before it filters, so a page can be empty and still not be the last."""
+"""Makes DescribeInstances page before it filters, so that a page can be empty and not be the last."""
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
-from lastrites.target.sandbox.server.in_use import backend_in_use, empty_until_used
+from lastrites.target.sandbox.server.backends import backend_in_use, empty_until_used
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
-# EC2 may give fewer than MaxResults. So few makes a second page cheap to stage.
+# EC2 may give fewer than MaxResults. A small page makes a second one cheap to set up.
 RESERVATIONS_A_PAGE = 2
 
 empty_until_used(
@@ -16,7 +16,7 @@ empty_until_used(
 
 
 @corrects("ec2", "DescribeInstances")
-def page_then_filter(call: ApiCall, proceed: Proceed) -> Reply:
+def page_then_filter(call: ApiCall, proceed: Proceed) -> HttpReply:
     if not call.params.get("MaxResults") or call.params.get("InstanceIds"):
         return proceed()
     token = call.params.get("NextToken") or "0"

@@ -1,10 +1,10 @@
-"""An account can hide what a service manages for it from EC2's listings, unless the caller asks for it.
+"""Lets an account hide service-managed resources from EC2's listings, unless the caller asks for them.
 
-Here anyone can play that service, by giving an `Operator`.
+Here anyone can act as the managing service, by giving an `Operator`.
 """
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply
-from lastrites.target.sandbox.server.in_use import backend_in_use
+from lastrites.target.sandbox.server.backends import backend_in_use
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 # Each listing's collection in moto, and the parameter that asks for some of it by id.
@@ -19,23 +19,26 @@ _managed: set[str] = set()
 
 
 @corrects("ec2", "ModifyManagedResourceVisibility")
-def set_visibility(call: ApiCall, _: Proceed) -> Reply:
+def set_visibility(call: ApiCall, _: Proceed) -> HttpReply:
     _hiding[call.caller.account_id] = call.params["DefaultVisibility"] == "hidden"
     return call.reply({"Visibility": {"DefaultVisibility": call.params["DefaultVisibility"]}})
 
 
 @corrects("ec2", "RunInstances", "CreateVolume", "CreateNetworkInterface")
-def note_the_operator(call: ApiCall, proceed: Proceed) -> Reply:
+def record_managed_resources(call: ApiCall, proceed: Proceed) -> HttpReply:
     if not call.params.get("Operator"):
         return proceed()
-    before, reply = _held(call), proceed()
-    _managed.update(_held(call) - before)
+    before, reply = _resources(call), proceed()
+    _managed.update(_resources(call) - before)
     return reply
 
 
 @corrects("ec2")
-def hide(call: ApiCall, proceed: Proceed) -> Reply:
-    """Named for every operation so that it runs outside the handler that pages."""
+def hide_managed_resources(call: ApiCall, proceed: Proceed) -> HttpReply:
+    """Leaves managed resources out of a listing.
+
+    It is registered for every operation, so that it runs outside the handler that pages.
+    """
     if call.operation not in LISTINGS or not _hiding.get(call.caller.account_id):
         return proceed()
     backend, (collection, by_id) = backend_in_use(call), LISTINGS[call.operation]
@@ -49,6 +52,6 @@ def hide(call: ApiCall, proceed: Proceed) -> Reply:
         setattr(backend, collection, whole)
 
 
-def _held(call: ApiCall) -> set[str]:
+def _resources(call: ApiCall) -> set[str]:
     backend = backend_in_use(call)
     return {name for collection, _ in LISTINGS.values() for name in getattr(backend, collection, ())}

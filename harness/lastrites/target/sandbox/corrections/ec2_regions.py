@@ -1,12 +1,12 @@
-"""DescribeRegions gives the enabled Regions, as account:ListRegions does, and not all that exist."""
+"""Makes DescribeRegions list the enabled Regions, as account:ListRegions does, and not all that exist."""
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 from lastrites.target.sandbox.server.state import enabled_regions
 
 
 @corrects("ec2", "DescribeRegions")
-def describe_regions(call: ApiCall, _: Proceed) -> Reply:
+def describe_regions(call: ApiCall, _: Proceed) -> HttpReply:
     regions = [
         {"RegionName": name, "Endpoint": f"ec2.{name}.amazonaws.com", "OptInStatus": "opt-in-not-required"}
         for name in sorted(enabled_regions(call.caller.account_id))

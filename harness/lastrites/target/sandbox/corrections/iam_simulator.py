@@ -1,4 +1,7 @@
-"""SimulatePrincipalPolicy, which moto lacks. It reads inline and attached policies, but not conditions."""
+"""Implements SimulatePrincipalPolicy, which moto lacks. It reads policies, but not their conditions.
+
+Both inline and attached policies count.
+"""
 
 import json
 from collections.abc import Iterator
@@ -8,13 +11,13 @@ from typing import Any
 from moto.iam.models import iam_backends
 
 from lastrites.model.values import Arn
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.key_policy import as_list, statements
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 
 @corrects("iam", "SimulatePrincipalPolicy")
-def simulate(call: ApiCall, _: Proceed) -> Reply:
+def simulate(call: ApiCall, _: Proceed) -> HttpReply:
     held = list(_statements_of(call.params["PolicySourceArn"]))
     results = [
         {"EvalActionName": action, "EvalResourceName": on, "EvalDecision": _decision(held, action, on)}

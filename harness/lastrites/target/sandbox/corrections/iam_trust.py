@@ -1,4 +1,4 @@
-"""A trust policy names a principal that exists, and that very one: not a later one of the same name."""
+"""Binds a trust policy to principals that exist, and not to later ones of the same name."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from moto.iam.models import iam_backends
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.key_policy import as_list
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
@@ -16,7 +16,7 @@ _ACCOUNT = re.compile(r"\*|[0-9]{12}|arn:aws:iam::[0-9]{12}:root|arn:aws:sts::[0
 
 
 def find_entity(arn: str) -> Any:
-    """moto's role or user, or None."""
+    """Returns moto's role or user with that ARN, or None."""
     named = _ENTITY.fullmatch(arn)
     if not named:
         return None
@@ -30,7 +30,7 @@ def trust_statements(document: Any) -> list[dict[str, Any]]:
 
 
 def _principal_lists(document: Any) -> Iterator[list[str]]:
-    """The policy's own lists, so that a caller can change them."""
+    """Yields each statement's list of AWS principals. Changing a list changes the document."""
     for statement in trust_statements(document):
         principal = statement.get("Principal")
         if isinstance(principal, dict) and "AWS" in principal:
@@ -40,7 +40,7 @@ def _principal_lists(document: Any) -> Iterator[list[str]]:
 
 
 @corrects("iam", "CreateRole", "UpdateAssumeRolePolicy")
-def refuse_unknown_principals(call: ApiCall, proceed: Proceed) -> Reply:
+def refuse_unknown_principals(call: ApiCall, proceed: Proceed) -> HttpReply:
     text = call.params.get("AssumeRolePolicyDocument") or call.params.get("PolicyDocument") or ""
     try:
         named = [name for names in _principal_lists(msgspec.json.decode(text)) for name in names]
@@ -53,8 +53,8 @@ def refuse_unknown_principals(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("iam", "DeleteRole", "DeleteUser")
-def leave_the_unique_id_behind(call: ApiCall, proceed: Proceed) -> Reply:
-    """IAM stores the principal's unique id, and shows that id once no ARN goes with it."""
+def replace_deleted_principal(call: ApiCall, proceed: Proceed) -> HttpReply:
+    """Replaces a deleted principal's ARN with its unique id in every trust policy, as IAM does."""
     backend = iam_backends[call.caller.account_id]["aws"]
     is_role = call.operation == "DeleteRole"
     gone: Any = (

@@ -1,11 +1,11 @@
-"""What every KMS call goes through: finding its key, the key's policy, and the key's state."""
+"""Applies the checks that KMS calls share: that the key exists, its policy, and its state."""
 
 from typing import Any
 
 from moto.kms import models
 
 from lastrites.target.sandbox.server import key_policy, keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 # These find and check their keys by themselves, and see a change of state only once it has spread.
@@ -47,7 +47,7 @@ vars(models)["generate_private_key"] = _private_key_if_asymmetric
 
 
 @corrects("kms")
-def guard(call: ApiCall, proceed: Proceed) -> Reply:
+def guard(call: ApiCall, proceed: Proceed) -> HttpReply:
     params, operation = call.params, call.operation
     logged = {name[0].lower() + name[1:]: params[name] for name in LOGGED if name in params}
     call.logged["requestParameters"] = logged or None
@@ -85,7 +85,7 @@ def _check_new_policy(call: ApiCall, policy: str) -> None:
 
 
 @corrects("kms", "PutKeyPolicy")
-def put_policy(call: ApiCall, _: Proceed) -> Reply:
+def put_policy(call: ApiCall, _: Proceed) -> HttpReply:
     if call.params.get("PolicyName", "default") != "default":  # moto requires the name
         raise ServiceError("NotFoundException", "A key has one policy, named default.")
     keys.find(call, call.params["KeyId"]).policy = call.params["Policy"]

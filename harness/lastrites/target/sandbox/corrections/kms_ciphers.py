@@ -1,4 +1,4 @@
-"""Symmetric encryption. A ciphertext names its key's account and id, so a related key can open it."""
+"""Implements symmetric encryption. A ciphertext names its key's account and id, so replicas decrypt it."""
 
 import os
 from typing import Any
@@ -8,14 +8,14 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from lastrites.target.sandbox.server import keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.keys import Key
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 ALGORITHM = "SYMMETRIC_DEFAULT"
 DATA_KEY_BYTES = {"AES_128": 16, "AES_256": 32}
-MOST_PLAINTEXT_BYTES = 4096
-MOST_DATA_KEY_BYTES = 1024
+MAX_PLAINTEXT_BYTES = 4096
+MAX_DATA_KEY_BYTES = 1024
 
 
 class Ciphertext(msgspec.Struct, array_like=True):
@@ -26,51 +26,53 @@ class Ciphertext(msgspec.Struct, array_like=True):
 
 
 @corrects("kms", "Encrypt")
-def encrypt(call: ApiCall, _: Proceed) -> Reply:
-    if not 0 < len(call.params["Plaintext"]) <= MOST_PLAINTEXT_BYTES:
-        raise ServiceError("ValidationException", f"Plaintext must have 1 to {MOST_PLAINTEXT_BYTES} bytes.")
-    return _reply(call, _seal(call, call.params["Plaintext"], "Encrypt") | {"EncryptionAlgorithm": ALGORITHM})
+def encrypt(call: ApiCall, _: Proceed) -> HttpReply:
+    if not 0 < len(call.params["Plaintext"]) <= MAX_PLAINTEXT_BYTES:
+        raise ServiceError("ValidationException", f"Plaintext must have 1 to {MAX_PLAINTEXT_BYTES} bytes.")
+    return _reply(
+        call, _encrypt(call, call.params["Plaintext"], "Encrypt") | {"EncryptionAlgorithm": ALGORITHM}
+    )
 
 
 @corrects("kms", "GenerateDataKey", "GenerateDataKeyWithoutPlaintext")
-def generate_data_key(call: ApiCall, _: Proceed) -> Reply:
+def generate_data_key(call: ApiCall, _: Proceed) -> HttpReply:
     spec, size = call.params.get("KeySpec"), call.params.get("NumberOfBytes")
     length = size or DATA_KEY_BYTES.get(spec or "", 0)
-    if (spec and size) or not 0 < length <= MOST_DATA_KEY_BYTES:
+    if (spec and size) or not 0 < length <= MAX_DATA_KEY_BYTES:
         raise ServiceError("ValidationException", "Give either a KeySpec or a NumberOfBytes up to 1024.")
     plaintext = os.urandom(length)
     # The reply has only the members that the operation's model has.
-    return _reply(call, _seal(call, plaintext, call.operation) | {"Plaintext": plaintext})
+    return _reply(call, _encrypt(call, plaintext, call.operation) | {"Plaintext": plaintext})
 
 
 @corrects("kms", "Decrypt")
-def decrypt(call: ApiCall, _: Proceed) -> Reply:
-    key, plaintext = _open(call, "Decrypt")
+def decrypt(call: ApiCall, _: Proceed) -> HttpReply:
+    key, plaintext = _decrypt(call, "Decrypt")
     return _reply(call, {"KeyId": key.arn, "Plaintext": plaintext, "EncryptionAlgorithm": ALGORITHM})
 
 
 @corrects("kms", "ReEncrypt")
-def re_encrypt(call: ApiCall, _: Proceed) -> Reply:
-    source, plaintext = _open(call, "ReEncryptFrom", "Source")
+def re_encrypt(call: ApiCall, _: Proceed) -> HttpReply:
+    source, plaintext = _decrypt(call, "ReEncryptFrom", "Source")
     algorithms = {"SourceEncryptionAlgorithm": ALGORITHM, "DestinationEncryptionAlgorithm": ALGORITHM}
-    sealed = _seal(call, plaintext, "ReEncryptTo", "Destination")
+    sealed = _encrypt(call, plaintext, "ReEncryptTo", "Destination")
     return _reply(call, sealed | algorithms | {"SourceKeyId": source.arn})
 
 
-def _reply(call: ApiCall, result: dict[str, Any]) -> Reply:
+def _reply(call: ApiCall, result: dict[str, Any]) -> HttpReply:
     if call.params.get("DryRun"):
         raise ServiceError("DryRunOperationException", "The request would have succeeded.")
     return call.reply(result)
 
 
-def _seal(call: ApiCall, plaintext: bytes, action: str, side: str = "") -> dict[str, Any]:
+def _encrypt(call: ApiCall, plaintext: bytes, action: str, side: str = "") -> dict[str, Any]:
     key, nonce = keys.find(call, call.params[f"{side}KeyId"]), os.urandom(12)
     cipher, bound = _cipher(call, key, action, side)
     blob = Ciphertext(key.account_id, key.id, nonce, cipher.encrypt(nonce, plaintext, bound))
     return {"KeyId": key.arn, "CiphertextBlob": msgspec.msgpack.encode(blob)}
 
 
-def _open(call: ApiCall, action: str, side: str = "") -> tuple[Key, bytes]:
+def _decrypt(call: ApiCall, action: str, side: str = "") -> tuple[Key, bytes]:
     try:
         blob = msgspec.msgpack.decode(call.params.get("CiphertextBlob", b""), type=Ciphertext)
         if not (key := keys.keys_in(blob.account_id, call.region).get(blob.key_id)):
@@ -86,7 +88,10 @@ def _open(call: ApiCall, action: str, side: str = "") -> tuple[Key, bytes]:
 
 
 def _cipher(call: ApiCall, key: Key, action: str, side: str) -> tuple[AESGCM, bytes]:
-    """The key's id is bound in, so another key with the same imported material opens nothing."""
+    """Checks that the key may be used, and returns its cipher and the associated data.
+
+    That data holds the key's id, so another key with the same imported material decrypts nothing.
+    """
     context = call.params.get(f"{side}EncryptionContext") or {}
     call.logged.setdefault("resources", []).append(keys.resource(key))
     facts = {f"kms:encryptioncontext:{name.lower()}": value for name, value in context.items()}

@@ -1,29 +1,29 @@
-"""Keys in a custom key store, as far as they are described. There is no HSM or proxy behind them."""
+"""Lets keys be created and described in a custom key store. There is no HSM or proxy behind them."""
 
 import secrets
 
 from lastrites.target.sandbox.server import keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 _connected: dict[tuple[str, str, str], bool] = {}  # by account, Region and id
 
 
 @corrects("kms", "CreateCustomKeyStore")
-def create_store(call: ApiCall, _: Proceed) -> Reply:
+def create_store(call: ApiCall, _: Proceed) -> HttpReply:
     store_id = f"cks-{secrets.token_hex(9)[:17]}"
     _connected[call.caller.account_id, call.region, store_id] = False
     return call.reply({"CustomKeyStoreId": store_id})
 
 
 @corrects("kms", "ConnectCustomKeyStore")
-def connect_store(call: ApiCall, _: Proceed) -> Reply:
+def connect_store(call: ApiCall, _: Proceed) -> HttpReply:
     _connected[_store(call)] = True
     return call.reply({})
 
 
 @corrects("kms", "CreateKey")
-def create_in_store(call: ApiCall, proceed: Proceed) -> Reply:
+def create_in_store(call: ApiCall, proceed: Proceed) -> HttpReply:
     # Imported late, since the handlers of that module have to be registered after this one.
     from lastrites.target.sandbox.corrections.kms_lifecycle import describe
 

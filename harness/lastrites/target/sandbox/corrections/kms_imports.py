@@ -1,4 +1,4 @@
-"""Imported key material, which can be deleted, expire, and be imported again."""
+"""Implements imported key material, which can be deleted, expire, and be imported again."""
 
 import os
 from datetime import datetime, timedelta
@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from lastrites.target.sandbox.server import keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.keys import Key
 from lastrites.target.sandbox.server.registry import Proceed, corrects, timers
 from lastrites.target.sandbox.server.state import clock, without_zone
@@ -18,27 +18,29 @@ HASHES = {"RSAES_OAEP_SHA_1": hashes.SHA1(), "RSAES_OAEP_SHA_256": hashes.SHA256
 MATERIAL_BYTES = 32
 
 
-class ApprovalRecord(NamedTuple):
+class ImportParameters(NamedTuple):
+    """What GetParametersForImport issued with one import token."""
+
     key_arn: str
     wrapping_key: rsa.RSAPrivateKey
     digest: hashes.HashAlgorithm
     valid_to: datetime
 
 
-_tickets: dict[bytes, ApprovalRecord] = {}
+_issued: dict[bytes, ImportParameters] = {}
 _expiring: dict[str, Key] = {}
 # By key id, so that related multi-Region keys must all be given the same.
 _first_material: dict[str, bytes] = {}
 
 
 @corrects("kms", "GetParametersForImport")
-def issue_ticket(call: ApiCall, _: Proceed) -> Reply:
+def get_parameters_for_import(call: ApiCall, _: Proceed) -> HttpReply:
     key = _external_key(call)
     if not (digest := HASHES.get(call.params["WrappingAlgorithm"])):
         raise NotImplementedError("that wrapping algorithm")
     wrapping_key = _wrapping_key(int(call.params["WrappingKeySpec"].removeprefix("RSA_")))
     token, valid_to = os.urandom(32), clock.now() + timedelta(hours=24)
-    _tickets[token] = ApprovalRecord(key.arn, wrapping_key, digest, valid_to)
+    _issued[token] = ImportParameters(key.arn, wrapping_key, digest, valid_to)
     public_key = wrapping_key.public_key().public_bytes(
         serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
     )
@@ -48,7 +50,7 @@ def issue_ticket(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("kms", "ImportKeyMaterial")
-def import_material(call: ApiCall, _: Proceed) -> Reply:
+def import_material(call: ApiCall, _: Proceed) -> HttpReply:
     key = _external_key(call)
     model = call.params.get("ExpirationModel", "KEY_MATERIAL_EXPIRES")
     valid_to = call.params.get("ValidTo")
@@ -69,8 +71,8 @@ def import_material(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("kms", "DeleteImportedKeyMaterial")
-def delete_material(call: ApiCall, _: Proceed) -> Reply:
-    _forget(key := _external_key(call))
+def delete_material(call: ApiCall, _: Proceed) -> HttpReply:
+    _delete_material(key := _external_key(call))
     return call.reply({"KeyId": key.arn})
 
 
@@ -87,19 +89,19 @@ def _external_key(call: ApiCall) -> Key:
 
 
 def _unwrap(call: ApiCall, key: Key) -> bytes:
-    ticket = _tickets.get(call.params["ImportToken"])
-    if not ticket or ticket.key_arn != key.arn:
+    parameters = _issued.get(call.params["ImportToken"])
+    if not parameters or parameters.key_arn != key.arn:
         raise ServiceError("InvalidImportTokenException", "The import token is not for this key.")
-    if ticket.valid_to < clock.now():
+    if parameters.valid_to < clock.now():
         raise ServiceError("ExpiredImportTokenException", "The import token has expired.")
-    scheme = padding.OAEP(padding.MGF1(ticket.digest), ticket.digest, None)
+    scheme = padding.OAEP(padding.MGF1(parameters.digest), parameters.digest, None)
     try:
-        return ticket.wrapping_key.decrypt(call.params["EncryptedKeyMaterial"], scheme)
+        return parameters.wrapping_key.decrypt(call.params["EncryptedKeyMaterial"], scheme)
     except ValueError as error:
         raise ServiceError("InvalidCiphertextException", "") from error
 
 
-def _forget(key: Key) -> None:
+def _delete_material(key: Key) -> None:
     _expiring.pop(key.arn, None)
     key.key_material, key.expiry = None, {}
     if key.key_state in ("Enabled", "Disabled"):
@@ -109,7 +111,7 @@ def _forget(key: Key) -> None:
 def _expire_material() -> None:
     for key in [key for key in _expiring.values() if key.expiry["ValidTo"] <= clock.now()]:
         keys.log_by_aws(key, "DeleteExpiredKeyMaterial", key.expiry["ValidTo"])
-        _forget(key)
+        _delete_material(key)
 
 
 timers.append(_expire_material)

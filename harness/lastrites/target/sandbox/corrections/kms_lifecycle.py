@@ -1,4 +1,4 @@
-"""A key's life, from creation through its waiting period to its real deletion, replicas included."""
+"""Implements a key's lifecycle, from creation through the waiting period to deletion, replicas included."""
 
 from copy import copy
 from datetime import datetime, timedelta
@@ -7,7 +7,7 @@ from typing import Any
 from moto.kms.models import kms_backends
 
 from lastrites.target.sandbox.server import keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.keys import Key
 from lastrites.target.sandbox.server.registry import Proceed, corrects, timers
 from lastrites.target.sandbox.server.state import clock, use_region
@@ -16,13 +16,14 @@ WINDOW_DAYS = range(7, 31)
 
 _scheduled: dict[str, Key] = {}
 # By key id: the related multi-Region keys, the primary first.
-_families: dict[str, list[Key]] = {}
+_related: dict[str, list[Key]] = {}
 
 
 def describe(key: Key) -> dict[str, Any]:
+    """Returns the key's KeyMetadata."""
     metadata: dict[str, Any] = key.to_dict()["KeyMetadata"]
     if key.multi_region:
-        primary, *replicas = _family(key)
+        primary, *replicas = _related_keys(key)
         metadata["MultiRegionConfiguration"] = {
             "MultiRegionKeyType": "PRIMARY" if key is primary else "REPLICA",
             "PrimaryKey": {"Arn": primary.arn, "Region": primary.region},
@@ -34,7 +35,7 @@ def describe(key: Key) -> dict[str, Any]:
 
 
 @corrects("kms", "CreateKey")
-def create(call: ApiCall, _: Proceed) -> Reply:
+def create(call: ApiCall, _: Proceed) -> HttpReply:
     get = call.params.get
     origin = get("Origin", "AWS_KMS")
     if origin not in ("AWS_KMS", "EXTERNAL"):
@@ -50,27 +51,27 @@ def create(call: ApiCall, _: Proceed) -> Reply:
     )
     if origin == "EXTERNAL":
         key.key_material = None
-    return call.reply({"KeyMetadata": _announce(call, key)})
+    return call.reply({"KeyMetadata": _finish_creation(call, key)})
 
 
 @corrects("kms", "DescribeKey")
-def describe_key(call: ApiCall, _: Proceed) -> Reply:
+def describe_key(call: ApiCall, _: Proceed) -> HttpReply:
     return call.reply({"KeyMetadata": describe(_key_of(call))})
 
 
 @corrects("kms", "EnableKey", "DisableKey")
-def switch(call: ApiCall, _: Proceed) -> Reply:
+def set_enabled(call: ApiCall, _: Proceed) -> HttpReply:
     keys.set_state(_key_of(call), "Enabled" if call.operation == "EnableKey" else "Disabled")
     return call.reply()
 
 
 @corrects("kms", "ScheduleKeyDeletion")
-def schedule(call: ApiCall, _: Proceed) -> Reply:
+def schedule(call: ApiCall, _: Proceed) -> HttpReply:
     key, days = _key_of(call), call.params.get("PendingWindowInDays", WINDOW_DAYS[-1])
     if days not in WINDOW_DAYS:
         raise ServiceError("ValidationException", "PendingWindowInDays must be between 7 and 30.")
     key.window_days = days
-    primary, *replicas = _family(key)
+    primary, *replicas = _related_keys(key)
     if key is primary and replicas:
         keys.set_state(key, "PendingReplicaDeletion")
     else:
@@ -91,7 +92,7 @@ def schedule(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("kms", "CancelKeyDeletion")
-def cancel(call: ApiCall, _: Proceed) -> Reply:
+def cancel(call: ApiCall, _: Proceed) -> HttpReply:
     key = _key_of(call)
     _scheduled.pop(key.arn, None)
     key.deletion_date = None
@@ -100,7 +101,7 @@ def cancel(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("kms", "ReplicateKey")
-def replicate(call: ApiCall, _: Proceed) -> Reply:
+def replicate(call: ApiCall, _: Proceed) -> HttpReply:
     primary, region = _primary_of(call), call.params["ReplicaRegion"]
     if region not in kms_backends[primary.account_id]:
         raise ServiceError("ValidationException", f"{region} is not a Region.")
@@ -116,10 +117,10 @@ def replicate(call: ApiCall, _: Proceed) -> Reply:
         replica.key_material = None
     backend.keys[replica.id] = replica
     backend.tagger.tag_resource(replica.id, call.params.get("Tags", []))
-    _family(primary).append(replica)
+    _related_keys(primary).append(replica)
     use_region(primary.account_id, region)
     keys.log_by_aws(replica, "CreateKey", clock.now())
-    metadata = _announce(call, replica)
+    metadata = _finish_creation(call, replica)
     return call.reply(
         {
             "ReplicaKeyMetadata": metadata,
@@ -130,13 +131,13 @@ def replicate(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("kms", "UpdatePrimaryRegion")
-def move_primary(call: ApiCall, _: Proceed) -> Reply:
-    family = _family(_primary_of(call))
-    chosen = next((key for key in family if key.region == call.params["PrimaryRegion"]), None)
+def move_primary(call: ApiCall, _: Proceed) -> HttpReply:
+    related = _related_keys(_primary_of(call))
+    chosen = next((key for key in related if key.region == call.params["PrimaryRegion"]), None)
     if not chosen:
         raise ServiceError("NotFoundException", "The key has no replica in that Region.")
     keys.require_usable(chosen)
-    family.sort(key=lambda key: key is not chosen)
+    related.sort(key=lambda key: key is not chosen)
     return call.reply()
 
 
@@ -144,18 +145,18 @@ def _key_of(call: ApiCall) -> Key:
     return keys.find(call, call.params["KeyId"])
 
 
-def _family(key: Key) -> list[Key]:
-    return _families.setdefault(key.id, [key])
+def _related_keys(key: Key) -> list[Key]:
+    return _related.setdefault(key.id, [key])
 
 
 def _primary_of(call: ApiCall) -> Key:
     key = _key_of(call)
-    if not key.multi_region or key is not _family(key)[0]:
+    if not key.multi_region or key is not _related_keys(key)[0]:
         raise ServiceError("UnsupportedOperationException", f"{key.arn} is not a multi-Region primary key.")
     return key
 
 
-def _announce(call: ApiCall, key: Key) -> dict[str, Any]:
+def _finish_creation(call: ApiCall, key: Key) -> dict[str, Any]:
     if not key.key_material:
         key.key_state, key.enabled = "PendingImport", False
     call.logged.setdefault("resources", []).append(keys.resource(key))
@@ -169,7 +170,11 @@ def _start_window(key: Key, start: datetime) -> None:
 
 
 def _delete_due_keys() -> None:
-    """Earliest first, since a replica's end starts its primary's window, which may also have passed."""
+    """Deletes each key whose waiting period has ended.
+
+    The earliest goes first, since the last replica's deletion starts its primary's period, which may also
+    have passed.
+    """
     while key := min(_scheduled.values(), key=lambda key: key.deletion_date, default=None):
         if key.deletion_date > clock.now():
             return
@@ -177,10 +182,10 @@ def _delete_due_keys() -> None:
         kms_backends[key.account_id][key.region].delete_key(key.id)  # its aliases go with it
         key.key_material = None
         keys.log_by_aws(key, "DeleteKey", key.deletion_date)
-        family = _family(key)
-        family.remove(key)
-        if len(family) == 1 and family[0].key_state == "PendingReplicaDeletion":
-            _start_window(family[0], key.deletion_date)
+        related = _related_keys(key)
+        related.remove(key)
+        if len(related) == 1 and related[0].key_state == "PendingReplicaDeletion":
+            _start_window(related[0], key.deletion_date)
 
 
 timers.append(_delete_due_keys)

@@ -1,4 +1,4 @@
-"""Signatures that verify offline, over a message or its digest. A bad one is an error, as on AWS."""
+"""Signs a message or its digest so that it verifies offline. A bad signature is an error, as on AWS."""
 
 from typing import Any
 
@@ -7,15 +7,15 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, utils
 
 from lastrites.target.sandbox.server import keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 HASHES = {"256": hashes.SHA256(), "384": hashes.SHA384(), "512": hashes.SHA512()}
-MOST_MESSAGE_BYTES = 4096
+MAX_MESSAGE_BYTES = 4096
 
 
 @corrects("kms", "Sign", "Verify")
-def sign_or_verify(call: ApiCall, _: Proceed) -> Reply:
+def sign_or_verify(call: ApiCall, _: Proceed) -> HttpReply:
     key = keys.find(call, call.params["KeyId"])
     algorithm, message = call.params["SigningAlgorithm"], call.params["Message"]
     if key.key_usage != "SIGN_VERIFY" or algorithm not in key.signing_algorithms:
@@ -35,7 +35,7 @@ def sign_or_verify(call: ApiCall, _: Proceed) -> Reply:
 def _scheme(algorithm: str, message: bytes, is_digest: bool) -> tuple[Any, ...]:
     if not (digest := HASHES.get(algorithm[-3:])):
         raise NotImplementedError(algorithm)
-    if len(message) > MOST_MESSAGE_BYTES or (is_digest and len(message) != digest.digest_size):
+    if len(message) > MAX_MESSAGE_BYTES or (is_digest and len(message) != digest.digest_size):
         raise ServiceError("ValidationException", f"The message has the wrong length for {algorithm}.")
     hashing = utils.Prehashed(digest) if is_digest else digest
     if algorithm.startswith("ECDSA"):

@@ -1,14 +1,14 @@
-"""A clone joins its source in a clone group, which a point-in-time restore inherits too."""
+"""Puts a clone in a clone group with its source. A point-in-time restore inherits the group too."""
 
 from uuid import uuid4
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply
-from lastrites.target.sandbox.server.in_use import backend_in_use
+from lastrites.target.sandbox.server.backends import backend_in_use
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 
 @corrects("rds", "RestoreDBClusterToPointInTime")
-def join_the_group(call: ApiCall, proceed: Proceed) -> Reply:
+def join_clone_group(call: ApiCall, proceed: Proceed) -> HttpReply:
     if (reply := proceed()).ok:
         source, made = (
             backend_in_use(call).describe_db_clusters(db_cluster_identifier=call.params[name])[0]

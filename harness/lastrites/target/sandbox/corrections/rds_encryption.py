@@ -1,4 +1,4 @@
-"""RDS needs a usable key to make, copy, export or restore anything that is encrypted."""
+"""Makes RDS require a usable key to create, copy, export or restore anything that is encrypted."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from moto.rds.models import rds_backends
 
 from lastrites.model.values import Arn
 from lastrites.target.sandbox.server import keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 # The parameter that names each operation's source, and the collection that a bare name is in.
@@ -29,7 +29,7 @@ COLLECTION_IN_ARN = {
 
 
 @corrects("rds", "CreateDBInstance", "CreateDBCluster")
-def create(call: ApiCall, proceed: Proceed) -> Reply:
+def create(call: ApiCall, proceed: Proceed) -> HttpReply:
     encrypted, named = call.params.get("StorageEncrypted"), call.params.get("KmsKeyId")
     if named and not encrypted:
         raise ServiceError("InvalidParameterCombination", "KmsKeyId needs StorageEncrypted.")
@@ -39,12 +39,12 @@ def create(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("rds", *SOURCES)
-def derive(call: ApiCall, proceed: Proceed) -> Reply:
+def create_from_source(call: ApiCall, proceed: Proceed) -> HttpReply:
     source = _source(call)
     source_key = source and source.storage_encrypted and source.kms_key_id
     named = call.params.get("KmsKeyId")
     if source_key:
-        _usable(call, source_key, "Decrypt", source.region)
+        _use_key(call, source_key, "Decrypt", source.region)
         if not named and (source.account_id, source.region) != (call.caller.account_id, call.region):
             raise ServiceError(
                 "InvalidParameterValue", "A copy from elsewhere needs a KmsKeyId in this Region."
@@ -65,7 +65,7 @@ def _source(call: ApiCall) -> Any:
     return getattr(rds_backends[account_id][region], collection).get(name)
 
 
-def _usable(call: ApiCall, reference: str, operation: str, region: str) -> str:
+def _use_key(call: ApiCall, reference: str, operation: str, region: str) -> str:
     try:
         return str(keys.use_for(call, reference, operation, region).arn)
     except ServiceError as error:
@@ -74,7 +74,7 @@ def _usable(call: ApiCall, reference: str, operation: str, region: str) -> str:
 
 
 def _store_under(call: ApiCall, reference: str) -> None:
-    """RDS reports a key by its ARN, however it was named."""
+    """Checks the key, and puts its ARN in the request. RDS reports a key by ARN, however it was named."""
     values = call.http.values.copy()
-    values["KmsKeyId"] = _usable(call, reference, "GenerateDataKeyWithoutPlaintext", call.region)
+    values["KmsKeyId"] = _use_key(call, reference, "GenerateDataKeyWithoutPlaintext", call.region)
     call.http.values = values  # type: ignore[assignment]

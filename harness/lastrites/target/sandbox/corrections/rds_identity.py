@@ -1,4 +1,4 @@
-"""Each RDS instance has a resource id of its own, where moto gives them all the same one."""
+"""Gives each RDS instance a resource id of its own, where moto gives them all the same one."""
 
 import secrets
 from typing import Any

@@ -1,4 +1,4 @@
-"""The Tagging API is Regional, so it lists only the buckets in the Region that is asked."""
+"""Makes the Tagging API list only the buckets in the Region that is asked, since it is Regional."""
 
 from collections.abc import Iterator
 from typing import Any

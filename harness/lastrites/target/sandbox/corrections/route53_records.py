@@ -1,4 +1,4 @@
-"""Record sets as Route 53 keeps them: escaped, in order, 300 to a page, and changed all or not at all."""
+"""Keeps record sets as Route 53 does: escaped, in order, 300 to a page, and changed all or not at all."""
 
 import re
 from bisect import bisect_left
@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 
 from moto.route53.models import route53_backends
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 from lastrites.target.sandbox.server.state import clock
 
@@ -19,7 +19,7 @@ MAX_CHARACTERS = 32_000
 Position = tuple[str, str, str]
 
 
-class Stored(NamedTuple):
+class StoredRecordSet(NamedTuple):
     """Takes the place of moto's record set, of which moto then reads only `type`."""
 
     position: Position
@@ -40,21 +40,21 @@ def _position(name: str, kind: str | None, identifier: str | None) -> Position:
     return ".".join(reversed(labels)) + ".", kind or "", identifier or ""
 
 
-def _stored(given: dict[str, Any]) -> Stored:
+def _stored(given: dict[str, Any]) -> StoredRecordSet:
     record = {key: value for key, value in given.items() if value not in (None, [])}
     record["Name"] = _listed_name(record["Name"])
     if alias := record.get("AliasTarget"):
         record["AliasTarget"] = alias | {"DNSName": _listed_name(alias["DNSName"])}
     if bool(alias) == ("TTL" in record and "ResourceRecords" in record):
         raise ServiceError("InvalidInput", "Give either AliasTarget, or TTL and ResourceRecords.")
-    return Stored(
+    return StoredRecordSet(
         _position(record["Name"], record["Type"], record.get("SetIdentifier")), record["Type"], record
     )
 
 
 def _zone(call: ApiCall) -> Any:
     zone: Any = route53_backends[call.caller.account_id]["aws"].get_hosted_zone(call.params["HostedZoneId"])
-    if not isinstance(zone.rrsets[0], Stored):  # moto's own NS and SOA, from when the zone was made
+    if not isinstance(zone.rrsets[0], StoredRecordSet):  # moto's own NS and SOA, from when the zone was made
         zone.rrsets = sorted(
             _stored(
                 {"Name": r.name, "Type": r.type, "TTL": int(r.ttl), "ResourceRecords": _values(r.records)}
@@ -69,8 +69,8 @@ def _values(records: list[Any]) -> list[dict[str, str]]:
 
 
 @corrects("route53", "ListResourceRecordSets")
-def list_record_sets(call: ApiCall, _: Proceed) -> Reply:
-    records: list[Stored] = _zone(call).rrsets
+def list_record_sets(call: ApiCall, _: Proceed) -> HttpReply:
+    records: list[StoredRecordSet] = _zone(call).rrsets
     name, kind, identifier = (
         call.params.get(f"StartRecord{part}") for part in ("Name", "Type", "Identifier")
     )
@@ -87,11 +87,11 @@ def list_record_sets(call: ApiCall, _: Proceed) -> Reply:
         "NextRecordIdentifier": following.get("SetIdentifier"),
         "MaxItems": size,
     }
-    return Reply.of(200, {"content-type": "text/xml"}, _xml("ListResourceRecordSetsResponse", page))
+    return HttpReply.of(200, {"content-type": "text/xml"}, _xml("ListResourceRecordSetsResponse", page))
 
 
 def _xml(tag: str, value: Any) -> str:
-    """moto's serialiser is so slow on a full page that it would hold up every other caller."""
+    """Serialises a value as XML. moto's serialiser is so slow on a full page that it would block others."""
     if isinstance(value, dict):
         inner = "".join(_xml(name, each) for name, each in value.items() if each is not None)
     elif isinstance(value, list):
@@ -102,7 +102,7 @@ def _xml(tag: str, value: Any) -> str:
 
 
 @corrects("route53", "ChangeResourceRecordSets")
-def change_record_sets(call: ApiCall, _: Proceed) -> Reply:
+def change_record_sets(call: ApiCall, _: Proceed) -> HttpReply:
     zone = _zone(call)
     changes = [
         (each["Action"], _stored(each["ResourceRecordSet"])) for each in call.params["ChangeBatch"]["Changes"]
@@ -111,8 +111,8 @@ def change_record_sets(call: ApiCall, _: Proceed) -> Reply:
     records = {each.position: each for each in zone.rrsets}
     apex = _listed_name(zone.name)
     for action, stored in changes:
-        if fault := _fault(action, stored, records.get(stored.position), apex):
-            raise ServiceError("InvalidChangeBatch", f"{stored.record['Name']} {stored.type} {fault}.")
+        if problem := _why_invalid(action, stored, records.get(stored.position), apex):
+            raise ServiceError("InvalidChangeBatch", f"{stored.record['Name']} {stored.type} {problem}.")
         if action == "DELETE":
             del records[stored.position]
         else:
@@ -122,7 +122,7 @@ def change_record_sets(call: ApiCall, _: Proceed) -> Reply:
     return call.reply({"ChangeInfo": change})
 
 
-def _check_size(changes: list[tuple[str, Stored]]) -> None:
+def _check_size(changes: list[tuple[str, StoredRecordSet]]) -> None:
     lengths = [
         len(value["Value"])
         for action, stored in changes
@@ -132,7 +132,9 @@ def _check_size(changes: list[tuple[str, Stored]]) -> None:
         raise ServiceError("InvalidChangeBatch", "A batch holds 1,000 values and 32,000 characters at most.")
 
 
-def _fault(action: str, wanted: Stored, existing: Stored | None, apex: str) -> str | None:
+def _why_invalid(
+    action: str, wanted: StoredRecordSet, existing: StoredRecordSet | None, apex: str
+) -> str | None:
     name = wanted.record["Name"]
     if action not in ("CREATE", "UPSERT", "DELETE"):
         raise ServiceError("InvalidInput", f"{action} is not an action.")
@@ -147,6 +149,6 @@ def _fault(action: str, wanted: Stored, existing: Stored | None, apex: str) -> s
     return None
 
 
-def _comparable(stored: Stored) -> dict[str, Any]:
+def _comparable(stored: StoredRecordSet) -> dict[str, Any]:
     values = sorted(value["Value"] for value in stored.record.get("ResourceRecords", ()))
     return stored.record | {"ResourceRecords": values}

@@ -1,11 +1,11 @@
-"""An upload is refused if it does not match its Content-MD5 or checksum. moto stores it unchecked."""
+"""Refuses an upload that does not match its Content-MD5 or checksum. moto stores it unchecked."""
 
 import hashlib
 import zlib
 from base64 import b64encode
 from collections.abc import Callable
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 DIGESTS: dict[str, Callable[[bytes], bytes]] = {
@@ -17,7 +17,7 @@ DIGESTS: dict[str, Callable[[bytes], bytes]] = {
 
 
 @corrects("s3", "PutObject", "UploadPart")
-def check_content(call: ApiCall, proceed: Proceed) -> Reply:
+def check_content(call: ApiCall, proceed: Proceed) -> HttpReply:
     headers = call.http.headers
     if headers.get("x-amz-content-sha256", "").startswith("STREAMING"):
         return proceed()

@@ -1,4 +1,4 @@
-"""S3 asks KMS before it reads or writes an SSE-KMS object, and wants the customer's key for SSE-C."""
+"""Makes S3 ask KMS before it reads or writes an SSE-KMS object, and require the customer's key for SSE-C."""
 
 from base64 import b64decode, b64encode
 from datetime import datetime, timedelta
@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote
 
 from lastrites.target.sandbox.server import keys
 from lastrites.target.sandbox.server.buckets import bucket_of, object_of, s3_of
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 from lastrites.target.sandbox.server.state import clock
 
@@ -24,6 +24,8 @@ _bucket_keys: dict[tuple[str, str, str], datetime] = {}
 
 
 class Encryption(NamedTuple):
+    """How one object version is encrypted."""
+
     algorithm: str | None
     key_arn: str | None = None
     bucket_key: bool = False
@@ -40,13 +42,14 @@ class Encryption(NamedTuple):
         named = {SSE: self.algorithm, KEY_ID: self.key_arn, BUCKET_KEY: "true" if self.bucket_key else None}
         return {name: value for name, value in named.items() if value}
 
-    def shown_in(self, reply: Reply) -> Reply:
+    def shown_in(self, reply: HttpReply) -> HttpReply:
+        """Returns the reply with this encryption's headers in place of moto's."""
         others = {name: value for name, value in reply.headers.items() if not name.startswith(SSE)}
         return reply._replace(headers=others | self.headers()) if reply.ok else reply
 
 
 @corrects("s3", "GetObject", "HeadObject", "GetObjectAttributes", "SelectObjectContent")
-def read(call: ApiCall, proceed: Proceed) -> Reply:
+def read(call: ApiCall, proceed: Proceed) -> HttpReply:
     if SSE in call.http.headers:
         raise ServiceError("InvalidArgument", f"{SSE} is not for reads.")
     reply = proceed()
@@ -60,7 +63,7 @@ def read(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("s3", "PutObject", "CopyObject", "CreateMultipartUpload")
-def write(call: ApiCall, proceed: Proceed) -> Reply:
+def write(call: ApiCall, proceed: Proceed) -> HttpReply:
     bucket = bucket_of(call)
     _check_copy_source(call)
     chosen = _choose(call, bucket)
@@ -73,7 +76,7 @@ def write(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("s3", "UploadPart", "UploadPartCopy", "ListParts", "CompleteMultipartUpload")
-def continue_upload(call: ApiCall, proceed: Proceed) -> Reply:
+def continue_upload(call: ApiCall, proceed: Proceed) -> HttpReply:
     bucket = bucket_of(call)
     if not (upload := bucket.multiparts.get(call.http.args["uploadId"])):
         return proceed()
@@ -82,7 +85,7 @@ def continue_upload(call: ApiCall, proceed: Proceed) -> Reply:
     if call.operation.startswith("UploadPart"):
         _check_customer_key(call, chosen, SSE)
     if chosen.key_arn:
-        _ask_kms(call, chosen.key_arn, "Decrypt", bucket)
+        _use_key(call, chosen.key_arn, "Decrypt", bucket)
     reply = proceed()
     if reply.ok and call.operation == "CompleteMultipartUpload":
         object_of(call).chosen_encryption = chosen
@@ -90,21 +93,21 @@ def continue_upload(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("s3", "UpdateObjectEncryption")
-def move_to_another_key(call: ApiCall, _: Proceed) -> Reply:
-    """The ETag and the date stay as they were, so a listing does not show the move."""
+def move_to_another_key(call: ApiCall, _: Proceed) -> HttpReply:
+    """Moves an object to another key. Its ETag and date stay the same, so a listing does not show it."""
     if not hasattr(stored := object_of(call), "encryption"):
         raise ServiceError("NoSuchKey", "There is no such object.", 404)
     if stored.is_locked(governance_bypass=False):
         raise ServiceError("AccessDenied", "The version is protected by Object Lock.", 403)
     _check_read(call, stored, SSE, decrypts=True)
     wanted = call.params["ObjectEncryption"]["SSEKMS"]
-    key = _ask_kms(call, wanted["KMSKeyArn"], "Encrypt", bucket_of(call))
+    key = _use_key(call, wanted["KMSKeyArn"], "Encrypt", bucket_of(call))
     stored.chosen_encryption = Encryption("aws:kms", key.arn, wanted.get("BucketKeyEnabled", False))
     return call.reply()
 
 
 def _choose(call: ApiCall, bucket: Any) -> Encryption:
-    """A request's own choice beats the bucket's default, and the bucket's default beats SSE-S3."""
+    """Returns a new object's encryption: the request's choice, else the bucket's default, else SSE-S3."""
     headers = call.http.headers
     if digest := _customer_key_md5(call, SSE):
         if SSE in headers:
@@ -118,7 +121,7 @@ def _choose(call: ApiCall, bucket: Any) -> Encryption:
     if algorithm not in KMS_ALGORITHMS:
         return Encryption(algorithm)
     reference = headers.get(KEY_ID) if SSE in headers else default.get("KMSMasterKeyID")
-    key = _ask_kms(call, reference or "alias/aws/s3", "GenerateDataKey", bucket)
+    key = _use_key(call, reference or "alias/aws/s3", "GenerateDataKey", bucket)
     bucket_key = str(headers.get(BUCKET_KEY, rule.get("BucketKeyEnabled"))).lower() == "true"
     return Encryption(algorithm, key.arn, bucket_key and algorithm == "aws:kms")
 
@@ -139,12 +142,12 @@ def _check_read(call: ApiCall, stored: Any, prefix: str, *, decrypts: bool) -> N
     session = (call.caller.access_key_id, stored.bucket_name, encryption.key_arn)
     if encryption.bucket_key and session in _bucket_keys and clock.now() < _bucket_keys[session]:
         return
-    _ask_kms(call, encryption.key_arn, "Decrypt", s3_of(call).get_bucket(stored.bucket_name))
+    _use_key(call, encryption.key_arn, "Decrypt", s3_of(call).get_bucket(stored.bucket_name))
     if encryption.bucket_key:
         _bucket_keys[session] = clock.now() + BUCKET_KEY_LIFETIME
 
 
-def _ask_kms(call: ApiCall, reference: str, operation: str, bucket: Any) -> Any:
+def _use_key(call: ApiCall, reference: str, operation: str, bucket: Any) -> Any:
     try:
         return keys.use_for(call, reference, operation, bucket.region_name)
     except ServiceError as error:

@@ -1,4 +1,4 @@
-"""ListBuckets gives Regions. A version listing starts after any key marker, and encodes names."""
+"""Adds Regions to ListBuckets, and makes a version listing start after any key marker and encode names."""
 
 from typing import Any
 from urllib.parse import quote_plus
@@ -7,7 +7,7 @@ from moto.s3.models import S3Backend
 from moto.s3.responses import S3Response
 
 from lastrites.target.sandbox.server.buckets import s3_of
-from lastrites.target.sandbox.server.calls import ApiCall, Reply
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 _list_versions = S3Backend.list_object_versions
@@ -15,7 +15,7 @@ _serialized = S3Response.serialized
 
 
 @corrects("s3", "ListBuckets")
-def list_buckets(call: ApiCall, proceed: Proceed) -> Reply:
+def list_buckets(call: ApiCall, proceed: Proceed) -> HttpReply:
     get = call.params.get
     if not call.params:
         return proceed()
@@ -30,8 +30,11 @@ def list_buckets(call: ApiCall, proceed: Proceed) -> Reply:
     return call.reply({"Buckets": page, "ContinuationToken": page[-1]["Name"] if page != buckets else None})
 
 
-def _after_the_marker(backend: S3Backend, bucket_name: str, **options: Any) -> Any:
-    """moto skips exactly one version at or past a bare marker, so it is given the last one before."""
+def _list_after_marker(backend: S3Backend, bucket_name: str, **options: Any) -> Any:
+    """Lists the versions after a key marker that has no version id.
+
+    moto skips exactly one version at or past such a marker, so it is given the last one before.
+    """
     if (marker := options.get("key_marker")) and not (
         options.get("version_id_marker") or options.get("delimiter")
     ):
@@ -44,7 +47,7 @@ def _after_the_marker(backend: S3Backend, bucket_name: str, **options: Any) -> A
 
 
 def _with_names_encoded(response: S3Response, answer: Any) -> Any:
-    """XML cannot carry every character that a name can have, so clients ask for `encoding-type=url`."""
+    """URL-encodes a version listing's names if the client asks, since XML cannot carry every character."""
     if response.data.get("Action") == "ListObjectVersions" and "encoding-type" in response.querystring:
         page = answer.result
         for part in (page, *page["Versions"], *page["DeleteMarkers"], *page.get("CommonPrefixes", ())):
@@ -55,4 +58,4 @@ def _with_names_encoded(response: S3Response, answer: Any) -> Any:
 
 
 S3Response.serialized = _with_names_encoded  # type: ignore[assignment, method-assign]
-S3Backend.list_object_versions = _after_the_marker  # type: ignore[assignment, method-assign]
+S3Backend.list_object_versions = _list_after_marker  # type: ignore[assignment, method-assign]

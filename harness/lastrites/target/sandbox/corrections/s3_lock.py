@@ -1,4 +1,4 @@
-"""Object Lock: retention can be read, and can only grow; and a locked upload must prove its content."""
+"""Corrects Object Lock: retention can be read and can only grow, and a locked upload needs a checksum."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from moto.s3.models import FakeBucket, FakeDeleteMarker
 
 from lastrites.target.sandbox.server.buckets import bucket_of, object_of
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 from lastrites.target.sandbox.server.state import clock, without_zone
 
@@ -20,7 +20,7 @@ Retention = tuple[str | None, datetime | None]
 
 
 def _default_retention(bucket: Any) -> str:
-    """moto wants both days and years, where AWS takes one of them."""
+    """Returns the end of the default retention. moto needs both days and years, where AWS takes one."""
     period = timedelta(days=bucket.default_lock_days or 0) + (bucket.default_lock_years or 0) * YEAR
     return (clock.now() + period).isoformat()
 
@@ -29,9 +29,9 @@ FakeBucket.default_retention = _default_retention  # type: ignore[assignment, me
 
 
 @corrects("s3", "PutObject", "CopyObject", "CreateMultipartUpload")
-def lock_new_version(call: ApiCall, proceed: Proceed) -> Reply:
+def lock_new_version(call: ApiCall, proceed: Proceed) -> HttpReply:
     bucket, headers = bucket_of(call), call.http.headers
-    retention = _valid(headers.get(MODE), headers.get(UNTIL))
+    retention = _parse_retention(headers.get(MODE), headers.get(UNTIL))
     if retention[0] or HOLD in headers:
         _require_lock(bucket)
     if not retention[0] and bucket.has_default_lock:
@@ -39,7 +39,7 @@ def lock_new_version(call: ApiCall, proceed: Proceed) -> Reply:
     hold = headers.get(HOLD)
     if call.operation == "PutObject" and (retention[0] or hold == "ON"):
         _require_checksum(call)
-    reply = _unhindered(call, bucket, proceed)
+    reply = _skip_moto_checksum_check(call, bucket, proceed)
     if reply.ok and call.operation == "CreateMultipartUpload":
         next(reversed(bucket.multiparts.values())).chosen_lock = (retention, hold)
     elif reply.ok:
@@ -48,7 +48,7 @@ def lock_new_version(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("s3", "UploadPart", "CompleteMultipartUpload")
-def lock_upload(call: ApiCall, proceed: Proceed) -> Reply:
+def lock_upload(call: ApiCall, proceed: Proceed) -> HttpReply:
     if not (upload := bucket_of(call).multiparts.get(call.http.args["uploadId"])):
         return proceed()
     retention, hold = upload.chosen_lock
@@ -61,7 +61,7 @@ def lock_upload(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("s3", "GetObjectRetention")
-def get_retention(call: ApiCall, _: Proceed) -> Reply:
+def get_retention(call: ApiCall, _: Proceed) -> HttpReply:
     version = _lockable_version(call)
     if not version.lock_mode:
         raise ServiceError("NoSuchObjectLockConfiguration", "This version has no retention.", 404)
@@ -71,10 +71,10 @@ def get_retention(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("s3", "PutObjectRetention")
-def put_retention(call: ApiCall, _: Proceed) -> Reply:
+def put_retention(call: ApiCall, _: Proceed) -> HttpReply:
     version = _lockable_version(call)
     wanted = call.params.get("Retention") or {}
-    mode, until = _valid(wanted.get("Mode"), wanted.get("RetainUntilDate"))
+    mode, until = _parse_retention(wanted.get("Mode"), wanted.get("RetainUntilDate"))
     if version.lock_mode and (current := _date(version.lock_until)) > clock.now():
         weaker = not until or until < current or (version.lock_mode == "COMPLIANCE" != mode)
         bypassed = version.lock_mode == "GOVERNANCE" and call.params.get("BypassGovernanceRetention")
@@ -85,8 +85,8 @@ def put_retention(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("s3", "PutObjectLockConfiguration")
-def configure(call: ApiCall, _: Proceed) -> Reply:
-    """moto refuses any bucket that holds objects."""
+def configure(call: ApiCall, _: Proceed) -> HttpReply:
+    """Sets the bucket's Object Lock configuration, which moto refuses for any bucket that holds objects."""
     bucket = bucket_of(call)
     if not bucket.is_versioned:
         raise ServiceError("InvalidBucketState", "Object Lock needs versioning to be enabled.", 409)
@@ -106,7 +106,7 @@ def configure(call: ApiCall, _: Proceed) -> Reply:
 
 
 @corrects("s3", "PutBucketVersioning")
-def keep_versioning(call: ApiCall, proceed: Proceed) -> Reply:
+def keep_versioning(call: ApiCall, proceed: Proceed) -> HttpReply:
     status = (call.params.get("VersioningConfiguration") or {}).get("Status")
     if status == "Suspended" and bucket_of(call).object_lock_enabled:
         raise ServiceError("InvalidBucketState", "Versioning cannot be suspended under Object Lock.", 409)
@@ -114,14 +114,14 @@ def keep_versioning(call: ApiCall, proceed: Proceed) -> Reply:
 
 
 @corrects("s3", "DeleteObject")
-def bypass_only_if_true(call: ApiCall, proceed: Proceed) -> Reply:
+def bypass_only_if_true(call: ApiCall, proceed: Proceed) -> HttpReply:
     if call.http.headers.get("x-amz-bypass-governance-retention", "").lower() != "true":
         call.http.environ.pop("HTTP_X_AMZ_BYPASS_GOVERNANCE_RETENTION", None)  # moto takes "false" as yes
     return proceed()
 
 
-def _unhindered(call: ApiCall, bucket: Any, proceed: Proceed) -> Reply:
-    """moto asks even a copy for a checksum, and knows only one way to send one."""
+def _skip_moto_checksum_check(call: ApiCall, bucket: Any, proceed: Proceed) -> HttpReply:
+    """Proceeds without moto's check, which asks even a copy for a checksum and knows only Content-MD5."""
     if bucket.object_lock_enabled:
         call.http.environ.setdefault("HTTP_CONTENT_MD5", "checked")
     return proceed()
@@ -150,7 +150,7 @@ def _lockable_version(call: ApiCall) -> Any:
     return version
 
 
-def _valid(mode: str | None, until: str | datetime | None) -> Retention:
+def _parse_retention(mode: str | None, until: str | datetime | None) -> Retention:
     if bool(mode) != bool(until) or mode not in (None, *MODES):
         raise ServiceError("InvalidArgument", "Retention needs both a known mode and a date.")
     date = _date(until) if until else None

@@ -1,16 +1,19 @@
-"""A new object is replicated at once, with its version id and under the rule's key. Both copies say so."""
+"""Replicates a new object at once, with its version id and under the rule's key, and marks both copies."""
 
 from typing import Any
 
 from lastrites.target.sandbox.corrections.s3_encryption import Encryption
 from lastrites.target.sandbox.server.buckets import bucket_of, object_of, s3_of
-from lastrites.target.sandbox.server.calls import ApiCall, Reply
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 
 @corrects("s3")
-def replicate(call: ApiCall, proceed: Proceed) -> Reply:
-    """Named for every operation so that it runs outside the handlers that choose the encryption."""
+def replicate(call: ApiCall, proceed: Proceed) -> HttpReply:
+    """Replicates after a write, and adds the replication status to a read.
+
+    It is registered for every operation, so that it runs outside the handlers that choose the encryption.
+    """
     reply = proceed()
     if reply.ok and call.operation in ("PutObject", "CopyObject", "CompleteMultipartUpload"):
         rules = (getattr(bucket_of(call), "replication", None) or {}).get("Rule", ())

@@ -1,11 +1,11 @@
-"""Each replica of a secret has a key of its own, and each version keeps the key that it was written under."""
+"""Gives each replica of a secret its own key, and keeps each version under the key that wrote it."""
 
 from collections import defaultdict
 from typing import Any
 
 from lastrites.target.sandbox.server import keys
-from lastrites.target.sandbox.server.calls import ApiCall, Reply
-from lastrites.target.sandbox.server.in_use import backend_in_use, empty_until_used
+from lastrites.target.sandbox.server.backends import backend_in_use, empty_until_used
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 DEFAULT_KEY = "alias/aws/secretsmanager"
@@ -17,7 +17,7 @@ empty_until_used("secretsmanager", ListSecrets="SecretList")
 
 
 @corrects("secretsmanager", "CreateSecret", "UpdateSecret", "PutSecretValue", "ReplicateSecretToRegions")
-def remember_the_keys(call: ApiCall, proceed: Proceed) -> Reply:
+def record_version_keys(call: ApiCall, proceed: Proceed) -> HttpReply:
     if named := call.params.get("KmsKeyId"):
         keys.use_for(call, named, "GenerateDataKey")
     if not (reply := proceed()).ok:
@@ -26,14 +26,14 @@ def remember_the_keys(call: ApiCall, proceed: Proceed) -> Reply:
     wanted = {each["Region"]: each.get("KmsKeyId") for each in call.params.get("AddReplicaRegions", ())}
     for replica in secret.replicas:
         if replica.region in wanted:
-            _give_key(replica, wanted[replica.region] or DEFAULT_KEY)
-        _note_versions(call, replica, replica.config["KmsKeyId"], rekeyed=False)
-    _note_versions(call, secret, secret.kms_key_id, rekeyed=bool(named))
+            _set_replica_key(replica, wanted[replica.region] or DEFAULT_KEY)
+        _record_version_keys(call, replica, replica.config["KmsKeyId"], rekeyed=False)
+    _record_version_keys(call, secret, secret.kms_key_id, rekeyed=bool(named))
     return reply
 
 
 @corrects("secretsmanager", "ListSecretVersionIds")
-def show_the_keys(call: ApiCall, proceed: Proceed) -> Reply:
+def list_version_ids(call: ApiCall, proceed: Proceed) -> HttpReply:
     if not (reply := proceed()).ok:
         return reply
     secret = backend_in_use(call).secrets[call.params["SecretId"]]
@@ -46,13 +46,13 @@ def show_the_keys(call: ApiCall, proceed: Proceed) -> Reply:
     return call.reply({"ARN": secret.arn, "Name": secret.name, "Versions": versions})
 
 
-def _give_key(replica: Any, reference: str) -> None:
+def _set_replica_key(replica: Any, reference: str) -> None:
     as_its_source = replica.to_dict
     replica.config["KmsKeyId"] = reference
     replica.to_dict = lambda: as_its_source() | {"KmsKeyId": None if reference == DEFAULT_KEY else reference}
 
 
-def _note_versions(call: ApiCall, secret: Any, reference: str | None, *, rekeyed: bool) -> None:
+def _record_version_keys(call: ApiCall, secret: Any, reference: str | None, *, rekeyed: bool) -> None:
     default = reference in (None, DEFAULT_KEY)
     key = "DefaultEncryptionKey" if default else keys.find(call, str(reference), secret.region).arn
     for name, version in secret.versions.items():

@@ -1,4 +1,4 @@
-"""AssumeRole reads the role's trust policy. The caller's own policies are not evaluated."""
+"""Makes AssumeRole evaluate the role's trust policy. The caller's own policies are not evaluated."""
 
 from fnmatch import fnmatchcase
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from lastrites.target.sandbox.corrections.iam_trust import find_entity, trust_statements
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.key_policy import as_list, effects
 from lastrites.target.sandbox.server.registry import Proceed, control, corrects
 
@@ -19,7 +19,7 @@ def suspend(account_id: str, suspended: bool = True) -> None:
 
 
 @corrects("sts", "AssumeRole")
-def evaluate_trust(call: ApiCall, proceed: Proceed) -> Reply:
+def evaluate_trust(call: ApiCall, proceed: Proceed) -> HttpReply:
     arn = call.params["RoleArn"]
     role = find_entity(arn) if ":role/" in arn else None
     if role is None or _suspended & {role.account_id, call.caller.account_id} or not _trusts(role, call):

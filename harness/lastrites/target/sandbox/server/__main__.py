@@ -1,3 +1,5 @@
+"""Starts the server. Its listening socket arrives as standard output."""
+
 import gc
 import os
 import socket
@@ -8,7 +10,7 @@ gc.disable()
 listener = socket.socket(fileno=os.dup(sys.stdout.fileno()))
 os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-from lastrites.target.sandbox.server.preparation import prepare_moto  # noqa: E402
+from lastrites.target.sandbox.server.moto_setup import prepare_moto  # noqa: E402
 
 prepare_moto()
 

@@ -1,4 +1,4 @@
-"""One AWS call and its answer, as corrections see them."""
+"""Represents one AWS call and its reply, as corrections see them."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -14,13 +14,14 @@ from moto.core.serialize import XFormedAttributePicker, get_serializer_class
 from lastrites.target.sandbox.server.identity import Caller
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     headers: dict[str, Any]  # names in lower case
     body: bytes
 
     @classmethod
-    def of(cls, status: int, headers: Any, body: str | bytes | None) -> "Reply":
+    def of(cls, status: int, headers: Any, body: str | bytes | None) -> "HttpReply":
+        """Builds a reply from the parts that moto returns."""
         named = {name.lower(): value for name, value in dict(headers).items()}
         status = int(named.pop("status", status))
         return cls(status, named, body.encode() if isinstance(body, str) else body or b"")
@@ -38,21 +39,23 @@ class ServiceError(Exception):
         self.code = code
         self.status = status
 
-    def reply(self, service: str, protocol: str) -> Reply:
+    def reply(self, service: str, protocol: str) -> HttpReply:
         if "json" in protocol:
             headers = {"x-amzn-errortype": self.code, "content-type": "application/x-amz-json-1.1"}
             document = {"__type": self.code, "message": str(self)}
-            return Reply(self.status, headers, msgspec.json.encode(document))
+            return HttpReply(self.status, headers, msgspec.json.encode(document))
         error = f"<Error><Code>{self.code}</Code><Message>{escape(str(self))}</Message></Error>"
         if protocol == "ec2":
             error = f"<Response><Errors>{error}</Errors></Response>"
         elif service != "s3":
             error = f"<ErrorResponse>{error}</ErrorResponse>"
-        return Reply(self.status, {"content-type": "application/xml"}, error.encode())
+        return HttpReply(self.status, {"content-type": "application/xml"}, error.encode())
 
 
 @dataclass
 class ApiCall:
+    """A request, with its operation and its caller identified."""
+
     service: str  # as boto3 names it
     operation: str
     region: str
@@ -69,7 +72,7 @@ class ApiCall:
 
     @cached_property
     def params(self) -> dict[str, Any]:
-        """The arguments as boto3's caller wrote them. Changing them does not change what moto sees."""
+        """Returns the arguments as boto3's caller wrote them. Changing them does not affect moto."""
         request = {
             "method": self.http.method,
             "values": self.http.values,
@@ -81,16 +84,16 @@ class ApiCall:
         parser: Any = PROTOCOL_PARSERS[self.protocol](self.model, map_type=dict)
         return dict(parser.parse(request))
 
-    def reply(self, result: Any = None) -> Reply:
-        """`result` is what boto3's caller is to get."""
+    def reply(self, result: Any = None) -> HttpReply:
+        """Returns a successful reply, which boto3 will parse into `result`."""
         serializer: Any = get_serializer_class(self.service, self.protocol)
         sent = serializer(operation_model=self.model, value_picker=XFormedAttributePicker()).serialize(result)
-        return Reply.of(sent["status_code"], sent["headers"], sent["body"])
+        return HttpReply.of(sent["status_code"], sent["headers"], sent["body"])
 
 
 CURRENT: ContextVar[ApiCall] = ContextVar("call")
 
 
 def current_call() -> ApiCall:
-    """For code patched into moto, which is not handed the call."""
+    """Returns the call that is being served, for code patched into moto, which is not handed it."""
     return CURRENT.get()

@@ -1,4 +1,4 @@
-"""From an HTTP request to its answer."""
+"""Routes an HTTP request to a control or to an AWS operation."""
 
 import hmac
 import re
@@ -10,8 +10,8 @@ from moto.core.request import Request
 from moto.core.routing import get_service_router
 from werkzeug.exceptions import HTTPException
 
-from lastrites.target.sandbox.server import registry, staging, trail
-from lastrites.target.sandbox.server.calls import CURRENT, ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server import builtin_controls, registry, trail
+from lastrites.target.sandbox.server.calls import CURRENT, ApiCall, HttpReply, ServiceError
 from lastrites.target.sandbox.server.identity import identify
 from lastrites.target.sandbox.server.state import settings, use_region
 from lastrites.target.sandbox.settings import CONTROL_PATH, TOKEN_HEADER
@@ -27,7 +27,8 @@ SERVICE_OF_SIGNING_NAME = {
 GLOBAL_SERVICES = ("account", "iam", "organizations", "route53", "sts")
 
 
-def respond(http: Request) -> Reply:
+def respond(http: Request) -> HttpReply:
+    """Returns the reply to one request. An AWS call is also recorded, and logged to CloudTrail."""
     if http.path.startswith(CONTROL_PATH):
         return _run_control(http)
     access_key_id, region, service = _credential_scope(http)
@@ -41,7 +42,7 @@ def respond(http: Request) -> Reply:
     call = ApiCall(service, model.name, region, caller, http, model, path_parameters)
     CURRENT.set(call)
     reply = _answer(call)
-    staging.record(call, reply.status)
+    builtin_controls.record(call, reply.status)
     trail.log_call(call, reply)
     if reply.ok and service not in GLOBAL_SERVICES:
         use_region(caller.account_id, region)
@@ -49,7 +50,7 @@ def respond(http: Request) -> Reply:
 
 
 def _credential_scope(http: Request) -> tuple[str, str, str]:
-    """A signature names its Region and service. Only S3 takes requests without one."""
+    """Returns the access key id, Region and service in the signature. A request with none is for S3."""
     found = CREDENTIAL.search(http.headers.get("Authorization") or http.args.get("X-Amz-Credential", ""))
     if not found:
         return http.args.get("AWSAccessKeyId", ""), settings.regions[0], "s3"
@@ -68,9 +69,9 @@ def _unknown_key(service: str, protocol: str) -> ServiceError:
     return ServiceError(code, f"The access key sent to {service} was deleted or made inactive.", status)
 
 
-def _answer(call: ApiCall) -> Reply:
+def _answer(call: ApiCall) -> HttpReply:
     try:
-        staging.inject_fault(call)
+        builtin_controls.inject_fault(call)
         for timer in registry.timers:
             timer()
         return registry.answer(call)
@@ -84,15 +85,15 @@ def _answer(call: ApiCall) -> Reply:
     return refusal.reply(call.service, call.protocol)
 
 
-def _run_control(http: Request) -> Reply:
+def _run_control(http: Request) -> HttpReply:
     if not hmac.compare_digest(http.headers.get(TOKEN_HEADER, "").encode(), settings.token.encode()):
-        return Reply(403, {}, b"the controls need this sandbox's token")
+        return HttpReply(403, {}, b"the controls need this sandbox's token")
     name = http.path.removeprefix(CONTROL_PATH)
     registry.load_corrections(name.partition("/")[0])
     if name not in registry.controls:
-        return Reply(404, {}, b"there is no such control")
+        return HttpReply(404, {}, b"there is no such control")
     try:
         result = registry.controls[name](**msgspec.json.decode(http.get_data() or b"{}"))
     except (ValueError, TypeError, KeyError, msgspec.MsgspecError) as error:
-        return Reply(400, {}, str(error).encode())
-    return Reply(200, {"content-type": "application/json"}, msgspec.json.encode(result))
+        return HttpReply(400, {}, str(error).encode())
+    return HttpReply(200, {"content-type": "application/json"}, msgspec.json.encode(result))

@@ -1,4 +1,4 @@
-"""Who is calling, by access key."""
+"""Identifies the caller by its access key."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,10 @@ issued: dict[str, tuple[str, Any]] = {}
 
 
 def identify(access_key_id: str) -> Caller | None:
-    """None for a key that was withdrawn. One that we never issued is the root of the first account."""
+    """Returns the key's principal, or None if the key was deleted or made inactive.
+
+    A key that was never issued is the root of the account that it names, or else of the first account.
+    """
     if access_key_id not in issued:
         named = access_key_id.removeprefix(ROOT_KEY_PREFIX)
         account_id = named if named != access_key_id else settings.account_id

@@ -1,4 +1,4 @@
-"""Reads a KMS key policy. Identity policies are not evaluated, so a key's own account needs no Allow."""
+"""Evaluates a KMS key policy. Identity policies are not evaluated, so a key's own account needs no Allow."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -30,6 +30,7 @@ COMPARISONS: dict[str, Callable[[str, str], bool]] = {
 
 
 def statements(policy: str) -> list[dict[str, Any]]:
+    """Parses a policy into its statements, or raises MalformedPolicyDocumentException."""
     try:
         document = msgspec.json.decode(policy, type=dict[str, Any])
         return msgspec.convert(as_list(document.get("Statement")), list[dict[str, Any]])
@@ -38,7 +39,7 @@ def statements(policy: str) -> list[dict[str, Any]]:
 
 
 def effects(policy: str, caller: Caller, operation: str, facts: Mapping[str, str]) -> Iterator[str]:
-    """The Effect of each statement that applies. `facts` holds condition keys, in lower case."""
+    """Yields the Effect of each statement that applies. `facts` holds condition keys, in lower case."""
     known = {
         "aws:principalarn": caller.principal_arn,
         "aws:principalaccount": caller.account_id,
@@ -51,13 +52,18 @@ def effects(policy: str, caller: Caller, operation: str, facts: Mapping[str, str
         return any(fnmatchcase(f"kms:{operation}".lower(), action.lower()) for action in as_list(actions))
 
     for statement in statements(policy):
-        if _covers(statement, "Action", is_action) and names(statement, caller):
+        if _covers(statement, "Action", is_action) and names_caller(statement, caller):
             conditions = statement.get("Condition", {}).items()
-            if all(_holds(test, known.get(key.lower()), on[key]) for test, on in conditions for key in on):
+            if all(
+                _condition_holds(test, known.get(key.lower()), on[key])
+                for test, on in conditions
+                for key in on
+            ):
                 yield statement.get("Effect", "")
 
 
-def names(statement: dict[str, Any], caller: Caller) -> bool:
+def names_caller(statement: dict[str, Any], caller: Caller) -> bool:
+    """Returns whether the statement's Principal or NotPrincipal covers the caller."""
     known_as = {
         "*",
         caller.account_id,
@@ -75,7 +81,7 @@ def names(statement: dict[str, Any], caller: Caller) -> bool:
 
 
 def as_list(value: Any) -> list[Any]:
-    """Wherever a policy takes a list, one item may stand alone."""
+    """Wraps a single value in a list, since a policy may give one item wherever it takes a list."""
     return value if isinstance(value, list) else [value]
 
 
@@ -85,7 +91,7 @@ def _covers(statement: dict[str, Any], element: str, matches: Callable[[Any], bo
     return f"Not{element}" in statement and not matches(statement[f"Not{element}"])
 
 
-def _holds(test: str, actual: str | None, wanted: Any) -> bool:
+def _condition_holds(test: str, actual: str | None, wanted: Any) -> bool:
     if test == "Null":
         return str(actual is None).lower() in (str(value).lower() for value in as_list(wanted))
     compare = COMPARISONS.get(test.removesuffix("IfExists").replace("Not", ""))

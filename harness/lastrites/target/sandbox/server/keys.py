@@ -1,4 +1,4 @@
-"""Finding a KMS key and deciding whether it may be used. KMS asks, and so do the services built on it."""
+"""Finds a KMS key and decides whether it may be used, for KMS and for the services built on it."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -15,7 +15,7 @@ from lastrites.target.sandbox.server.state import clock
 Key = Any  # moto's record of a key, which the corrections extend
 
 # Each key's changes of state that have yet to spread: until when, and what is seen until then.
-_lagging: dict[str, list[tuple[datetime, str]]] = {}
+_propagating: dict[str, list[tuple[datetime, str]]] = {}
 
 
 def keys_in(account_id: str, region: str) -> dict[str, Key]:
@@ -23,7 +23,7 @@ def keys_in(account_id: str, region: str) -> dict[str, Key]:
 
 
 def find(call: ApiCall, reference: str, region: str | None = None) -> Key:
-    """By id, alias, or the ARN of either. An alias is looked up in the caller's account."""
+    """Returns the key with that id, alias, or ARN of either. An alias is one of the caller's account."""
     account_id, region, name = call.caller.account_id, region or call.region, reference
     if reference.startswith("arn:"):
         arn = Arn(*[*reference.split(":", 5), *[""] * 5][1:6])
@@ -39,28 +39,31 @@ def find(call: ApiCall, reference: str, region: str | None = None) -> Key:
 
 
 def unknown_or_denied() -> ServiceError:
-    """AWS does not say which, so a deleted key looks just like a missing permission."""
+    """Returns the error for a key that is missing or forbidden. Like AWS, it does not say which."""
     return ServiceError("AccessDeniedException", "The key does not exist here, or you may not use it.")
 
 
 def authorize(call: ApiCall, key: Key, operation: str, facts: Mapping[str, str] | None = None) -> None:
+    """Raises if the key's policy denies the operation, or does not allow it to another account's caller."""
     found = set(key_policy.effects(key.policy, call.caller, operation, facts or {}))
     if "Deny" in found or (key.account_id != call.caller.account_id and "Allow" not in found):
         raise unknown_or_denied()
 
 
 def set_state(key: Key, state: str) -> None:
+    """Changes the key's state. `require_usable` sees the change only after the propagation delay."""
     if clock.propagation_delay:
-        _lagging.setdefault(key.arn, []).append((clock.now() + clock.propagation_delay, key.key_state))
+        _propagating.setdefault(key.arn, []).append((clock.now() + clock.propagation_delay, key.key_state))
     else:
-        _lagging.pop(key.arn, None)
+        _propagating.pop(key.arn, None)
     key.key_state = state
     key.enabled = state == "Enabled"
 
 
 def require_usable(key: Key) -> None:
+    """Raises unless the key is enabled, in the state that has propagated so far."""
     now = clock.now()
-    state = next((old for until, old in _lagging.get(key.arn, ()) if now < until), key.key_state)
+    state = next((old for until, old in _propagating.get(key.arn, ()) if now < until), key.key_state)
     if state == "Disabled":
         raise ServiceError("DisabledException", f"{key.arn} is disabled.")
     if state != "Enabled":
@@ -72,11 +75,12 @@ def invalid_state(key: Key, state: str | None = None) -> ServiceError:
 
 
 def resource(key: Key) -> dict[str, str]:
+    """Returns the key's entry for the `resources` of a CloudTrail event."""
     return {"accountId": key.account_id, "type": "AWS::KMS::Key", "ARN": key.arn}
 
 
 def log_by_aws(key: Key, name: str, time: datetime) -> None:
-    """An event with no caller and no request: only `resources` names the key."""
+    """Logs an event of AWS's own. It has no caller and no request, so only `resources` names the key."""
     fields = {
         "eventType": "AwsServiceEvent",
         "userIdentity": {"accountId": key.account_id, "invokedBy": "AWS Internal"},
@@ -88,7 +92,7 @@ def log_by_aws(key: Key, name: str, time: datetime) -> None:
 
 
 def use_for(call: ApiCall, reference: str, operation: str, region: str | None = None) -> Key:
-    """Another service uses the key on its caller's behalf, which CloudTrail records as a KMS call."""
+    """Returns the key if another service may use it for the caller. CloudTrail logs that as a KMS call."""
     source = f"{call.service}.amazonaws.com"
     logged: dict[str, Any] = {
         "userIdentity": trail.user_identity(call.caller) | {"invokedBy": source},

@@ -1,4 +1,4 @@
-"""How a correction joins in, and how a service is loaded with its corrections."""
+"""Registers corrections and controls, and passes each call through its corrections to moto."""
 
 import pkgutil
 import re
@@ -13,10 +13,10 @@ from moto.core.responses import ActionResult, BaseResponse
 from werkzeug.exceptions import HTTPException
 
 from lastrites.target.sandbox import corrections
-from lastrites.target.sandbox.server.calls import ApiCall, Reply, ServiceError
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
 
-Proceed = Callable[[], Reply]
-Handler = Callable[[ApiCall, Proceed], Reply]
+Proceed = Callable[[], HttpReply]
+Handler = Callable[[ApiCall, Proceed], HttpReply]
 Control = TypeVar("Control", bound=Callable[..., Any])
 
 EVERY_OPERATION = "*"
@@ -27,7 +27,9 @@ _handlers: dict[tuple[str, str], list[Handler]] = defaultdict(list)
 
 
 def corrects(service: str, *operations: str) -> Callable[[Handler], Handler]:
-    """The handler answers by itself, raises ServiceError, or calls `proceed` to get moto's answer.
+    """Registers the decorated function as a handler of the service's operations.
+
+    The handler answers by itself, raises ServiceError, or calls `proceed` to get moto's answer.
 
     With no operation named, it sees all of the service's calls, ahead of the handlers that name one.
     """
@@ -52,14 +54,16 @@ def control(name: str) -> Callable[[Control], Control]:
 
 @cache
 def load_corrections(service: str) -> None:
+    """Imports the service's correction modules, which register their handlers."""
     for module in _correction_modules():
         if module.partition("_")[0] == service.replace("-", ""):
             import_module(f"{corrections.__name__}.{module}")
 
 
-def answer(call: ApiCall) -> Reply:
+def answer(call: ApiCall) -> HttpReply:
+    """Returns the reply of the call's handlers, the innermost of which is moto."""
     load_corrections(call.service)
-    proceed: Proceed = partial(_ask_moto, call)
+    proceed: Proceed = partial(_call_moto, call)
     for handler in reversed(
         _handlers[call.service, EVERY_OPERATION] + _handlers[call.service, call.operation]
     ):
@@ -69,13 +73,14 @@ def answer(call: ApiCall) -> Reply:
     except ServiceException as error:
         response = BaseResponse(call.service)
         response.setup_class(call.http)
-        return Reply.of(*response.serialized(ActionResult(error)))
+        return HttpReply.of(*response.serialized(ActionResult(error)))
     except HTTPException as error:
-        return Reply.of(error.code or 400, error.get_headers(), error.description)
+        return HttpReply.of(error.code or 400, error.get_headers(), error.description)
 
 
 @cache
 def moto_routes(service: str) -> list[tuple[str, Any]]:
+    """Returns moto's path patterns for the service, each with its handler."""
     package = "awslambda" if service == "lambda" else service.replace("-", "")
     paths = import_module(f"moto.{package}.urls").url_paths
     return [(path.replace("{0}", ""), handler) for path, handler in paths.items()]
@@ -86,10 +91,10 @@ def _correction_modules() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(corrections.__path__)]
 
 
-def _ask_moto(call: ApiCall) -> Reply:
+def _call_moto(call: ApiCall) -> HttpReply:
     http = call.http
     for pattern, handler in moto_routes(call.service):
         if re.match(pattern, http.raw_path):
             result = handler(http, http.raw_url, http.headers)
-            return Reply.of(*result) if isinstance(result, tuple) else Reply.of(200, {}, result)
+            return HttpReply.of(*result) if isinstance(result, tuple) else HttpReply.of(200, {}, result)
     raise ServiceError("NotImplemented", f"The sandbox does not serve {call.service}:{call.operation}.", 501)

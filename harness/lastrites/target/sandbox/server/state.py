@@ -1,4 +1,4 @@
-"""The sandbox's settings, its clock, and the Regions that each account has enabled."""
+"""Holds the sandbox's settings, its clock, and the Regions that each account has enabled."""
 
 import os
 import threading
@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from lastrites.target.sandbox.settings import SETTINGS_VARIABLE, Settings
+from lastrites.target.sandbox.settings import SETTINGS_VARIABLE, SandboxSettings
 
-settings = msgspec.json.decode(os.environ[SETTINGS_VARIABLE], type=Settings)
+settings = msgspec.json.decode(os.environ[SETTINGS_VARIABLE], type=SandboxSettings)
 # Held while a call is served, since moto's backends are not thread-safe.
-serving = threading.Condition()
+server_lock = threading.Condition()
 
 
 class Clock:
@@ -19,7 +19,7 @@ class Clock:
     propagation_delay = timedelta()
 
     def now(self) -> datetime:
-        """UTC with no zone attached, which is how moto keeps every date."""
+        """Returns the sandbox's time as naive UTC, which is how moto keeps every date."""
         return datetime.now(UTC).replace(tzinfo=None) + self.ahead
 
 
@@ -36,6 +36,6 @@ def enabled_regions(account_id: str) -> list[str]:
 
 
 def use_region(account_id: str, region: str) -> None:
-    """Using a Region enables it, so that a scan of the enabled ones can never miss data."""
+    """Enables a Region that the account has used, so that a scan of the enabled ones cannot miss data."""
     if region not in _regions[account_id]:
         _regions[account_id].append(region)

@@ -1,4 +1,4 @@
-"""CloudTrail's event history, which every account keeps in every Region."""
+"""Keeps CloudTrail's event history, for each account and Region."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
-from lastrites.target.sandbox.server.calls import ApiCall, Reply
+from lastrites.target.sandbox.server.calls import ApiCall, HttpReply
 from lastrites.target.sandbox.server.identity import Caller
 from lastrites.target.sandbox.server.state import clock
 
@@ -21,15 +21,16 @@ ERROR_CODE = re.compile(rb'<Code>([^<]+)|"__type": ?"(?:[^"#]*#)?([^"]+)')
 
 
 @dataclass(eq=False)
-class Event:
+class TrailEvent:
     time: datetime
     record: dict[str, Any]
 
 
-history: dict[tuple[str, str], list[Event]] = defaultdict(list)
+history: dict[tuple[str, str], list[TrailEvent]] = defaultdict(list)
 
 
 def log(account_id: str, region: str, service: str, name: str, time: datetime, **fields: Any) -> None:
+    """Appends one event to the history. `fields` override its defaults."""
     record = {
         "eventVersion": "1.09",
         "eventTime": f"{time:%Y-%m-%dT%H:%M:%SZ}",
@@ -45,10 +46,11 @@ def log(account_id: str, region: str, service: str, name: str, time: datetime, *
         "recipientAccountId": account_id,
         "eventCategory": "Management",
     }
-    history[account_id, region].append(Event(time.replace(microsecond=0), record | fields))
+    history[account_id, region].append(TrailEvent(time.replace(microsecond=0), record | fields))
 
 
-def log_call(call: ApiCall, reply: Reply) -> None:
+def log_call(call: ApiCall, reply: HttpReply) -> None:
+    """Logs a call that has been served, unless it is a data event."""
     if call.service in DATA_EVENTS and DATA_EVENTS[call.service].search(call.operation):
         return
     code = None
@@ -64,7 +66,7 @@ def log_call(call: ApiCall, reply: Reply) -> None:
 
 
 def log_for(call: ApiCall, service: str, name: str, error: str | None, fields: dict[str, Any]) -> None:
-    """The owner of a resource is told of another account's call too, unless it was denied."""
+    """Logs an event in the caller's account and, unless it was denied, in those that own its resources."""
     denied = error in ("AccessDenied", "AccessDeniedException")
     if error:
         fields = fields | {"errorCode": "AccessDenied" if denied else error}
@@ -74,6 +76,7 @@ def log_for(call: ApiCall, service: str, name: str, error: str | None, fields: d
 
 
 def user_identity(caller: Caller) -> dict[str, Any]:
+    """Returns the caller as an event's `userIdentity`."""
     identity: dict[str, Any] = {
         "arn": caller.arn,
         "accountId": caller.account_id,

@@ -1,4 +1,4 @@
-"""HTTP with keep-alive: a thread for each connection, and one call served at a time."""
+"""Serves HTTP with keep-alive: a thread for each connection, and one call at a time."""
 
 import gc
 import socket
@@ -23,12 +23,12 @@ from werkzeug.http import http_date
 from werkzeug.serving import DechunkedInput
 
 from lastrites.target.sandbox.server import registry
-from lastrites.target.sandbox.server.calls import Reply
+from lastrites.target.sandbox.server.calls import HttpReply
 from lastrites.target.sandbox.server.dispatch import respond
-from lastrites.target.sandbox.server.state import clock, serving
+from lastrites.target.sandbox.server.state import clock, server_lock
 
 # In the order that a drill first needs them.
-WARMED = (
+PRELOADED_SERVICES = (
     *("kms", "s3", "sts", "rds", "resourcegroupstaggingapi"),
     *("ec2", "dynamodb", "secretsmanager", "backup", "cloudtrail"),
 )
@@ -44,7 +44,7 @@ class Connection(BaseHTTPRequestHandler):
         except ValueError:
             self.send_error(400)
             return
-        with serving:
+        with server_lock:
             reply = respond(request)
         self._write(reply)
 
@@ -54,7 +54,7 @@ class Connection(BaseHTTPRequestHandler):
         return http_date(clock.now())
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Addresses hold object names, so none is logged."""
+        """Logs nothing, since URLs hold object names."""
 
     def _read(self) -> Request:
         environ: dict[str, Any] = {environ_key_for_header(name): text for name, text in self.headers.items()}
@@ -85,7 +85,7 @@ class Connection(BaseHTTPRequestHandler):
         request.get_data()
         return request
 
-    def _write(self, reply: Reply) -> None:
+    def _write(self, reply: HttpReply) -> None:
         headers = {"x-amzn-requestid": uuid4()} | reply.headers | {"date": self.date_time_string()}
         if self.command != "HEAD" or "content-length" not in headers:
             headers["content-length"] = 0 if reply.status in (204, 304) else len(reply.body)
@@ -99,10 +99,10 @@ class Connection(BaseHTTPRequestHandler):
 def serve(listener: socket.socket) -> NoReturn:
     threading.Thread(target=_warm_up, daemon=True).start()
     while True:
-        threading.Thread(target=_converse, args=listener.accept(), daemon=True).start()
+        threading.Thread(target=_serve_connection, args=listener.accept(), daemon=True).start()
 
 
-def _converse(client: socket.socket, address: Any) -> None:
+def _serve_connection(client: socket.socket, address: Any) -> None:
     with client, suppress(OSError):
         Connection(client, address, None)  # type: ignore[arg-type]
 
@@ -110,9 +110,9 @@ def _converse(client: socket.socket, address: Any) -> None:
 def _warm_up() -> None:
     """Loads the usual services while the client is still importing its own libraries."""
     try:
-        for service in WARMED:
+        for service in PRELOADED_SERVICES:
             time.sleep(0.001)  # lets a waiting call take the lock
-            with serving:
+            with server_lock:
                 registry.moto_routes(service)
                 registry.load_corrections(service)
                 get_service_router(service)._get_router(get_service_model(service).protocol)

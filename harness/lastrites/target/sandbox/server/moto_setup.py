@@ -1,4 +1,4 @@
-"""Sets moto up before any service is imported: cut off from the world, on our clock, and quick."""
+"""Sets moto up before any service is imported: with no network, on our clock, and faster."""
 
 import os
 import socket
@@ -19,25 +19,25 @@ ENVIRONMENT = {
 
 def prepare_moto() -> None:
     os.environ.update(ENVIRONMENT)
-    _cut_off()
-    from lastrites.target.sandbox.server.deferral import defer_imports
+    _block_outgoing_connections()
+    from lastrites.target.sandbox.server.lazy_imports import defer_imports
 
     defer_imports()
     import moto.core.responses
     from moto.core import base_backend, loaders, utils
 
-    from lastrites.target.botocore_loader import QuickLoader
+    from lastrites.target.botocore_loader import FastLoader
 
-    loaders.Loader.__bases__ = (QuickLoader,)
+    loaders.Loader.__bases__ = (FastLoader,)
     _find_accounts_directly(base_backend.BackendDict)
     _replace(utils.utcnow, clock.now)
     for pure in (utils.method_names_from_class, utils.camelcase_to_underscores):
         _replace(pure, cache(pure))
-    _answer_from_the_call(moto.core.responses.BaseResponse)
+    _use_current_call(moto.core.responses.BaseResponse)
 
 
-def _cut_off() -> None:
-    """Some of moto's services call webhooks or start containers. None may, here."""
+def _block_outgoing_connections() -> None:
+    """Makes every outgoing connection fail. Some of moto's services call webhooks or start containers."""
 
     def refuse(*_: object, **__: object) -> NoReturn:
         raise PermissionError("the sandbox makes no outgoing connections")
@@ -47,20 +47,23 @@ def _cut_off() -> None:
 
 
 def _replace(function: Callable[..., Any], replacement: Callable[..., Any]) -> None:
-    """Also in the modules that have already imported it by name."""
+    """Replaces a function of moto's, also in the modules that have already imported it by name."""
     for name, module in list(sys.modules.items()):
         if name.startswith("moto.") and vars(module).get(function.__name__) is function:
             setattr(module, function.__name__, replacement)
 
 
 def _find_accounts_directly(backends: Any) -> None:
-    """moto copies the list of all accounts at each look-up."""
+    """Looks an account's backend up by key, where moto copies the list of all accounts each time."""
     create = backends.__getitem__
     backends.__getitem__ = lambda self, account_id: self.get(account_id) or create(self, account_id)
 
 
-def _answer_from_the_call(response: Any) -> None:
-    """The account, Region and operation are known by now. moto would work each out again, some wrongly."""
+def _use_current_call(response: Any) -> None:
+    """Makes moto take the account, Region and operation from the current call.
+
+    It would otherwise work each out again, some wrongly.
+    """
     from lastrites.target.sandbox.server.calls import current_call
 
     def operation(self: Any, _: object) -> str:

@@ -10,8 +10,8 @@ from lastrites.plugin import heartbeat
 from lastrites.target.base import Fault
 from lastrites.target.disposable.admission import admit
 from lastrites.target.disposable.call_guard import CallGuard, CallRefusedError
-from lastrites.target.disposable.journal import RUN_TAG, CreatedResource, Journal, KeyMade, Opening
-from lastrites.target.disposable.resources import Database, Snapshot
+from lastrites.target.disposable.journal import RUN_TAG, CreatedResource, Journal, JournalHeader, KeyCreated
+from lastrites.target.disposable.resources import RdsInstance, RdsSnapshot
 from lastrites.target.disposable.sweep import Sweep
 from lastrites.target.disposable.vault_guard import GuardedVault
 from lastrites.target.vault import vault_for
@@ -26,31 +26,31 @@ DATABASE = {
 }
 
 
-class Fenced:
+class GuardedAccount:
     def __init__(self, account):
         self.account, self.root, self.refusals = account, account.root, []
         self.run_id = f"run-{secrets.token_hex(4)}"
         self.journal = Journal.begin(
-            account.folder, Opening(1, self.run_id, account.id, ("us-east-1",), False)
+            account.folder, JournalHeader(1, self.run_id, account.id, ("us-east-1",), False)
         )
-        self.fence = CallGuard(admit(account.target), self.journal, 5, self.refusals.append)
-        self.aws, self.vault = self.fence.put_up(), None
+        self.guard = CallGuard(admit(account.target), self.journal, 5, self.refusals.append)
+        self.aws, self.vault = self.guard.install(), None
 
     def sweep(self):
         """From the journal as it is on disk."""
-        fates = Sweep(self.aws, self.vault, Journal(self.journal.path), lambda _: False).fates()
-        return {fate.name: fate.state for fate in fates}
+        results = Sweep(self.aws, self.vault, Journal(self.journal.path), lambda _: False).run()
+        return {result.name: result.state for result in results}
 
 
 @pytest.fixture
-def fenced(signed_in):
-    return Fenced(signed_in)
+def guarded(signed_in):
+    return GuardedAccount(signed_in)
 
 
-def test_what_is_created_is_tagged_labelled_and_removed(fenced):
-    s3, rds = fenced.aws.client("s3"), fenced.aws.client("rds")
-    with fenced.account.controls.recording() as calls:
-        key, bucket = new_key(fenced.aws), new_bucket(fenced.aws)
+def test_what_is_created_is_tagged_labelled_and_removed(guarded):
+    s3, rds = guarded.aws.client("s3"), guarded.aws.client("rds")
+    with guarded.account.controls.recording() as calls:
+        key, bucket = new_key(guarded.aws), new_bucket(guarded.aws)
         s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
         s3.put_object(Bucket=bucket, Key="a", Body=b"1")
         s3.delete_object(Bucket=bucket, Key="a")
@@ -58,18 +58,18 @@ def test_what_is_created_is_tagged_labelled_and_removed(fenced):
         rds.create_db_instance(DBInstanceIdentifier="db", **DATABASE)
         rds.create_db_snapshot(DBInstanceIdentifier="db", DBSnapshotIdentifier="one")
         rds.copy_db_snapshot(SourceDBSnapshotIdentifier="one", TargetDBSnapshotIdentifier="two")
-    assert {f"lastrites-run/{fenced.run_id}" in call.user_agent for call in calls} == {True}
+    assert {f"lastrites-run/{guarded.run_id}" in call.user_agent for call in calls} == {True}
     made = (key, bucket, "db", "one", "two")
-    assert fenced.sweep() == dict.fromkeys(made, "removed")
-    assert fenced.account.holdings() == set()
-    assert fenced.sweep() == dict.fromkeys(made, "gone")
+    assert guarded.sweep() == dict.fromkeys(made, "removed")
+    assert guarded.account.holdings() == set()
+    assert guarded.sweep() == dict.fromkeys(made, "gone")
 
 
-def test_nothing_that_was_there_before_can_be_changed_or_adopted(fenced):
-    key, bucket = new_key(fenced.root), new_bucket(fenced.root)
-    fenced.root.client("rds").create_db_instance(DBInstanceIdentifier="theirs", **DATABASE)
-    ours = new_key(fenced.aws)
-    fenced.aws.client("rds").create_db_instance(DBInstanceIdentifier="ours", **DATABASE)
+def test_nothing_that_was_there_before_can_be_changed_or_adopted(guarded):
+    key, bucket = new_key(guarded.root), new_bucket(guarded.root)
+    guarded.root.client("rds").create_db_instance(DBInstanceIdentifier="theirs", **DATABASE)
+    ours = new_key(guarded.aws)
+    guarded.aws.client("rds").create_db_instance(DBInstanceIdentifier="ours", **DATABASE)
     attempts = [
         ("kms", "schedule_key_deletion", {"KeyId": key}),
         ("kms", "disable_key", {"KeyId": key.rpartition("/")[2]}),
@@ -93,98 +93,98 @@ def test_nothing_that_was_there_before_can_be_changed_or_adopted(fenced):
         ("iam", "create_user", {"UserName": "someone"}),
         ("ssm", "delete_parameter", {"Name": "/lastrites/disposable"}),
     ]
-    with fenced.account.controls.recording() as calls:
+    with guarded.account.controls.recording() as calls:
         for service, operation, parameters in attempts:
             with pytest.raises(CallRefusedError):
-                getattr(fenced.aws.client(service), operation)(**parameters)
+                getattr(guarded.aws.client(service), operation)(**parameters)
         with pytest.raises(CallRefusedError):
-            fenced.aws.client("rds", "us-west-2").delete_db_instance(DBInstanceIdentifier="ours")
-    assert (writes(calls), len(fenced.refusals)) == ([], len(attempts) + 1)
-    assert fenced.sweep() == {"ours": "removed", ours: "removed"}
-    assert fenced.account.holdings() == {key, bucket, "theirs"}
+            guarded.aws.client("rds", "us-west-2").delete_db_instance(DBInstanceIdentifier="ours")
+    assert (writes(calls), len(guarded.refusals)) == ([], len(attempts) + 1)
+    assert guarded.sweep() == {"ours": "removed", ours: "removed"}
+    assert guarded.account.holdings() == {key, bucket, "theirs"}
 
 
-def test_credentials_that_are_renewed_into_another_account_change_nothing(fenced):
-    new_key(fenced.aws)
-    elsewhere = fenced.account.controls.root_of(new_account_id())
-    fenced.aws.session.get_credentials().access_key = elsewhere.credentials().access_key
+def test_credentials_that_are_renewed_into_another_account_change_nothing(guarded):
+    new_key(guarded.aws)
+    elsewhere = guarded.account.controls.root_of(new_account_id())
+    guarded.aws.session.get_credentials().access_key = elsewhere.credentials().access_key
     with pytest.raises(CallRefusedError, match="now belong to account"):
-        new_key(fenced.aws)
+        new_key(guarded.aws)
     assert elsewhere.client("kms").list_keys()["Keys"] == []
 
 
-def test_a_creation_that_cannot_be_recorded_is_not_sent(fenced):
-    fenced.journal.path.unlink()
+def test_a_creation_that_cannot_be_recorded_is_not_sent(guarded):
+    guarded.journal.path.unlink()
     for create in (new_key, new_bucket):
         with pytest.raises(FileNotFoundError):
-            create(fenced.aws)
-    assert fenced.account.holdings() == set()
+            create(guarded.aws)
+    assert guarded.account.holdings() == set()
 
 
-def test_a_key_whose_answer_was_lost_is_found_by_its_tags(fenced, monkeypatch):
-    add = fenced.journal.add
+def test_a_key_whose_answer_was_lost_is_found_by_its_tags(guarded, monkeypatch):
+    add = guarded.journal.add
 
     def die_on_the_answer(line):
-        if isinstance(line, KeyMade):
+        if isinstance(line, KeyCreated):
             raise KeyboardInterrupt
         add(line)
 
-    monkeypatch.setattr(fenced.journal, "add", die_on_the_answer)
+    monkeypatch.setattr(guarded.journal, "add", die_on_the_answer)
     with pytest.raises(KeyboardInterrupt):
-        new_key(fenced.aws)
-    monkeypatch.setattr(fenced.journal, "add", add)
-    (key,) = fenced.account.holdings()
-    with fenced.account.controls.fault(Fault("deny", "resourcegroupstaggingapi")):
-        assert set(fenced.sweep().values()) == {"left"}
-    fates = Sweep(fenced.aws, None, fenced.journal, lambda _: False).fates()
-    assert [(fate.name, fate.state) for fate in fates] == [(key, "removed")]
+        new_key(guarded.aws)
+    monkeypatch.setattr(guarded.journal, "add", add)
+    (key,) = guarded.account.holdings()
+    with guarded.account.controls.fault(Fault("deny", "resourcegroupstaggingapi")):
+        assert set(guarded.sweep().values()) == {"left"}
+    results = Sweep(guarded.aws, None, guarded.journal, lambda _: False).run()
+    assert [(result.name, result.state) for result in results] == [(key, "removed")]
 
 
-def test_the_tag_alone_or_the_record_alone_is_not_enough(fenced):
-    kms, s3 = fenced.root.client("kms"), fenced.root.client("s3")
-    key, bucket = new_key(fenced.aws), new_bucket(fenced.aws)
+def test_the_tag_alone_or_the_record_alone_is_not_enough(guarded):
+    kms, s3 = guarded.root.client("kms"), guarded.root.client("s3")
+    key, bucket = new_key(guarded.aws), new_bucket(guarded.aws)
     kms.tag_resource(KeyId=key, Tags=[{"TagKey": RUN_TAG, "TagValue": "another-run"}])
     s3.delete_bucket_tagging(Bucket=bucket)
-    unrecorded = new_key(fenced.root, Tags=[{"TagKey": RUN_TAG, "TagValue": fenced.run_id}])
-    assert fenced.sweep() == {key: "left", bucket: "left"}
-    assert fenced.account.holdings() == {key, bucket, unrecorded}
+    unrecorded = new_key(guarded.root, Tags=[{"TagKey": RUN_TAG, "TagValue": guarded.run_id}])
+    assert guarded.sweep() == {key: "left", bucket: "left"}
+    assert guarded.account.holdings() == {key, bucket, unrecorded}
 
 
 @pytest.mark.parametrize("lagging", ["DescribeKey", "ListResourceTags", "ScheduleKeyDeletion"])
-def test_a_key_that_kms_does_not_show_is_gone_only_after_seven_days(fenced, lagging):
-    key, events = new_key(fenced.aws), fenced.aws.client("kms").meta.events
+def test_a_key_that_kms_does_not_show_is_gone_only_after_seven_days(guarded, lagging):
+    key, events = new_key(guarded.aws), guarded.aws.client("kms").meta.events
 
     def lag(params, **_):
         params["KeyId"] = f"{key[:-12]}{'0' * 12}"
 
     events.register(f"before-parameter-build.kms.{lagging}", lag)
-    assert (fenced.sweep(), fenced.account.holdings()) == ({key: "left"}, {key})
+    assert (guarded.sweep(), guarded.account.holdings()) == ({key: "left"}, {key})
     events.unregister(f"before-parameter-build.kms.{lagging}", lag)
-    assert fenced.sweep() == {key: "removed"}
-    fenced.account.controls.advance(timedelta(days=8))
-    assert fenced.sweep() == {key: "gone"}
+    assert guarded.sweep() == {key: "removed"}
+    guarded.account.controls.advance(timedelta(days=8))
+    assert guarded.sweep() == {key: "gone"}
 
 
-def test_what_was_recorded_and_never_made_is_tolerated(fenced):
-    with fenced.account.controls.fault(Fault("deny", "rds", "CreateDBInstance")), refused("AccessDenied"):
-        fenced.aws.client("rds").create_db_instance(DBInstanceIdentifier="db", **DATABASE)
-    assert fenced.sweep() == {"db": "gone"}
+def test_what_was_recorded_and_never_made_is_tolerated(guarded):
+    with guarded.account.controls.fault(Fault("deny", "rds", "CreateDBInstance")), refused("AccessDenied"):
+        guarded.aws.client("rds").create_db_instance(DBInstanceIdentifier="db", **DATABASE)
+    assert guarded.sweep() == {"db": "gone"}
 
 
-def test_a_line_that_was_cut_short_is_dropped_and_any_other_damage_refused(fenced):
-    path, thing = fenced.journal.path, CreatedResource("bucket", "us-east-1", "a-bucket")
+def test_a_line_that_was_cut_short_is_dropped_and_any_other_damage_refused(guarded):
+    path, entry = guarded.journal.path, CreatedResource("bucket", "us-east-1", "a-bucket")
     path.write_bytes(path.read_bytes() + b'{"line":"thi')
-    Journal(path).add(thing)
-    assert Journal(path).things == [thing]
+    Journal(path).add(entry)
+    assert Journal(path).resources == [entry]
     path.write_bytes(path.read_bytes() + b"{}\n")
     with pytest.raises(InvalidError, match="damaged"):
         Journal(path)
 
 
-def test_in_vault_it_writes_only_in_its_own_mounts(fenced, target, monkeypatch):
+def test_in_vault_it_writes_only_in_its_own_mounts(guarded, target, monkeypatch):
     monkeypatch.setenv("VAULT_TOKEN", target.vault.token)
     server = vault_for(VaultConfig("server", address=target.vault.address))
-    admin, vault = server.client(), GuardedVault(server, fenced.fence, server.token).client()
+    admin, vault = server.client(), GuardedVault(server, guarded.guard, server.token).client()
     theirs, ours, retaken = (f"lastrites-{secrets.token_hex(4)}" for _ in range(3))
     admin.sys.enable_secrets_engine("transit", path=theirs)
     for mount in (ours, retaken):
@@ -198,30 +198,31 @@ def test_in_vault_it_writes_only_in_its_own_mounts(fenced, target, monkeypatch):
     ):
         with pytest.raises(CallRefusedError):
             attempt()
-    assert fenced.sweep() == {ours: "left", retaken: "left"}
-    fenced.vault = server
-    assert fenced.sweep() == {ours: "removed", retaken: "left"}
+    assert guarded.sweep() == {ours: "left", retaken: "left"}
+    guarded.vault = server
+    assert guarded.sweep() == {ours: "removed", retaken: "left"}
     assert {f"{theirs}/", f"{retaken}/"} <= admin.sys.list_mounted_secrets_engines()["data"].keys()
 
 
-def test_a_long_wait_shows_what_it_waits_for(signed_in, monkeypatch, capsys):
+def test_a_long_wait_shows_what_it_waits_for(signed_in, monkeypatch):
     signed_in.root.client("rds").create_db_instance(DBInstanceIdentifier="db", **DATABASE)
     aws = admit(signed_in.target)
-    heartbeat.Heartbeat().listen_to(aws)
+    shown = []
+    heartbeat.Heartbeat(shown.append).listen_to(aws)
     waiter = aws.client("rds").get_waiter("db_instance_available")
     waiter.wait(DBInstanceIdentifier="db")
-    assert not capsys.readouterr().out
+    assert not shown
     monkeypatch.setattr(heartbeat, "EVERY_SECONDS", 0)
     monkeypatch.setattr(heartbeat, "PAUSE_SECONDS", 0)
     waiter.wait(DBInstanceIdentifier="db")
-    assert "rds:DescribeDBInstances: available" in capsys.readouterr().out
+    assert "rds:DescribeDBInstances: available" in shown[0]
 
 
-def test_a_new_key_is_not_used_until_its_tag_counts(fenced):
-    controls = fenced.account.controls
-    lag = Fault("deny", "kms", "ListResourceTags", account_id=fenced.account.id, times=2)
+def test_a_new_key_is_not_used_until_its_tag_counts(guarded):
+    controls = guarded.account.controls
+    lag = Fault("deny", "kms", "ListResourceTags", account_id=guarded.account.id, times=2)
     with controls.fault(lag), controls.recording() as calls:
-        new_key(fenced.aws)
+        new_key(guarded.aws)
     assert [call.status < 300 for call in calls if call.operation == "ListResourceTags"] == [
         False,
         False,
@@ -239,6 +240,6 @@ def test_rds_is_cleaned_up_in_the_states_that_an_interruption_leaves(target):
         for status in ("deleting", "deleting", "copying", "failed", "failed"):
             script.add_response("describe_db_snapshots", {"DBSnapshots": [{"Status": status}]})
         script.add_response("delete_db_snapshot", {}, {"DBSnapshotIdentifier": "copy"})
-        for resource in (Database(rds, "db"), Snapshot(rds, "going"), Snapshot(rds, "copy")):
+        for resource in (RdsInstance(rds, "db"), RdsSnapshot(rds, "going"), RdsSnapshot(rds, "copy")):
             resource.remove()
         script.assert_no_pending_responses()

@@ -1,4 +1,4 @@
-"""The built-in controls: the clock, faults, holds and recordings."""
+"""Implements the built-in controls: the clock, faults, holds and recordings."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,9 +11,9 @@ import msgspec
 from lastrites.target.base import Call, Fault
 from lastrites.target.sandbox.server.calls import ApiCall, ServiceError
 from lastrites.target.sandbox.server.registry import control
-from lastrites.target.sandbox.server.state import clock, serving
+from lastrites.target.sandbox.server.state import clock, server_lock
 
-LONGEST = timedelta(days=200 * 365)
+MAX_CLOCK_ADVANCE = timedelta(days=200 * 365)
 # Each kind's code and status: by service, else by protocol family.
 FAULT_ERRORS = {
     "throttle": {
@@ -39,11 +39,14 @@ FAULT_ERRORS = {
 
 @dataclass
 class ActiveFault:
+    """A fault, with the number of calls that it has matched and that it has been injected into."""
+
     fault: Fault
     matched: int = 0
-    spoiled: int = 0
+    injected: int = 0
 
-    def spoils(self, call: ApiCall) -> bool:
+    def applies_to(self, call: ApiCall) -> bool:
+        """Returns whether to inject the fault into this call, and updates the counts."""
         fault = self.fault
         wanted = (fault.service, fault.operation, fault.region, fault.account_id)
         actual = (call.service, call.operation, call.region, call.caller.account_id)
@@ -53,9 +56,9 @@ class ActiveFault:
             return False
         self.matched += 1
         past = self.matched - fault.after
-        if past <= 0 or past % fault.every or self.spoiled == fault.times:
+        if past <= 0 or past % fault.every or self.injected == fault.times:
             return False
-        self.spoiled += 1
+        self.injected += 1
         return True
 
 
@@ -65,13 +68,14 @@ _recordings: dict[int, list[Call]] = {}
 
 
 def inject_fault(call: ApiCall) -> None:
+    """Raises the error of an active fault that applies to the call, or waits out a hold."""
     for handle, active in list(_faults.items()):
-        if not active.spoils(call):
+        if not active.applies_to(call):
             continue
         if active.fault.kind == "hold":
-            serving.notify_all()
+            server_lock.notify_all()
             while handle in _faults:
-                serving.wait()
+                server_lock.wait()
         else:
             errors = FAULT_ERRORS[active.fault.kind]
             code, status = errors.get(call.service) or errors["json" if "json" in call.protocol else "xml"]
@@ -79,9 +83,19 @@ def inject_fault(call: ApiCall) -> None:
 
 
 def record(call: ApiCall, status: int) -> None:
+    """Adds the call to every open recording."""
     for calls in _recordings.values():
-        who = (call.caller.account_id, call.caller.access_key_id, call.http.headers.get("User-Agent", ""))
-        calls.append(Call(call.service, call.operation, call.region, *who, status))
+        calls.append(
+            Call(
+                service=call.service,
+                operation=call.operation,
+                region=call.region,
+                account_id=call.caller.account_id,
+                access_key_id=call.caller.access_key_id,
+                user_agent=call.http.headers.get("User-Agent", ""),
+                status=status,
+            )
+        )
 
 
 def _contains(call: ApiCall, text: str) -> bool:
@@ -90,7 +104,7 @@ def _contains(call: ApiCall, text: str) -> bool:
 
 
 def _duration(seconds: float) -> timedelta:
-    if not 0 <= seconds <= (LONGEST - clock.ahead).total_seconds():
+    if not 0 <= seconds <= (MAX_CLOCK_ADVANCE - clock.ahead).total_seconds():
         raise ValueError("the clock only goes forward, by 200 years at most")
     return timedelta(seconds=seconds)
 
@@ -107,6 +121,7 @@ def advance(seconds: float) -> None:
 
 @control("delay-propagation")
 def delay_propagation(seconds: float) -> float:
+    """Sets the propagation delay, and returns the previous one."""
     before, clock.propagation_delay = clock.propagation_delay, _duration(seconds)
     return before.total_seconds()
 
@@ -123,13 +138,14 @@ def add_fault(fault: object) -> int:
 @control("remove-fault")
 def remove_fault(handle: int) -> None:
     del _faults[handle]
-    serving.notify_all()
+    server_lock.notify_all()
 
 
 @control("await-fault")
 def await_fault(handle: int, seconds: float) -> bool:
+    """Waits at most `seconds` for the fault to be injected, and returns whether it was."""
     active = _faults[handle]
-    return serving.wait_for(lambda: active.spoiled > 0, seconds)
+    return server_lock.wait_for(lambda: active.injected > 0, seconds)
 
 
 @control("start-recording")
