@@ -173,7 +173,7 @@ def test_a_key_that_clean_up_scheduled_is_never_confirmed(account):
     pretence = """    day.authorise_shred()
     day.checks["crypto-shred"] = lambda: True
     day.aws.client("kms").schedule_key_deletion = lambda **_: None
-    day.shred(day.papers)
+    day.shred(day.authorisation)
     del day.aws.client("kms").schedule_key_deletion
 """
     steps = KMS_OUTAGE.replace('    day.complete("crypto-shred")\n', pretence)

@@ -159,8 +159,8 @@ def check_iam(recorded):
     ]
     rds = f"arn:aws:rds:us-east-1:{account.id}"
     prefixes = {"bucket": "arn:aws:s3:::", "database": f"{rds}:db:", "snapshot": f"{rds}:snapshot:"}
-    things = Journal(account.folder / f"{recorded.ending['evidence']}.created.jsonl").things
-    arns = [prefixes[thing.kind] + thing.name for thing in things if thing.kind in prefixes]
+    resources = Journal(account.folder / f"{recorded.ending['evidence']}.created.jsonl").resources
+    arns = [prefixes[entry.kind] + entry.name for entry in resources if entry.kind in prefixes]
     assert len(arns) > 50
     assert [arn for arn in arns if not any(fnmatchcase(arn, pattern) for pattern in patterns)] == []
 
