@@ -22,9 +22,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks $(if $(BASELINE),--baseline "$(BASELINE)") $(ROWS)
 
 docs: install
-	$(BIN)/python -m lastrites.suite.page > docs/catalogue.md
-	$(BIN)/python -m lastrites.evidence.schema > docs/evidence.schema.json
-	$(BIN)/python -m lastrites.subject.schema > docs/subject.schema.json
+	$(BIN)/python -m lastrites.cli.generate_docs docs
 
 install: .venv/installed
 

@@ -14,8 +14,8 @@ from lastrites.config.reaper import ReaperConfig
 from lastrites.reaper.passes import Reaper
 from lastrites.reaper.probe import LIVE_STATES
 from lastrites.records import utc_now
+from lastrites.target.account import connect
 from lastrites.target.aws import Aws, paged
-from lastrites.target.caller import connect
 from lastrites.witness.dns.audit import audit_zone
 
 DELAY_SECONDS = 0.03

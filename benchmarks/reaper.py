@@ -20,7 +20,7 @@ from lastrites.config.schema import Config
 from lastrites.config.target import TargetConfig
 from lastrites.evidence.run import Run
 from lastrites.records import utc_now
-from lastrites.rehearsal.reaper_platform import Grounds, ReaperPlatform, RecordSet, record_set
+from lastrites.rehearsal.reaper_platform import ReaperPlatform, RecordSet, SharedInfrastructure, record_set
 from lastrites.target.sandbox import Sandbox
 
 ACCOUNTS = 1000
@@ -38,12 +38,14 @@ class Side(NamedTuple):
     calls: Counter[str]
 
 
-def stage(grounds: Grounds, run: Run, accounts: int) -> tuple[ReaperPlatform, list[RecordSet]]:
+def stage(
+    infrastructure: SharedInfrastructure, run: Run, accounts: int
+) -> tuple[ReaperPlatform, list[RecordSet]]:
     """The platform, and the records that a pass should delete."""
-    platform = ReaperPlatform(grounds, ReaperConfig(), run)
+    platform = ReaperPlatform(infrastructure, ReaperConfig(), run)
 
     def enrol(number: int) -> tuple[list[RecordSet], bool]:
-        customer = grounds.customer()
+        customer = infrastructure.customer()
         customer.install(platform.roles["prober"])
         due = number % 100 == 99
         if number % 10 < 7:
@@ -76,8 +78,10 @@ def play(platform: ReaperPlatform, work: str, expected: int) -> Side:
     return Side(timing, Counter(calls))
 
 
-def compare(grounds: Grounds, run: Run, accounts: int, *, with_peer: bool) -> dict[str, Side]:
-    platform, due = stage(grounds, run, accounts)
+def compare(
+    infrastructure: SharedInfrastructure, run: Run, accounts: int, *, with_peer: bool
+) -> dict[str, Side]:
+    platform, due = stage(infrastructure, run, accounts)
     expected = {"audit": accounts * RECORDS_AN_ACCOUNT + 2, "pass": len(due)}  # with NS and SOA
     sides = {}
     for who in ("our", "plain") if with_peer else ("our",):
@@ -90,9 +94,9 @@ def compare(grounds: Grounds, run: Run, accounts: int, *, with_peer: bool) -> di
 
 def rows(bench: Bench) -> Iterator[Row]:
     with Sandbox(Config(target=TargetConfig(regions=REGIONS))) as sandbox:
-        grounds, run = Grounds(sandbox.target().controls), Run(bench.folder)
-        tenth = compare(grounds, run, ACCOUNTS // 10, with_peer=not bench.full)
-        whole = compare(grounds, run, ACCOUNTS, with_peer=bench.full)
+        infrastructure, run = SharedInfrastructure(sandbox.target().controls), Run(bench.folder)
+        tenth = compare(infrastructure, run, ACCOUNTS // 10, with_peer=not bench.full)
+        whole = compare(infrastructure, run, ACCOUNTS, with_peer=bench.full)
     peer = "a plain loop" if bench.full else "a plain loop (10 times its time for a tenth)"
     plain, factor = (whole, 1) if bench.full else (tenth, 10)
     audit, records = whole["our_audit"], ACCOUNTS * RECORDS_AN_ACCOUNT

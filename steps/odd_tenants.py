@@ -13,7 +13,7 @@ from lastrites.approval.signatory import Cast
 from lastrites.evidence.run import CaseRecord
 from lastrites.model.scope import DeclaredException
 from lastrites.rehearsal.game_day import GameDay, SubjectFactory
-from lastrites.rehearsal.survivors import EXAMPLES, HARMLESS, KEYS, Site
+from lastrites.rehearsal.survivors import EXAMPLES, HARMLESS, KEYS, ExampleTenant
 from lastrites.rehearsal.survivors.keys import imported_key, replicated_key
 from lastrites.rehearsal.tenant import KeyMaker, RehearsalTenant
 from lastrites.target.aws import Aws
@@ -122,6 +122,6 @@ def excepted(day: GameDay, staged_resource: str) -> None:
     day.complete("crypto-shred")
 
 
-def _site(day: GameDay) -> Site:
+def _site(day: GameDay) -> ExampleTenant:
     staged = day.staged
-    return Site(day.aws, staged.key_arn, staged.buckets[0], staged.tags, f"{staged.name}-")
+    return ExampleTenant(day.aws, staged.key_arn, staged.buckets[0], staged.tags, f"{staged.name}-")

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Protocol
 
+import pytest
 from pytest_bdd import then
 
 from lastrites.errors import UnavailableError
 from lastrites.model.observations import Judgement, Verdict
 from lastrites.model.steps import REQUIRED_ROWS
+from lastrites.plugin.api import step_not_applicable
 from lastrites.rehearsal.game_day import GameDay
 from lastrites.runbook.proof import require_shredded
 from lastrites.runbook.steps import shred
@@ -51,12 +53,12 @@ def blocked(day: GameDay) -> None:
 
 
 @then('where the clock can be moved past the window, the verdict becomes "destroyed"')
-def destroyed(day: GameDay) -> None:
+def destroyed(day: GameDay, request: pytest.FixtureRequest) -> None:
     """Only the sandbox's can. In an account the run ends `blocked`, and `confirm` takes it from there."""
     controls = day.staged.target.controls
     if controls is None:
-        day.case.write(
-            "note", detail="The window was not passed: only `lastrites confirm` can say destroyed."
+        step_not_applicable(
+            request, "this clock cannot be moved, so only `lastrites confirm` can say destroyed"
         )
         return
     day.case.expected = "destroyed"

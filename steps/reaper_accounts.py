@@ -8,7 +8,7 @@ from pytest_bdd import given, parsers, step
 from lastrites.config.schema import Config
 from lastrites.evidence.run import CaseRecord
 from lastrites.records import utc_now
-from lastrites.rehearsal.reaper_platform import Grounds, new_account_id
+from lastrites.rehearsal.reaper_platform import SharedInfrastructure, new_account_id
 from lastrites.rehearsal.reaper_scenario import ReaperScenario
 from lastrites.subject.reaper import ReaperSubject
 
@@ -19,9 +19,11 @@ FAR_REGION = "ap-southeast-2"
 
 
 @given("a platform with a registry, a zone, a prober and a sweeper", target_fixture="scenario")
-def platform(grounds: Grounds, config: Config, case: CaseRecord, reaper: ReaperSubject) -> ReaperScenario:
+def platform(
+    infrastructure: SharedInfrastructure, config: Config, case: CaseRecord, reaper: ReaperSubject
+) -> ReaperScenario:
     """Creates the platform. Every later pass must read the registry, and may delete none of its rows."""
-    return ReaperScenario(grounds, config.reaper, case, reaper)
+    return ReaperScenario(infrastructure, config.reaper, case, reaper)
 
 
 @given(parsers.parse('a busy account "{name}"'))
@@ -29,7 +31,7 @@ def busy(scenario: ReaperScenario, name: str) -> None:
     """Stages an active account with a running instance. Like every account here, it has DNS records."""
     scenario.register(
         name,
-        scenario.grounds.busy_customer(scenario.customers.values()),
+        scenario.infrastructure.busy_customer(scenario.customers.values()),
         **scenario.history("active", RECENTLY),
     )
 
@@ -39,7 +41,9 @@ def busy(scenario: ReaperScenario, name: str) -> None:
 def long_empty(scenario: ReaperScenario, name: str, status: str) -> None:
     """Stages a reachable account that has been empty for more than N days."""
     scenario.register(
-        name, scenario.grounds.customer(), **scenario.history(status, scenario.dormant_after + WEEK, WEEK)
+        name,
+        scenario.infrastructure.customer(),
+        **scenario.history(status, scenario.dormant_after + WEEK, WEEK),
     )
 
 
@@ -47,7 +51,7 @@ def long_empty(scenario: ReaperScenario, name: str, status: str) -> None:
 def overdue(scenario: ReaperScenario, name: str) -> None:
     """Stages an account that the next pass should mark dormant."""
     scenario.register(
-        name, scenario.grounds.customer(), **scenario.history("active", scenario.dormant_after + WEEK)
+        name, scenario.infrastructure.customer(), **scenario.history("active", scenario.dormant_after + WEEK)
     )
 
 
@@ -55,7 +59,9 @@ def overdue(scenario: ReaperScenario, name: str) -> None:
 def nearly_due(scenario: ReaperScenario, name: str) -> None:
     """Stages an account that is just too recent to be dormant."""
     scenario.register(
-        name, scenario.grounds.customer(), **scenario.history("active", scenario.dormant_after - MARGIN)
+        name,
+        scenario.infrastructure.customer(),
+        **scenario.history("active", scenario.dormant_after - MARGIN),
     )
 
 
@@ -63,7 +69,7 @@ def nearly_due(scenario: ReaperScenario, name: str) -> None:
 def without_status(scenario: ReaperScenario, name: str) -> None:
     """Stages a row from before the registry had statuses."""
     scenario.register(
-        name, scenario.grounds.customer(), **scenario.history(None, scenario.dormant_after + WEEK)
+        name, scenario.infrastructure.customer(), **scenario.history(None, scenario.dormant_after + WEEK)
     )
 
 
@@ -74,7 +80,7 @@ def unreachable(scenario: ReaperScenario, name: str) -> None:
     failing = {"consecutive_failures": scenario.failure_limit, "last_seen_at": utc_now() - since - RECENTLY}
     scenario.register(
         name,
-        scenario.grounds.customer(),
+        scenario.infrastructure.customer(),
         **scenario.history("unreachable", since + RECENTLY, since) | failing,
     )
 
@@ -83,20 +89,20 @@ def unreachable(scenario: ReaperScenario, name: str) -> None:
 def leading_zeros(scenario: ReaperScenario, name: str) -> None:
     """Stages an account whose label is short, and decodes to fewer than 12 digits."""
     history = scenario.history("dormant", scenario.dormant_after + WEEK, WEEK)
-    scenario.register(name, scenario.grounds.customer(new_account_id(digits=9)), **history)
+    scenario.register(name, scenario.infrastructure.customer(new_account_id(digits=9)), **history)
 
 
 @given(parsers.parse('an account "{name}" that has never let the prober in'))
 def never_reached(scenario: ReaperScenario, name: str) -> None:
     """Registers an account with the wrong ExternalId. Its row has no timestamps."""
-    scenario.register(name, scenario.grounds.customer(), status="active")
+    scenario.register(name, scenario.infrastructure.customer(), status="active")
     changes_external_id(scenario, name)
 
 
 @given(parsers.parse('an empty account "{name}" whose row has no timestamps'))
 def just_registered(scenario: ReaperScenario, name: str) -> None:
     """Stages an account that was registered since the last pass. Its role works."""
-    scenario.register(name, scenario.grounds.customer(), status="active")
+    scenario.register(name, scenario.infrastructure.customer(), status="active")
 
 
 @given(parsers.parse('an empty account "{name}" that has answered, but never had an instance'))
@@ -104,14 +110,14 @@ def not_yet_started(scenario: ReaperScenario, name: str) -> None:
     """Stages an account that became active ten minutes ago, and has no time for a last instance."""
     then = utc_now() - RECENTLY
     scenario.register(
-        name, scenario.grounds.customer(), status="active", last_seen_at=then, status_changed_at=then
+        name, scenario.infrastructure.customer(), status="active", last_seen_at=then, status_changed_at=then
     )
 
 
 @given(parsers.parse('an unmanaged account "{name}", outside any AWS Organization of ours'))
 def unmanaged(scenario: ReaperScenario, name: str) -> None:
     """Stages an account with records, but with neither a row nor a configured role."""
-    scenario.add(name, scenario.grounds.customer())
+    scenario.add(name, scenario.infrastructure.customer())
 
 
 @given(parsers.parse('a configured account "{name}" that answers the reaper'))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 class ErrorHint(NamedTuple):
     """What went wrong, and what to do about it."""
 
-    words: str
+    description: str
     advice: str
 
 
@@ -18,7 +18,7 @@ WAIT = "AWS is busy. Run it again in a few minutes."
 SSO_ENDED = ErrorHint("the SSO session has ended", "Run `aws sso login`.")
 
 # Errors with no response, by the name of their class or a base, so that explaining one imports no library.
-UNANSWERED = {
+NO_RESPONSE_HINTS = {
     "NoCredentialsError": ErrorHint("no AWS credentials were found", SIGN_IN),
     "PartialCredentialsError": ErrorHint("the AWS credentials are incomplete", SIGN_IN),
     "CredentialRetrievalError": ErrorHint("the AWS credentials could not be fetched", SIGN_IN),
@@ -61,7 +61,7 @@ BY_ERRNO = {
 def hint_for_no_response(error: BaseException) -> ErrorHint | None:
     """Returns the hint for a call that got no response, and so no error code, or None for other errors."""
     names = (kind.__name__ for kind in type(error).__mro__)
-    return next((UNANSWERED[name] for name in names if name in UNANSWERED), None)
+    return next((NO_RESPONSE_HINTS[name] for name in names if name in NO_RESPONSE_HINTS), None)
 
 
 def describe_error(error: BaseException) -> str:
@@ -70,7 +70,7 @@ def describe_error(error: BaseException) -> str:
     It must not go into evidence: a library's message can quote names and secrets.
     """
     if known := hint_for_no_response(error):
-        return known.words
+        return known.description
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error) or type(error).__name__

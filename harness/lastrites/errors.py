@@ -20,7 +20,7 @@ class ExitCode(IntEnum):
         return cls[outcome.upper()]
 
     @classmethod
-    def gravest(cls, *codes: "ExitCode") -> "ExitCode":
+    def most_severe(cls, *codes: "ExitCode") -> "ExitCode":
         """Returns the most severe code: failed, then bad usage, then inconclusive, then passed."""
         return min(filter(None, codes), default=cls.PASSED)
 

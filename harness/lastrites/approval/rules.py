@@ -36,7 +36,7 @@ class Approved(NamedTuple):
     approval: Approval
 
 
-def opened(envelope: Envelope, kind: type[D], trust: Trust, at: datetime) -> D:
+def verify_document(envelope: Envelope, kind: type[D], trust: Trust, at: datetime) -> D:
     """Returns the envelope's document, and raises RefusedError unless its signer held its role at `at`."""
     document = kind.claimed_by(envelope)
     trust.authenticate(envelope, name=document.signer, role=kind.ROLE, at=at, use=kind.KEY_USE)
@@ -48,10 +48,10 @@ def opened(envelope: Envelope, kind: type[D], trust: Trust, at: datetime) -> D:
 def check_approval(authorisation: Authorisation, trust: Trust, at: datetime) -> Approved:
     """Raises RefusedError unless rules 1 to 3 hold at `at`, and returns the verified documents."""
     # 1
-    request = opened(authorisation.request, Request, trust, at)
+    request = verify_document(authorisation.request, Request, trust, at)
     if authorisation.approval is None:
         raise RefusedError("no-approval", f"nobody has approved request {request.request_id}")
-    approval = opened(authorisation.approval, Approval, trust, at)
+    approval = verify_document(authorisation.approval, Approval, trust, at)
     request_digest = sha256_hex(authorisation.request.payload)
     if (approval.request_id, approval.request_digest) != (request.request_id, request_digest):
         raise RefusedError("other-request", "the approval was signed for another request")
@@ -83,7 +83,7 @@ def check_step_up(authorisation: Authorisation, approved: Approved, trust: Trust
     if authorisation.step_up is None:
         raise RefusedError("no-step-up", "the approver has not stepped up")
     try:
-        step_up = opened(authorisation.step_up, StepUp, trust, at)
+        step_up = verify_document(authorisation.step_up, StepUp, trust, at)
     except RefusedError as error:
         raise RefusedError("wrong-step-up", f"the step-up does not count: {error}") from error
     approval = approved.approval

@@ -4,8 +4,10 @@ Only our own loggers are shown. Those of botocore and urllib3 would print creden
 """
 
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime
 
+from lastrites.cli.output.scan_progress import show_scan_progress
 from lastrites.cli.terminal import OUTCOME_STYLES, echo
 
 OURS = logging.getLogger("lastrites")
@@ -16,6 +18,10 @@ class TerminalHandler(logging.Handler):
     progress_on_stdout = False
 
     def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError, SystemExit):  # a closed terminal must not stop a clean-up or the sealing
+            self._print(record)
+
+    def _print(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         if record.levelno < logging.INFO:
             at, source = datetime.fromtimestamp(record.created, UTC), record.name.removeprefix("lastrites.")
@@ -36,6 +42,7 @@ def configure_logging(*, verbose: bool) -> None:
     OURS.setLevel(logging.DEBUG if verbose else logging.INFO)
     # A drill shows its Gherkin steps, so the runbook's own progress would say everything twice.
     RUNBOOK.setLevel(logging.DEBUG if verbose else logging.ERROR)
+    show_scan_progress()
 
 
 def show_progress_on_stdout() -> None:

@@ -10,7 +10,7 @@ from lastrites.cli.output.drill_summary import show_run_result
 from lastrites.cli.terminal import echo_error
 from lastrites.config.schema import Config
 from lastrites.errors import LastritesError, UsageError
-from lastrites.plugin.environment import Stage
+from lastrites.plugin.environment import Environment
 from lastrites.plugin.interrupts import on_interrupt, raise_interrupt
 from lastrites.plugin.lifecycle import why_no_result
 from lastrites.plugin.result import RUN_RESULT
@@ -39,7 +39,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             stack = ExitStack()
             config.add_cleanup(stack.close)
             stack.enter_context(on_interrupt(raise_interrupt))
-            config.stash[ENVIRONMENT] = stack.enter_context(Stage(settings))
+            config.stash[ENVIRONMENT] = stack.enter_context(Environment(settings))
     except LastritesError as error:
         pytest.exit(f"{error}. {error.hint or ''}", returncode=error.exit_code)
 

@@ -37,7 +37,7 @@ RegionOption = Annotated[
 ]
 
 
-def prepare(
+def connect_with_settings(
     path: Path | None,
     profile: str | None,
     region: str | None,
@@ -51,11 +51,10 @@ def prepare(
     """
     from lastrites.config.schema import load_config
     from lastrites.model.values import clean_region
-    from lastrites.target.account import require_account
-    from lastrites.target.caller import connect
+    from lastrites.target.account import connect, require_account
 
     config = load_config(path)
-    settings = config.reaper.overridden(os.environ, **options)
+    settings = config.reaper.with_overrides(os.environ, **options)
     for field in required:
         settings.required(field)
     aws = connect(profile, region and clean_region(region))

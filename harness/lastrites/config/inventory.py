@@ -16,7 +16,7 @@ class InventoryConfig(Record):
     protected: tuple[Text, ...] = ()  # BUCKET or BUCKET/PREFIX: what has to outlive the key
 
 
-def parse_place(typed: str) -> tuple[str, str]:
+def parse_bucket_and_prefix(typed: str) -> tuple[str, str]:
     """Returns the bucket and the prefix in `NAME`, `NAME/PREFIX`, an s3:// address or an ARN."""
     name, _, prefix = re.sub(r"^(s3://|arn:[a-z-]+:s3:::)", "", typed.strip()).partition("/")
     if not re.fullmatch(r"[A-Za-z0-9._-]{3,255}", name):
@@ -28,7 +28,7 @@ def parse_place(typed: str) -> tuple[str, str]:
     return name, prefix
 
 
-def widened(
+def extend_scope(
     scope: Scope,
     buckets: Iterable[str],
     tags: Iterable[str],
@@ -39,9 +39,9 @@ def widened(
 
     The result is in one canonical order, so that its digest does not depend on how it was typed.
     """
-    places = {parse_place(typed) for typed in buckets}
+    places = {parse_bucket_and_prefix(typed) for typed in buckets}
     for each in scope.buckets:
-        name, folder = parse_place(each.name)
+        name, folder = parse_bucket_and_prefix(each.name)
         places |= {(name, folder + prefix) for prefix in each.prefixes or [""]}
     prefixes: dict[str, list[str]] = {}
     for name, prefix in sorted(places):

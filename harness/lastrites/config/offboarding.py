@@ -13,7 +13,7 @@ from lastrites.errors import UsageError
 from lastrites.model.scope import DeclaredException, Scope
 from lastrites.model.steps import COMMERCIAL
 from lastrites.model.tenant import Contract, Location, TransitKey
-from lastrites.model.values import AccountId, Region, Text, as_aws_spells
+from lastrites.model.values import AccountId, Region, Text, normalise_identifier
 from lastrites.records import Record
 
 
@@ -25,7 +25,7 @@ def _trimmed(typed: object) -> object:
 
 def _aws_name(typed: object) -> object:
     name = _trimmed(typed)
-    return as_aws_spells(name) if isinstance(name, str) else name
+    return normalise_identifier(name) if isinstance(name, str) else name
 
 
 def _require_single_arn(typed: object) -> object:
@@ -33,7 +33,7 @@ def _require_single_arn(typed: object) -> object:
 
     Anything else would match nothing in a plan, and so protect nothing.
     """
-    arn = as_aws_spells(str(typed))
+    arn = normalise_identifier(str(typed))
     if not re.fullmatch(r"arn:[^:]+:(s3:::[\w.-]+|(?!s3:::)[^:]+:[^:]*:[^:]*:[^*]+)", arn):
         hint = "Give each in full, with no `*`. A bucket's is arn:aws:s3:::NAME."
         raise UsageError(f"{typed!r} is not the ARN of one resource", hint=hint)
@@ -55,7 +55,7 @@ WindowDays = Annotated[int, Meta(ge=7, le=30)]
 Command = Annotated[tuple[str, ...], Meta(extra={"clean": _require_list})]
 
 
-class Step(Record):
+class CommercialStepConfig(Record):
     """A commercial step. With nothing given, a lead's signed statement settles it."""
 
     run: Command = ()
@@ -65,7 +65,9 @@ class Step(Record):
 
 
 # The `[tenant.steps]` section, with one key for each commercial step of the runbook.
-Steps = defstruct("Steps", [(name, Step, Step()) for name in COMMERCIAL], bases=(Record,))
+Steps = defstruct(
+    "Steps", [(name, CommercialStepConfig, CommercialStepConfig()) for name in COMMERCIAL], bases=(Record,)
+)
 
 
 class StoreConfig(Record):
@@ -144,8 +146,8 @@ class TenantConfig(Record):
         if self.teardown_tag and not self.destroy_by_tag:
             raise ValueError("`teardown_tag` goes with `destroy_by_tag`, or else under `workspace`")
 
-    def step(self, name: str) -> Step:
-        step: Step = getattr(self.steps, name)
+    def step(self, name: str) -> CommercialStepConfig:
+        step: CommercialStepConfig = getattr(self.steps, name)
         return step
 
 

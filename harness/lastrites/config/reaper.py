@@ -123,13 +123,13 @@ class ReaperConfig(Record):
     def __post_init__(self) -> None:
         if (self.run and self.probe) or bool(self.probe) != bool(self.sweep):
             raise ValueError("give either `run`, or both `probe` and `sweep`")
-        if not self.is_foreign and (self.offboard or self.env):
+        if not self.is_external and (self.offboard or self.env):
             raise ValueError("`run` is missing, so our own reaper would be drilled")
         arguments = (*self.run, *self.probe, *self.sweep, *self.offboard)
         check_settings(arguments, self.env, (*AWS_VARIABLES, *map(variable_for, PASSED_FIELDS)))
 
     @property
-    def is_foreign(self) -> bool:
+    def is_external(self) -> bool:
         """Returns whether a team's own reaper is drilled in place of ours."""
         return bool(self.run or self.probe)
 
@@ -149,7 +149,7 @@ class ReaperConfig(Record):
         """Returns the DNS labels that are ordinary words, and so are not taken for account ids."""
         return ORDINARY_WORDS.union(self.ignored_labels)
 
-    def overridden(self, environment: Mapping[str, str], **options: object) -> "ReaperConfig":
+    def with_overrides(self, environment: Mapping[str, str], **options: object) -> "ReaperConfig":
         """Returns a copy with the command's options and the `LASTRITES_*` variables applied.
 
         An option outranks a variable, which outranks the file. An empty one is not set.

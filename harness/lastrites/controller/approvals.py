@@ -4,7 +4,13 @@ import secrets
 
 from msgspec.structs import replace
 
-from lastrites.approval.rules import STEP_UP_LIFETIME, check_approval, check_step_up, check_terms, opened
+from lastrites.approval.rules import (
+    STEP_UP_LIFETIME,
+    check_approval,
+    check_step_up,
+    check_terms,
+    verify_document,
+)
 from lastrites.controller.store import Store
 from lastrites.errors import RefusedError
 from lastrites.model.approvals import Authorisation, Request, Terms
@@ -27,7 +33,7 @@ class ApprovalGate:
     @staticmethod
     def file(store: Store, trust: Trust, envelope: Envelope) -> str:
         """Verifies and stores a lead's request, and returns its id."""
-        request = opened(envelope, Request, trust, utc_now())
+        request = verify_document(envelope, Request, trust, utc_now())
         store.add_approval(request.request_id, Authorisation(envelope))
         return request.request_id
 

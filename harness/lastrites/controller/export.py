@@ -60,7 +60,7 @@ def run_export(aws: Aws, tenant: Tenant, export: Export, exported: Collection[st
     snapshots = [
         arn
         for arn in export.snapshots
-        if is_still_there(arn, exported, partial(vet_snapshot, aws, tenant, export, arn))
+        if is_still_there(arn, exported, partial(require_exportable_snapshot, aws, tenant, export, arn))
     ]
     buckets = [
         bucket
@@ -119,12 +119,12 @@ def is_still_there(source: str, exported: Collection[str], check: Callable[[], N
     return True
 
 
-def vet_snapshot(aws: Aws, tenant: Tenant, export: Export, arn: str) -> None:
+def require_exportable_snapshot(aws: Aws, tenant: Tenant, export: Export, arn: str) -> None:
     """Raises RefusedError unless the snapshot's key and tags show that it is the tenant's."""
     require_tenants_snapshot(tenant, export, arn, describe_snapshot(aws, arn))
 
 
-def require_not_anothers(aws: Aws, tenant: Tenant, bucket: BucketScope) -> None:
+def require_no_other_bucket_owner(aws: Aws, tenant: Tenant, bucket: BucketScope) -> None:
     """Raises RefusedError if a bucket that is wholly in scope is tagged as another tenant's."""
     if bucket.prefixes:  # a shared one may have any owner
         return
@@ -138,7 +138,7 @@ def require_not_anothers(aws: Aws, tenant: Tenant, bucket: BucketScope) -> None:
 
 
 def _require_exportable_bucket(aws: Aws, tenant: Tenant, export: Export, bucket: BucketScope) -> None:
-    require_not_anothers(aws, tenant, bucket)
+    require_no_other_bucket_owner(aws, tenant, bucket)
     s3 = aws.client("s3")
     _for_each_object(s3, [bucket], partial(_require_exportable_object, s3, tenant, export))
 

@@ -4,7 +4,7 @@ from lastrites.errors import RefusedError
 from lastrites.model.tenant import Location
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 
-CLOSED_OR_MISSING = ("AccessDenied", "NoSuchBucket")  # any other error has its own hint
+DENIED_OR_MISSING = ("AccessDenied", "NoSuchBucket")  # any other error has its own hint
 
 
 class HaltStore:
@@ -34,6 +34,6 @@ class HaltStore:
             raise RefusedError(
                 "halt-unreadable",
                 f"the halt store could not be read ({describe_aws_error(error)}), which counts as halted",
-                hint=needs if error_code(error) in CLOSED_OR_MISSING else None,
+                hint=needs if error_code(error) in DENIED_OR_MISSING else None,
             ) from error
         raise RefusedError("halted", "the offboarding is halted")

@@ -11,13 +11,13 @@
 from msgspec.structs import replace
 
 from lastrites.approval.attestation import Attestation
-from lastrites.approval.rules import opened
+from lastrites.approval.rules import verify_document
 from lastrites.controller.approvals import ApprovalGate
 from lastrites.controller.dependencies import Destroyer, SagaDependencies
 from lastrites.controller.export import Exported, run_export, sources_of
+from lastrites.controller.export_receipt import check_receipt
 from lastrites.controller.halt import HaltStore
 from lastrites.controller.order import check_dates, check_order
-from lastrites.controller.receipt import check_receipt
 from lastrites.controller.shredder import Shredder, Shredding
 from lastrites.errors import LastritesError, RefusedError
 from lastrites.model.approvals import Terms
@@ -126,7 +126,7 @@ class Saga:
             raise RefusedError("cannot-undo", f"{step} is not done, or cannot be undone")
         self.store.void_approvals(self.tenant.name)
         if step == "crypto-shred" and (shredding := self.store.get(self.tenant.name, Shredding)):
-            if not (keys := self.shredder.surviving(shredding.key_arns)):
+            if not (keys := self.shredder.existing_keys(shredding.key_arns)):
                 raise RefusedError("too-late", "KMS has deleted the key")
             self.store.mark_undone(self.tenant.name, step)  # first, so that no purge follows half a shred
             self.shredder.cancel(keys, enable=[arn for arn in keys if arn in shredding.enabled])
@@ -142,7 +142,7 @@ class Saga:
     def require_statement(self, step: str, envelope: Envelope) -> None:
         if not STEPS[step].attestable:
             raise RefusedError("cannot-be-stated", f"no statement can take the place of {step}")
-        stated = opened(envelope, Attestation, self.trust, utc_now())
+        stated = verify_document(envelope, Attestation, self.trust, utc_now())
         if (stated.tenant, stated.account_id, stated.step) != (
             self.tenant.name,
             self.tenant.account_id,
@@ -243,19 +243,19 @@ class Saga:
         # A run that died among the replicas has been through every check, and must only be completed.
         resumable = ours and gate.was_started and shredding and shredding.key_arns == approved.key_arns
         if not (resumable and shredding and self.shredder.has_begun(approved.key_arns)):
-            gate.require_approval_of(self.as_of_now(approved))
+            gate.require_approval_of(self.current_terms(approved))
             gate.require_step_up(message.step_up)
             self.shredder.require_tenants_key(self.tenant, approved.key_arns)
             if shredding is None and self.shredder.has_begun(approved.key_arns):
                 raise RefusedError("already-scheduled", "a deletion was scheduled outside this approval")
-            shredding = self.shredder.as_found(approved.key_arns, shredding)
+            shredding = self.shredder.read_key_states(approved.key_arns, shredding)
             self.halts.require_clear()
             self.store.put(self.tenant.name, shredding)
             gate.start()
         self.shredder.schedule(shredding, self.tenant.window_days)
         self.finish(gate, message.step)
 
-    def as_of_now(self, approved: Terms) -> Terms:
+    def current_terms(self, approved: Terms) -> Terms:
         """Returns the approved terms with the tenant's present details. The challenge checked the rest."""
         current = Terms.of_plan("crypto-shred", self.tenant, approved.digest)
         return replace(current, key_arns=approved.key_arns, regions=approved.regions)

@@ -48,7 +48,7 @@ class Shredder:
             if owner != tenant.name and (owner is not None or arn == tenant.key_arn):
                 raise RefusedError("not-tenants-key", f"{arn} is not tagged {tenant.tag}={tenant.name}")
 
-    def as_found(self, key_arns: Sequence[str], earlier: Shredding | None) -> Shredding:
+    def read_key_states(self, key_arns: Sequence[str], earlier: Shredding | None) -> Shredding:
         """Returns which keys are enabled now, or were at an earlier attempt."""
         enabled = {arn for arn in key_arns if self._describe(arn)["KeyState"] == "Enabled"}
         enabled.update(earlier.enabled if earlier else ())
@@ -76,7 +76,7 @@ class Shredder:
                     f"{arn} could not be scheduled: {describe_aws_error(error)}"
                 ) from error
 
-    def surviving(self, key_arns: Sequence[str]) -> list[str]:
+    def existing_keys(self, key_arns: Sequence[str]) -> list[str]:
         """Lists the keys that KMS has not yet deleted. Replicas go a whole window before their primary."""
         found = []
         for arn in key_arns:

@@ -18,7 +18,7 @@ from lastrites.atomic_write import write_atomically
 from lastrites.config.workspace import Workspace
 from lastrites.controller.policy import require_policy_allows
 from lastrites.controller.tofu_cli import Tofu
-from lastrites.controller.tofu_plan import ShownPlan, State, read, redacted_changes
+from lastrites.controller.tofu_plan import ShownPlan, TofuState, read, redacted_changes
 from lastrites.errors import RefusedError
 from lastrites.model.messages import Plan, PlanKind, PlannedChange
 from lastrites.model.tenant import Tenant
@@ -120,7 +120,7 @@ class TofuDestroyer:
                 hint="Reconcile the state, with a note of who deleted it and why.",
             )
 
-    def _state(self) -> State:
+    def _state(self) -> TofuState:
         """Pulls the state, and raises RefusedError if it has never held anything.
 
         With no state at all, as under a wrong backend, every destroy would succeed.
@@ -128,7 +128,7 @@ class TofuDestroyer:
         program = shlex.quote(self._workspace.program)
         inspect = f"TF_WORKSPACE={shlex.quote(self._workspace.name)} {program} state list"
         hint = f"Run `{program} init` there. If that has been done, `{inspect}` shows what is wrong."
-        state = read(self._tofu.run("state", "pull", capture=True, hint=hint), State, "no-state")
+        state = read(self._tofu.run("state", "pull", capture=True, hint=hint), TofuState, "no-state")
         if not state.lineage or (state.is_empty and state.serial <= 1):
             raise RefusedError("no-state", f"workspace {self._workspace.name!r} has never held anything")
         return state

@@ -80,7 +80,7 @@ class StateResource(msgspec.Struct):
             )
 
 
-class State(msgspec.Struct):
+class TofuState(msgspec.Struct):
     """The parts of `state pull` that we read."""
 
     lineage: str

@@ -17,7 +17,7 @@ from lastrites.evidence.layout import COSIGNATURES, RECEIPT, private_folder
 from lastrites.evidence.packing import PACKED, create_within, pack, unpack
 from lastrites.evidence.receipt import Locked, Receipt
 from lastrites.evidence.statement_rules import folder_name
-from lastrites.evidence.verify import Contents, Verified, verify_bundle
+from lastrites.evidence.verify import BundleContents, VerifiedBundle, verify_bundle
 from lastrites.evidence.worm import ObjectVersions, Worm
 from lastrites.model.trust import Trust
 
@@ -26,21 +26,21 @@ log = logging.getLogger(__name__)
 WORM_SETTINGS = "worm.json"  # in the private folder, so that `archive` needs no config
 
 
-def worm_for(bundle: Contents, config: WormConfig | None) -> Worm | None:
+def worm_for(bundle: BundleContents, config: WormConfig | None) -> Worm | None:
     """Returns the config's bucket, or else the one that the run saved.
 
     The receipt's bucket is never used, since a bundle must not choose where our requests go.
     """
-    return Worm(config) if config and config.bucket else remembered_worm(bundle.folder.root)
+    return Worm(config) if config and config.bucket else saved_worm(bundle.folder.root)
 
 
-def remembered_worm(run: Path) -> Worm | None:
+def saved_worm(run: Path) -> Worm | None:
     """Returns the bucket whose settings the run saved in its private folder, if it saved any."""
     path = private_folder(run.resolve()) / WORM_SETTINGS
     return Worm.configured(parse(path.read_bytes(), WormConfig, str(path))) if path.is_file() else None
 
 
-def archive_bundle(bundle: Contents, worm: Worm) -> Receipt:
+def archive_bundle(bundle: BundleContents, worm: Worm) -> Receipt:
     """Uploads what the bucket lacks, and writes archive.json once all of it reads back locked."""
     log.debug("archiving the bundle in s3://%s", worm.bucket)
     now = worm.check({row.key_arn for rows in bundle.blocks() for row in rows if row.key_arn})
@@ -57,7 +57,7 @@ def archive_bundle(bundle: Contents, worm: Worm) -> Receipt:
     return receipt
 
 
-def compare_with_worm(bundle: Contents, worm: Worm) -> Receipt:
+def compare_with_worm(bundle: BundleContents, worm: Worm) -> Receipt:
     """Returns a receipt for the archived copy, and raises unless it is the same as this bundle."""
     log.debug("comparing the bundle with its copy in s3://%s", worm.bucket)
     prefix = run_prefix(bundle, worm)
@@ -102,7 +102,7 @@ def fetch(worm: Worm, prefix: str, into: Path) -> tuple[Path, Receipt, dict[str,
     return root, _receipt(worm, prefix, objects, sandbox=False), histories
 
 
-def earlier_rejections(bundle: Verified, worm: Worm, trust: Trust) -> Iterator[Cosignature]:
+def earlier_rejections(bundle: VerifiedBundle, worm: Worm, trust: Trust) -> Iterator[Cosignature]:
     """Yields the archived rejections of the runs that this bundle continues.
 
     The bundle may not record them: an officer can reject their own copy, or reject after the next run began.
@@ -141,7 +141,7 @@ def check_not_overwritten(receipt: Receipt, worm: Worm, histories: dict[str, Obj
             raise InvalidError(problem, hint="The original is still there. Find out who tried to hide it.")
 
 
-def run_prefix(bundle: Contents, worm: Worm) -> str:
+def run_prefix(bundle: BundleContents, worm: Worm) -> str:
     return worm.prefix_of(folder_name(bundle.statement.predicate))
 
 
@@ -149,7 +149,7 @@ def _receipt(worm: Worm, prefix: str, objects: Iterable[Locked], *, sandbox: boo
     return Receipt(format=1, bucket=worm.bucket, prefix=prefix, sandbox=sandbox, objects=tuple(objects))
 
 
-def _objects(bundle: Contents, prefix: str) -> Iterator[tuple[str, IO[bytes], str]]:
+def _objects(bundle: BundleContents, prefix: str) -> Iterator[tuple[str, IO[bytes], str]]:
     """Yields the key, content and digest of each object that the archive should hold."""
 
     def entry(name: str, file: IO[bytes]) -> tuple[str, IO[bytes], str]:

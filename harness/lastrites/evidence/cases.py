@@ -16,7 +16,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
 from lastrites.approval.attestation import Attestation
-from lastrites.approval.rules import CLOCK_SKEW, Approved, check_approval, check_step_up, check_terms, opened
+from lastrites.approval.rules import (
+    CLOCK_SKEW,
+    Approved,
+    check_approval,
+    check_step_up,
+    check_terms,
+    verify_document,
+)
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.chain import row_location
 from lastrites.evidence.statement_rules import SHREDDED
@@ -130,7 +137,7 @@ class CaseAudit:
         if envelope.payload_type != Attestation.PAYLOAD_TYPE:
             return
         try:
-            attestation = opened(envelope, Attestation, self._trust, row.at)
+            attestation = verify_document(envelope, Attestation, self._trust, row.at)
         except (InvalidError, OverflowError) as error:
             self.defer_error(row, error)
             return

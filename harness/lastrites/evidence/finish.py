@@ -17,27 +17,27 @@ from lastrites.evidence.leaks import SecretSearch
 from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.run import Run
 from lastrites.evidence.seal import RunSummary, seal
-from lastrites.evidence.verify import Verified, unauthenticated_contents, verify_bundle
+from lastrites.evidence.verify import VerifiedBundle, unauthenticated_contents, verify_bundle
 from lastrites.evidence.worm import Worm
 from lastrites.model.statement import Case
 from lastrites.model.trust import Trust
 
 log = logging.getLogger(__name__)
 
-__all__ = ["Finished", "RunSummary", "finish", "publish_throwaway_trust"]
+__all__ = ["FinishedRun", "RunSummary", "finish", "publish_throwaway_trust"]
 
 
 @dataclass(kw_only=True)
-class Finished(BundleReplicator):
+class FinishedRun(BundleReplicator):
     """The result of ending a run: its bundle, its copies, and any errors on the way."""
 
     bundle: Path
     signed_outcome: Outcome
-    verified: Verified | None = None
+    verified: VerifiedBundle | None = None
 
     @property
     def exit_code(self) -> ExitCode:
-        return ExitCode.gravest(ExitCode.of(self.signed_outcome), super().exit_code)
+        return ExitCode.most_severe(ExitCode.of(self.signed_outcome), super().exit_code)
 
     @property
     def outcome(self) -> Outcome:
@@ -54,17 +54,17 @@ def finish(
     trust: Trust,
     worm: Worm | None,
     mirror: Mirror | None = None,
-) -> Finished:
+) -> FinishedRun:
     """Searches the run for secrets, then signs, archives and verifies it.
 
     It raises only if the run cannot be signed, and the run can then be resumed. Other errors are returned in
     `problems`.
     """
-    finished = Finished(bundle=run.directory, signed_outcome=summary.outcome)
+    finished = FinishedRun(bundle=run.directory, signed_outcome=summary.outcome)
     if mirror:
         mirror.stop()
     log.debug("searching the evidence for secrets")
-    cases = [msgspec.structs.replace(case, reason=run.screened(case.reason)) for case in summary.cases]
+    cases = [msgspec.structs.replace(case, reason=run.redacted(case.reason)) for case in summary.cases]
     summary, search = summary._replace(cases=cases), SecretSearch(run.secrets)
     if leak := _withhold_leaks(run, summary, search):
         finished.problems.append(leak)
@@ -76,9 +76,9 @@ def finish(
     log.debug("signing %d rows", run.ledger.rows)
     seal(run, summary, runner)
     # A bundle that records a broken rule is evidence too, so it is kept whether or not it verifies.
-    with finished.noting_problems():
+    with finished.collecting_errors():
         finished.send(unauthenticated_contents(run.directory), worm, mirror.url if mirror else None)
-    with finished.noting_problems("The run's own bundle does not verify."):
+    with finished.collecting_errors("The run's own bundle does not verify."):
         finished.verified = verify_bundle(run.directory, trust)
     if worm is None and not summary.rehearsal:
         hint = f"Name one, then run: lastrites archive {run.directory} --config FILE"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.observations import Judgement, Observation, Scheduling, Verdict
 from lastrites.model.rows import Row
 from lastrites.text import format_time
@@ -42,7 +42,7 @@ class KeyHistory:
     judgement: Judgement | None = None
 
 
-def history_of(bundle: Verified, rows: Iterable[Row]) -> KeyHistory:
+def history_of(bundle: VerifiedBundle, rows: Iterable[Row]) -> KeyHistory:
     """Returns the history that one case's rows record."""
     builder = _HistoryBuilder(bundle)
     for row in rows:
@@ -62,7 +62,7 @@ class _HistoryBuilder:
     Times are the service's wherever the witness recorded them, since KMS windows run on that clock.
     """
 
-    def __init__(self, bundle: Verified) -> None:
+    def __init__(self, bundle: VerifiedBundle) -> None:
         self.history = KeyHistory()
         self._bundle = bundle
         self._shred: Row | None = None  # until its scheduling is seen

@@ -8,7 +8,7 @@ from datetime import UTC, date, timedelta
 from typing import Literal
 
 from lastrites.evidence.cases import CaseFacts
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.messages import Manifest
 from lastrites.model.rows import Row
 from lastrites.model.tenant import Contract
@@ -38,7 +38,7 @@ class OffboardingDetails(Record):
     exports: tuple[str, ...] = ()
 
 
-def offboarding_details(bundle: Verified, facts: CaseFacts, rows: Iterable[Row]) -> OffboardingDetails:
+def offboarding_details(bundle: VerifiedBundle, facts: CaseFacts, rows: Iterable[Row]) -> OffboardingDetails:
     done = [row for row in rows if row.result == "done" and row.step in DETAIL_STEPS]
     days = [
         bundle.load(row.artifact, Contract).deletion_deadline
@@ -82,7 +82,7 @@ def _halt(row: Row) -> str:
     return f"{HALT_LABELS[row.step]}{by}{why}"
 
 
-def _exports(bundle: Verified, done: Sequence[Row]) -> Iterator[str]:
+def _exports(bundle: VerifiedBundle, done: Sequence[Row]) -> Iterator[str]:
     """Yields every destination that was ever exported to, since nothing takes an export back."""
     for row in done:
         if row.step == "export" and row.person:

@@ -16,7 +16,7 @@ from lastrites.evidence.database import LedgerDatabase
 from lastrites.evidence.layout import COSIGNATURES, ENVELOPE, LEDGER
 from lastrites.evidence.receipt import SANDBOX_ENDED, Receipt, read_receipt
 from lastrites.evidence.statement_rules import signed_statement
-from lastrites.evidence.verify import Contents, unauthenticated_contents, verify_bundle
+from lastrites.evidence.verify import BundleContents, unauthenticated_contents, verify_bundle
 from lastrites.evidence.worm import Worm
 
 log = logging.getLogger(__name__)
@@ -32,23 +32,23 @@ class BundleReplicator:
 
     @property
     def exit_code(self) -> ExitCode:
-        return ExitCode.gravest(*(problem.exit_code for problem in self.problems))
+        return ExitCode.most_severe(*(problem.exit_code for problem in self.problems))
 
-    def send(self, bundle: Contents, worm: Worm | None, database_url: str | None) -> None:
+    def send(self, bundle: BundleContents, worm: Worm | None, database_url: str | None) -> None:
         """Copies the bundle to whichever of the two is given. Errors are added to `problems`."""
         root = bundle.folder.root
         again = f"The bundle is on disk. To finish: lastrites archive {shlex.quote(str(root))}"
         if worm:
-            with self.noting_problems(f"{again} --config FILE" if worm.sandbox else again):
+            with self.collecting_errors(f"{again} --config FILE" if worm.sandbox else again):
                 self.receipt = archive_bundle(bundle, worm)
         if database_url:
             log.debug("copying the ledger to the database")
-            with self.noting_problems(f"{again} --config FILE"), LedgerDatabase(database_url) as database:
+            with self.collecting_errors(f"{again} --config FILE"), LedgerDatabase(database_url) as database:
                 database.complete(bundle.statement.predicate.run_id, root / LEDGER)
                 self.mirrored = True
 
     @contextmanager
-    def noting_problems(self, hint: str | None = None) -> Iterator[None]:
+    def collecting_errors(self, hint: str | None = None) -> Iterator[None]:
         """Catches an error from the block, and adds it to `problems` with `hint`."""
         try:
             yield
@@ -76,7 +76,7 @@ def replicate_bundle(path: Path, config: EvidenceConfig, trust_file: Path | None
     return copies
 
 
-def _check_before_upload(path: Path, trust_file: Path | None) -> Contents:
+def _check_before_upload(path: Path, trust_file: Path | None) -> BundleContents:
     """Returns the bundle's contents, and raises unless they are safe to archive.
 
     Neither copy can be taken back, and one bad co-signature would spoil the locked bundle for good.

@@ -18,7 +18,7 @@ from lastrites.evidence.offboarding_details import OffboardingDetails, offboardi
 from lastrites.evidence.receipt import read_receipt
 from lastrites.evidence.sources import BundleSource, open_bundle
 from lastrites.evidence.statement_rules import is_offboarding
-from lastrites.evidence.verify import Verified, verify_bundle
+from lastrites.evidence.verify import VerifiedBundle, verify_bundle
 from lastrites.model.observations import Verdict
 from lastrites.model.scope import DeclaredException
 from lastrites.model.statement import CaseStatus, TargetSummary
@@ -101,7 +101,7 @@ class Review(msgspec.Struct):
     def concluded(self) -> "Review":
         """Sets the exit code from the outcome and the problems, and returns the review."""
         outcome = ExitCode.of(self.outcome or "inconclusive")
-        self.exit_code = ExitCode.gravest(outcome, *(problem.exit_code for problem in self.problems))
+        self.exit_code = ExitCode.most_severe(outcome, *(problem.exit_code for problem in self.problems))
         return self
 
 
@@ -144,7 +144,7 @@ def _broken(error: InvalidError) -> Review:
     return review.concluded()
 
 
-def _describe(verified: Verified) -> Review:
+def _describe(verified: VerifiedBundle) -> Review:
     signed = verified.statement.predicate
     return Review(
         intact=True,
@@ -166,7 +166,7 @@ def _describe(verified: Verified) -> Review:
     )
 
 
-def _describe_case(verified: Verified, facts: CaseFacts) -> CaseReview:
+def _describe_case(verified: VerifiedBundle, facts: CaseFacts) -> CaseReview:
     case = facts.case
     approvals = [
         ApprovalReview(step, request.request_id, request.signer, approval.signer)
@@ -197,7 +197,7 @@ def _describe_case(verified: Verified, facts: CaseFacts) -> CaseReview:
 
 
 def _compare_copies(
-    review: Review, verified: Verified, source: BundleSource, config: EvidenceConfig, trust: Trust
+    review: Review, verified: VerifiedBundle, source: BundleSource, config: EvidenceConfig, trust: Trust
 ) -> None:
     if source.stored or config.bucket:
         review.add_copy(lambda: _compare_worm(review, verified, source, config, trust))
@@ -209,7 +209,7 @@ def _compare_copies(
 
 
 def _compare_worm(
-    review: Review, verified: Verified, source: BundleSource, config: EvidenceConfig, trust: Trust
+    review: Review, verified: VerifiedBundle, source: BundleSource, config: EvidenceConfig, trust: Trust
 ) -> str:
     from lastrites.evidence.archive import compare_with_worm, earlier_rejections
     from lastrites.evidence.worm import Worm
@@ -239,7 +239,7 @@ def _compare_database(review: Review, run_id: str, ledger: Path, config: Evidenc
     review.add_copy(compare)
 
 
-def _unmet(verified: Verified, required: Requirements) -> Iterator[str]:
+def _unmet(verified: VerifiedBundle, required: Requirements) -> Iterator[str]:
     if required.real and verified.statement.predicate.rehearsal:
         yield "--require-real: this was a rehearsal"
     if required.destroyed:

@@ -24,7 +24,7 @@ from lastrites.model.rows import Result, Row, RowFields
 from lastrites.records import Record, utc_now
 
 if TYPE_CHECKING:
-    from lastrites.evidence.verify import Verified
+    from lastrites.evidence.verify import VerifiedBundle
     from lastrites.target.aws import Aws
     from lastrites.target.base import VaultAccess
 
@@ -69,7 +69,7 @@ class Run:
         return run
 
     @classmethod
-    def continuing(cls, bundle: "Verified", out: Path, *, need_private: bool = True) -> Self:
+    def continuing(cls, bundle: "VerifiedBundle", out: Path, *, need_private: bool = True) -> Self:
         """Returns a new run that starts where a sealed one ended, and leaves that bundle as it is.
 
         Without the private folder it gets a new HMAC key, so its blinded names match no earlier ones.
@@ -142,7 +142,7 @@ class Run:
         self.ledger = Ledger(self.directory / LEDGER)
         self.ledger.append("begin", "done", format=1, detail=self.id)
 
-    def branch_off(self, folder: Path, number: int, of: int) -> None:
+    def write_as_worker(self, folder: Path, number: int, of: int) -> None:
         """Makes a forked worker write to `folder` from now on.
 
         As worker `number` of `of`, it numbers its artifacts so that they clash with no other worker's.
@@ -169,7 +169,7 @@ class Run:
         self._search.add(self.secrets)
         return self._search.finds(data)
 
-    def screened(self, text: str | None) -> str | None:
+    def redacted(self, text: str | None) -> str | None:
         """Returns the text, or a placeholder if it holds a secret.
 
         Free text proves nothing, so dropping it is better than losing the bundle.
@@ -225,11 +225,11 @@ class CaseRecord:
 
     def write(self, step: str, result: Result = "done", **fields: Unpack[RowFields]) -> Row:
         """Appends a row for this case. A secret in `detail` is withheld, and one elsewhere raises."""
-        fields["detail"] = self.run.screened(fields.get("detail"))
+        fields["detail"] = self.run.redacted(fields.get("detail"))
         self.run.refuse_secrets(msgspec.json.encode((step, fields)), "a row")
         return self._keep(self.run.ledger.append(step, result, case=self.name, **fields))
 
-    def copy_in(self, row: Row, branch: Path) -> Row:
+    def merge_worker_row(self, row: Row, branch: Path) -> Row:
         """Appends a row that a worker wrote, and moves in its artifact. Only `seq` and `prev` change."""
         if row.artifact and not (self.run.directory / row.artifact).exists():
             (branch / row.artifact).rename(self.run.directory / row.artifact)

@@ -14,7 +14,7 @@ from lastrites.error_hints import BY_ERRNO
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.layout import ENVELOPE
 from lastrites.evidence.receipt import Receipt
-from lastrites.evidence.verify import Contents
+from lastrites.evidence.verify import BundleContents
 
 if TYPE_CHECKING:
     from lastrites.evidence.worm import Worm
@@ -26,7 +26,7 @@ class WormOrigin(NamedTuple):
     """The bucket that a bundle was fetched from."""
 
     worm: "Worm"
-    check: Callable[[Contents], Receipt]  # raises if the stored objects were tampered with
+    check: Callable[[BundleContents], Receipt]  # raises if the stored objects were tampered with
 
 
 class BundleSource(NamedTuple):
@@ -73,7 +73,7 @@ def _from_bucket(address: str, config: WormConfig, scratch: Path) -> BundleSourc
     worm = Worm(msgspec.structs.replace(config, bucket=bucket, prefix=prefix, retention_days=1))
     root, receipt, histories = fetch(worm, f"{folder}/", scratch)
 
-    def check_storage(bundle: Contents) -> Receipt:
+    def check_storage(bundle: BundleContents) -> Receipt:
         if (found := bundle.statement.predicate.run_id) != run_id:
             raise InvalidError(f"{address} holds the bundle of another run, {found}")
         check_not_overwritten(receipt, worm, histories)

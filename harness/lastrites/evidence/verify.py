@@ -45,7 +45,7 @@ R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
-class Contents:
+class BundleContents:
     """A statement, and the files that it lists. Each is checked against it again whenever it is read."""
 
     folder: Folder
@@ -114,7 +114,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Verified(Contents):
+class VerifiedBundle(BundleContents):
     """A bundle that has passed every check, and what the checks found."""
 
     cases: dict[str, CaseFacts]
@@ -124,7 +124,7 @@ class Verified(Contents):
     earlier_rejections: tuple[Row, ...]  # of the bundles that this one continues
 
 
-def verify_bundle(path: Path, trust: Trust) -> Verified:
+def verify_bundle(path: Path, trust: Trust) -> VerifiedBundle:
     """Returns the verified bundle, or raises an InvalidError that names the first fault and where it is."""
     # 1
     log.debug("checking the runner's signature")
@@ -135,7 +135,7 @@ def verify_bundle(path: Path, trust: Trust) -> Verified:
         raise InvalidError(f"{ENVELOPE}: sealed in the future, at {predicate.sealed_at.isoformat()}")
     # 2
     log.debug("checking the digests of %d files", len(statement.subject))
-    contents = Contents(folder, envelope, statement, subject_digests(statement, ENVELOPE))
+    contents = BundleContents(folder, envelope, statement, subject_digests(statement, ENVELOPE))
     contents.check_files()
     # 3, 4
     log.debug("checking %d rows of %d cases", predicate.rows, len(predicate.cases))
@@ -155,7 +155,7 @@ def verify_bundle(path: Path, trust: Trust) -> Verified:
         *(audit.involved for audit in ledger.audits.values())
     )
     cosignatures = dict(_cosignatures(contents, involved, trust))
-    return Verified(
+    return VerifiedBundle(
         folder=folder,
         envelope=envelope,
         statement=statement,
@@ -168,14 +168,14 @@ def verify_bundle(path: Path, trust: Trust) -> Verified:
     )
 
 
-def unauthenticated_contents(path: Path) -> Contents:
+def unauthenticated_contents(path: Path) -> BundleContents:
     """Checks that a bundle's files match its statement, whoever signed it.
 
     That is enough to archive a copy, and never enough to trust it.
     """
     folder, envelope = _open(path)
     statement = claimed_statement(envelope, ENVELOPE)
-    contents = Contents(folder, envelope, statement, subject_digests(statement, ENVELOPE))
+    contents = BundleContents(folder, envelope, statement, subject_digests(statement, ENVELOPE))
     contents.check_files()
     return contents
 
@@ -197,7 +197,7 @@ def _open(path: Path) -> tuple[Folder, Envelope]:
 class _LedgerAudit:
     """Makes one pass over the rows. It hands each to its case, and checks the rules that span cases."""
 
-    def __init__(self, contents: Contents, trust: Trust) -> None:
+    def __init__(self, contents: BundleContents, trust: Trust) -> None:
         predicate = contents.statement.predicate
         self.audits = {
             case.name: CaseAudit(case, predicate, trust, contents.load) for case in predicate.cases
@@ -250,7 +250,7 @@ class _LedgerAudit:
                     )
 
 
-def _linked(contents: Contents, links: list[Row], trust: Trust) -> Iterator[Predicate]:
+def _linked(contents: BundleContents, links: list[Row], trust: Trust) -> Iterator[Predicate]:
     """Yields each earlier bundle's predicate, once it is known to be signed and a prefix of this one."""
     prefix, taken = hashlib.sha256(), 0
     with contents.folder.open(LEDGER) as ledger:
@@ -279,7 +279,7 @@ def _is_cosignature(name: str) -> bool:
 
 
 def _cosignatures(
-    contents: Contents, involved: frozenset[str], trust: Trust
+    contents: BundleContents, involved: frozenset[str], trust: Trust
 ) -> Iterator[tuple[str, Cosignature]]:
     folder = contents.folder
     beside: dict[str, dict[str, str]] = defaultdict(dict)

@@ -11,7 +11,7 @@ from typing import Any
 from botocore import xform_name
 from botocore.parsers import ResponseParserError
 
-from lastrites.error_hints import UNANSWERED
+from lastrites.error_hints import NO_RESPONSE_HINTS
 from lastrites.target.aws import AWS_ERRORS, Aws, error_code
 
 DENIALS = {"403", "AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
@@ -47,7 +47,7 @@ class ReadError(Exception):
 
     def __str__(self) -> str:
         cause = "was denied" if self.code in DENIALS else "failed"
-        why = UNANSWERED[self.code].words if self.code in UNANSWERED else self.code
+        why = NO_RESPONSE_HINTS[self.code].description if self.code in NO_RESPONSE_HINTS else self.code
         return self._message or f"{self.call.permission} {cause} ({why})"
 
 

@@ -19,7 +19,7 @@ OTHER_NAME = re.compile(rf"{KEY_ID}|({IN_ACCOUNT})?alias/[\w/-]+")
 TENANT_TAG = "tenant"
 
 
-def home_of(key: str) -> str | None:
+def region_in_key_name(key: str) -> str | None:
     """Returns the Region in a key's ARN, or None for an id or alias. Raises UsageError for anything else."""
     if not (KEY_ARN.fullmatch(key) or OTHER_NAME.fullmatch(key)):
         raise UsageError(f"{key!r} does not name a KMS key", hint="Give its ARN, its id, or alias/NAME.")

@@ -23,7 +23,7 @@ class Case(Record):
     reason: str | None = None  # why it did not pass, or did not run
     drill: str | None = None
     subject: str | None = None  # the controller or reaper that was drilled
-    unfinished: tuple[str, ...] = ()  # if a scenario expected a verdict: its steps that did not pass
+    unfinished: tuple[str, ...] = ()  # steps that did not apply and, if a verdict was due, that did not pass
 
 
 def outcome_of(cases: Iterable[Case]) -> Outcome:

@@ -32,7 +32,7 @@ def clean_region(typed: object) -> str:
     return region
 
 
-def as_aws_spells(typed: str) -> str:
+def normalise_identifier(typed: str) -> str:
     """Returns a KMS key id or an RDS ARN in lower case, as AWS keeps it. Other names are only stripped."""
     name, key_id = typed.strip(), r"(arn:[^/]+:key/)?(mrk-)?[0-9a-f-]{32,36}"
     return name.lower() if re.fullmatch(rf"{key_id}|arn:[^:]+:rds:.+", name, re.IGNORECASE) else name

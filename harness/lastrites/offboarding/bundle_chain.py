@@ -17,7 +17,7 @@ from lastrites.errors import UsageError
 from lastrites.evidence.chain import Chain
 from lastrites.evidence.layout import ENVELOPE, LEDGER, private_folder
 from lastrites.evidence.run import Run
-from lastrites.evidence.verify import Verified, verify_bundle
+from lastrites.evidence.verify import VerifiedBundle, verify_bundle
 from lastrites.model.trust import Trust
 from lastrites.runbook.ledger_view import LedgerView
 
@@ -45,17 +45,17 @@ def is_sealed(run: Path) -> bool:
     return (run / ENVELOPE).exists()
 
 
-def is_an_offboarding(bundle: Verified) -> bool:
+def is_an_offboarding(bundle: VerifiedBundle) -> bool:
     return (*bundle.earlier, bundle.statement.predicate)[0].command == "offboard"
 
 
-def newest(bundle: Verified, trust: Trust) -> Verified:
+def newest(bundle: VerifiedBundle, trust: Trust) -> VerifiedBundle:
     """Returns the last sealed bundle of its chain."""
     *_, last = filter(is_sealed, chain_from(bundle.folder.root))
     return bundle if last == bundle.folder.root.resolve() else verify_bundle(last, trust)
 
 
-def continue_chain(bundle: Verified, out: Path) -> Run:
+def continue_chain(bundle: VerifiedBundle, out: Path) -> Run:
     """Starts the run that follows this bundle, or resumes an unsealed one that has only observed so far."""
     pointer = private_folder(bundle.folder.root.resolve()) / SUCCESSOR
     if (later := follow(pointer)) is None:

@@ -15,7 +15,7 @@ from lastrites.config.offboarding import TenantConfig, TenantFile
 from lastrites.config.workspace import StateObject
 from lastrites.controller.shredder import Shredder
 from lastrites.errors import RefusedError, UnavailableError, UsageError
-from lastrites.inventory.request import home_of
+from lastrites.inventory.request import region_in_key_name
 from lastrites.model.tenant import Control, Export, Location, Tenant
 from lastrites.model.values import Arn
 from lastrites.records import Record
@@ -141,7 +141,7 @@ def require_same_endpoint(aws: Aws, resolved: ResolvedTenant) -> None:
 def key_family(aws: Aws, key: str) -> tuple[str, ...]:
     """Returns the key's ARN, and then those of its multi-Region siblings."""
     try:
-        described = aws.client("kms", home_of(key)).describe_key(KeyId=key)["KeyMetadata"]
+        described = aws.client("kms", region_in_key_name(key)).describe_key(KeyId=key)["KeyMetadata"]
     except AWS_ERRORS as error:
         problem = f"KMS did not describe the key {key}: {describe_aws_error(error)}"
         if error_code(error) == "NotFoundException":

@@ -50,7 +50,7 @@ def sealed_after(session: Session, replicator: BundleReplicator) -> Iterator[Non
         raise
     except BaseException as error:
         # The first error is the one to tell, and an unsealed run can be resumed.
-        with replicator.noting_problems():
+        with replicator.collecting_errors():
             at_best: Outcome = "failed" if isinstance(error, InvalidError) else "inconclusive"
             _seal_open_run(session, replicator, at_best, interrupted=isinstance(error, KeyboardInterrupt))
         raise
@@ -98,7 +98,7 @@ def _is_cosigned(session: Session, bundle: Path) -> bool:
 
 def _seal_if_due(session: Session, replicator: BundleReplicator) -> None:
     if (session.view.shredded or session.view.aborted) and not is_sealed(session.bundles[-1]):
-        with replicator.noting_problems():
+        with replicator.collecting_errors():
             renew_verdict(session.runbook)  # even a command that was refused can have added rows
         _seal_open_run(session, replicator, "passed")
 

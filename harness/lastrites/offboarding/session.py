@@ -48,8 +48,7 @@ from lastrites.records import digest_of, sha256_hex
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.ledger_view import LedgerView, amendment_detail
 from lastrites.runbook.recorder import RecordingClient
-from lastrites.target import caller
-from lastrites.target.account import require_account
+from lastrites.target import account
 from lastrites.target.aws import AWS_ERRORS, Aws
 from lastrites.target.base import VaultAccess
 from lastrites.target.vault import vault_for
@@ -211,7 +210,7 @@ class Session:
                     note.step,
                     basis="stated",
                     tenant=self.tenant.name,
-                    person=self.case.run.screened(note.person),  # a refused row would stop every command
+                    person=self.case.run.redacted(note.person),  # a refused row would stop every command
                     detail=f"{note.text} (written {format_time(note.at)})",
                     digest=digest,
                 )
@@ -238,7 +237,7 @@ class Session:
 
 
 def connect(tenant: TenantConfig, profile: str | None) -> Aws:
-    return caller.connect(profile, tenant.region)
+    return account.connect(profile, tenant.region)
 
 
 @contextmanager
@@ -261,7 +260,7 @@ def open_session(
     """Opens the offboarding that the tenant's file describes, and begins it if it is new."""
     file = load_tenant_file(invocation.path)
     aws = connect(file.tenant, invocation.profile)
-    require_account(aws, file.tenant.account_id)
+    account.require_account(aws, file.tenant.account_id)
     vault = vault_for(file.vault) if file.tenant.transit else None
     file.evidence.database_url()
     with locked(folder_of(file.tenant, invocation.out)):

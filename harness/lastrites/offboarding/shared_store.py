@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Meta
 
 from lastrites.config.offboarding import TenantConfig, WindowDays
-from lastrites.controller.halt import CLOSED_OR_MISSING
+from lastrites.controller.halt import DENIED_OR_MISSING
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import LIMITS
@@ -132,7 +132,7 @@ class SharedStore:
             needs = "It must exist, and allow s3:ListBucket, GetObject, PutObject and DeleteObject."
             raise UnavailableError(
                 f"the store, s3://{self._bucket}, could not be used: {describe_aws_error(error)}",
-                hint=needs if error_code(error) in CLOSED_OR_MISSING else None,
+                hint=needs if error_code(error) in DENIED_OR_MISSING else None,
             ) from error
 
     def _put(self, name: str, document: Record, **condition: str) -> None:

@@ -12,15 +12,15 @@ from msgspec.structs import replace
 from lastrites.approval.signatory import Cast
 from lastrites.config.schema import Config
 from lastrites.errors import InvalidError, LastritesError, UnavailableError
-from lastrites.evidence.finish import Finished, publish_throwaway_trust
+from lastrites.evidence.finish import FinishedRun, publish_throwaway_trust
 from lastrites.evidence.statement_rules import is_confirmable
 from lastrites.evidence.worm import Worm
 from lastrites.model.trust import Trust
-from lastrites.plugin.environment import Signing, Stage
+from lastrites.plugin.environment import Environment, Signing
 from lastrites.plugin.heartbeat import Heartbeat
-from lastrites.plugin.interrupts import carry_on, on_interrupt
-from lastrites.rehearsal.cleanup import Cleanup, Sealer, command
-from lastrites.rehearsal.cleanup_result import Aftercare, Cleaned
+from lastrites.plugin.interrupts import ignore_interrupt, on_interrupt
+from lastrites.rehearsal.cleanup import Cleanup, CleanupSigner, command
+from lastrites.rehearsal.cleanup_result import AccountFollowUp, CleanupSummary
 from lastrites.rehearsal.evidence_bucket import check_bucket, describe_retention, require_consent
 from lastrites.rehearsal.people import Enrolled, throwaway_cast
 from lastrites.target.account import target_summary
@@ -36,8 +36,8 @@ from lastrites.text import display_path
 from lastrites.witness.verdict import final_date
 
 if TYPE_CHECKING:
-    from lastrites.plugin.state import Proceedings, Trace
-    from lastrites.suite.plan import Plan
+    from lastrites.plugin.state import RunState, ScenarioState
+    from lastrites.suite.plan import RunPlan
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class AccountDisplay(Protocol):
     def show_hint(self, hint: str) -> None: ...
 
 
-class AccountEnvironment(Stage):
+class AccountEnvironment(Environment):
     """The environment of one run in an account. Constructing it runs the admission checks."""
 
     _vault: Vault
@@ -103,7 +103,7 @@ class AccountEnvironment(Stage):
         self._scenarios.close()
         self._exit.close()
 
-    def prepare(self, plan: "Plan") -> None:
+    def prepare(self, plan: "RunPlan") -> None:
         """Checks the Vault and the evidence bucket, loads the keys, and has the user accept the retention.
 
         Whatever can be refused, or needs a person, comes now and not after an hour's run.
@@ -133,9 +133,9 @@ class AccountEnvironment(Stage):
         self._has_own_steps = own
         return self._ambient.importing()
 
-    def begin(self, proceedings: "Proceedings") -> None:
+    def begin(self, run_state: "RunState") -> None:
         """Starts the journal and installs the call guard, before any scenario can create anything."""
-        run, settings = proceedings.run, self.config.target
+        run, settings = run_state.run, self.config.target
         header = JournalHeader(
             format=1,
             run_id=run.id,
@@ -144,7 +144,7 @@ class AccountEnvironment(Stage):
             attended=bool(self._enrolled),
         )
         journal = Journal.begin(run.directory.parent, header)
-        self._guard = CallGuard(self._aws, journal, settings.patience_seconds, proceedings.doubt)
+        self._guard = CallGuard(self._aws, journal, settings.patience_seconds, run_state.mark_inconclusive)
         Heartbeat(self._display.show_waiting).listen_to(self._aws)
         self._aws = self._guard.install()
         self._ambient.guard = self._guard
@@ -152,8 +152,8 @@ class AccountEnvironment(Stage):
         if self._has_own_steps:
             self._scenarios.enter_context(self._ambient.confined())
 
-    def begin_scenario(self, trace: "Trace") -> None:
-        self._guard.case = trace.record.name
+    def begin_scenario(self, state: "ScenarioState") -> None:
+        self._guard.case = state.record.name
 
     @cached_property
     def target(self) -> Target:
@@ -175,11 +175,11 @@ class AccountEnvironment(Stage):
     def cast(self) -> Cast:
         return throwaway_cast()
 
-    def cast_for(self, trace: "Trace") -> Cast:
+    def cast_for(self, state: "ScenarioState") -> Cast:
         """Returns the enrolled people for an attended game day, and otherwise throwaway keys, with a note."""
-        if trace.promised.drill == GAME_DAY and self._enrolled and (people := self._enrolled.cast()):
+        if state.planned.drill == GAME_DAY and self._enrolled and (people := self._enrolled.cast()):
             return people
-        trace.record.write("note", detail=THROWAWAY_APPROVALS if self._enrolled else UNATTENDED)
+        state.record.write("note", detail=THROWAWAY_APPROVALS if self._enrolled else UNATTENDED)
         return self.cast
 
     @cached_property
@@ -196,21 +196,21 @@ class AccountEnvironment(Stage):
             return list(filter(None, (self._vault.token, keys.secret_key, keys.token)))
         return [self._vault.token]
 
-    def signing(self, proceedings: "Proceedings") -> Signing:
+    def signing(self, run_state: "RunState") -> Signing:
         """Returns the runner that signs the bundle, and a trust file that covers each approval in it."""
         self._scenarios.close()
         for secret in self.secrets():  # they may have been renewed
-            proceedings.run.keep_secret(secret)
+            run_state.run.keep_secret(secret)
         enrolled, trust_file = self._enrolled, self.config.evidence.trust
         if not (enrolled and trust_file):
-            return super().signing(proceedings)
+            return super().signing(run_state)
         # `verify` checks the approvals only of a case that reached a verdict.
-        if not any(case.observed and case.drill != GAME_DAY for case in proceedings.cases()):
+        if not any(case.observed and case.drill != GAME_DAY for case in run_state.cases()):
             return Signing(enrolled.runner, enrolled.trust, trust_file)
         both: Trust = replace(enrolled.trust, people=(*enrolled.trust.people, *self.cast.trust.people))
-        return Signing(enrolled.runner, both, publish_throwaway_trust(proceedings.run, both, enrolled.runner))
+        return Signing(enrolled.runner, both, publish_throwaway_trust(run_state.run, both, enrolled.runner))
 
-    def after_sealing(self, done: Finished, signing: Signing) -> Aftercare:
+    def after_sealing(self, done: FinishedRun, signing: Signing) -> AccountFollowUp:
         """Cleans up, adds any failure to `done.problems`, and returns the commands to run next."""
         cleaned = None
         try:
@@ -227,7 +227,7 @@ class AccountEnvironment(Stage):
         trust = ("--trust", display_path(signing.trust_file))
         confirm = command("confirm", done.bundle, *trust, config_file=self._options.config_file)
         cosign = command("cosign", done.bundle, *trust, "--key", "THEIR_KEY", "--witness", config_file=None)
-        return Aftercare(
+        return AccountFollowUp(
             unattended=self._enrolled is None,
             cleaned=cleaned,
             cosign=cosign if self._enrolled and any(each.case.observed for each in facts) else None,
@@ -239,10 +239,10 @@ class AccountEnvironment(Stage):
         again = command("cleanup", self._guard.journal.run, config_file=self._options.config_file)
         return f"To finish it: {again}"
 
-    def _clean_up(self) -> Cleaned:
+    def _clean_up(self) -> CleanupSummary:
         self._cleanup_started = True
         people = self._enrolled or self.cast
-        sealer = Sealer(people.runner, people.trust, throwaway=self._enrolled is None)
+        sealer = CleanupSigner(people.runner, people.trust, throwaway=self._enrolled is None)
         self._display.show_cleanup_start()
         journal, config_file = self._guard.journal, self._options.config_file
         cleanup = Cleanup(self._aws, self._vault, journal, sealer, self._worm, config_file)
@@ -251,6 +251,6 @@ class AccountEnvironment(Stage):
     def _clean_up_unsealed(self) -> None:
         """Cleans up if the sealing failed. Errors are suppressed, so that the user sees the sealing's."""
         if not self._cleanup_started:
-            with on_interrupt(carry_on), suppress(LastritesError, OSError):
+            with on_interrupt(ignore_interrupt), suppress(LastritesError, OSError):
                 self._clean_up()
             self._display.show_hint(self._cleanup_hint())

@@ -10,13 +10,13 @@ from allure_commons.logger import AllureFileLogger
 from lastrites.evidence.run import Run
 from lastrites.model.rows import Row
 from lastrites.model.statement import Case
-from lastrites.plugin.state import Proceedings, StepState, Trace
+from lastrites.plugin.state import RunState, ScenarioState, StepState
 from lastrites.records import sha256_hex
 from lastrites.report.allure_format import allure_status, write_environment
 
 
 def write_allure_results(
-    folder: Path, cases: list[Case], run_state: Proceedings, properties: dict[str, str]
+    folder: Path, cases: list[Case], run_state: RunState, properties: dict[str, str]
 ) -> None:
     """Writes one result for each case, with its steps, ledger rows and artifacts."""
     writer = _Writer(run_state.run, AllureFileLogger(folder))
@@ -30,7 +30,7 @@ class _Writer:
         self.run = run
         self.files = files
 
-    def case(self, case: Case, state: Trace | None) -> None:
+    def case(self, case: Case, state: ScenarioState | None) -> None:
         identity = sha256_hex(case.name.encode())
         verdicts = {"expected verdict": case.expected, "observed verdict": case.observed}
         result = allure.TestResult(
@@ -46,10 +46,10 @@ class _Writer:
             ],
         )
         if state:
-            promised, feature = state.promised, state.promised.scenario.feature.name
-            labels = [("epic", promised.drill), ("feature", feature), ("story", promised.title)]
-            labels += [("parentSuite", promised.drill), ("suite", feature), ("framework", "pytest-bdd")]
-            labels += [("tag", tag) for tag in sorted(promised.tags | {"rehearsal"})]
+            planned, feature = state.planned, state.planned.scenario.feature.name
+            labels = [("epic", planned.drill), ("feature", feature), ("story", planned.title)]
+            labels += [("parentSuite", planned.drill), ("suite", feature), ("framework", "pytest-bdd")]
+            labels += [("tag", tag) for tag in sorted(planned.tags | {"rehearsal"})]
             result.labels = [allure.Label(*label) for label in labels]
             result.start, result.stop = _milliseconds(state.start), _milliseconds(state.stop)
             result.steps = [self._step(step) for step in state.steps]

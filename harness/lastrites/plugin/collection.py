@@ -49,10 +49,10 @@ class DrillModule(pytest.Module):
             view = ModuleType(module.__name__)
             vars(view).update(vars(module))
             self.session._fixturemanager.parsefactories(holder=view, node=self)
-        for promised in self.config.stash[RUN_REQUEST].plan.scenarios:
-            if promised.drill == self.drill.name:
-                item = pytest.Function.from_parent(self, name=promised.name, callobj=_run_scenario)
-                item.stash[PLANNED] = promised
+        for planned in self.config.stash[RUN_REQUEST].plan.scenarios:
+            if planned.drill == self.drill.name:
+                item = pytest.Function.from_parent(self, name=planned.name, callobj=_run_scenario)
+                item.stash[PLANNED] = planned
                 yield item
 
 

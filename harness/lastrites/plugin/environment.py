@@ -12,12 +12,12 @@ from lastrites.target.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from lastrites.approval.signatory import Cast, Signatory
-    from lastrites.evidence.finish import Finished
+    from lastrites.evidence.finish import FinishedRun
     from lastrites.evidence.worm import Worm
     from lastrites.model.trust import Trust
-    from lastrites.plugin.state import Proceedings, Trace
-    from lastrites.rehearsal.cleanup_result import Aftercare
-    from lastrites.suite.plan import Plan
+    from lastrites.plugin.state import RunState, ScenarioState
+    from lastrites.rehearsal.cleanup_result import AccountFollowUp
+    from lastrites.suite.plan import RunPlan
     from lastrites.target.base import Target
 
 # Vault's command goes to an agent or a proxy in preference to VAULT_ADDR.
@@ -32,7 +32,7 @@ class Signing(NamedTuple):
     trust_file: Path
 
 
-class Stage:
+class Environment:
     """Provides a sandbox for runs. A subclass provides an account.
 
     Entering starts the sandbox and returns at once. The first use of `target` waits until it is ready.
@@ -51,27 +51,27 @@ class Stage:
     def __exit__(self, *_: object) -> None:
         self._sandbox.stop()
 
-    def prepare(self, plan: "Plan") -> None:
+    def prepare(self, plan: "RunPlan") -> None:
         """Makes the checks that must pass before anything is written."""
 
-    def begin(self, run_state: "Proceedings") -> None:
+    def begin(self, run_state: "RunState") -> None:
         """Is called once the run has its id, before the first scenario."""
 
-    def begin_scenario(self, state: "Trace") -> None:
+    def begin_scenario(self, state: "ScenarioState") -> None:
         """Is called before each scenario's fixtures are set up."""
 
-    def signing(self, run_state: "Proceedings") -> Signing:
+    def signing(self, run_state: "RunState") -> Signing:
         """Returns the signer of the bundle, and publishes the trust file that verifies it."""
         from lastrites.evidence.finish import publish_throwaway_trust
 
         runner, trust = self.cast.runner, self.cast.trust
         return Signing(runner, trust, publish_throwaway_trust(run_state.run, trust, runner))
 
-    def after_sealing(self, done: "Finished", signing: Signing) -> "Aftercare | None":
+    def after_sealing(self, done: "FinishedRun", signing: Signing) -> "AccountFollowUp | None":
         """Cleans up, and returns what is left to do. A sandbox leaves nothing, so this returns None."""
         return None
 
-    def cast_for(self, state: "Trace") -> "Cast":
+    def cast_for(self, state: "ScenarioState") -> "Cast":
         """Returns the people who sign in this scenario."""
         return self.cast
 

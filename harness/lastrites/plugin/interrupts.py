@@ -23,5 +23,5 @@ def raise_interrupt() -> None:
     raise KeyboardInterrupt
 
 
-def carry_on() -> None:
+def ignore_interrupt() -> None:
     """Ignores the signal."""

@@ -40,10 +40,10 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """Stops a scenario that is waived, or marked to be skipped, before its fixtures are set up."""
     state = state_of(item)
-    if reason := item.config.stash[RUN_REQUEST].plan.waived.get(state.promised.name):
+    if reason := item.config.stash[RUN_REQUEST].plan.waived.get(state.planned.name):
         state.problems.append(("waived", reason))
         raise _Waived(f"waived: {reason}")
-    if marks := SKIP_MARKS & (state.promised.tags | {mark.name for mark in item.iter_markers()}):
+    if marks := SKIP_MARKS & (state.planned.tags | {mark.name for mark in item.iter_markers()}):
         raise UnavailableError(
             f"it is tagged @{min(marks)}; a waiver in the config is the way to leave it out"
         )
@@ -85,7 +85,7 @@ def pytest_runtest_makereport(
         state.problems.append((status, reason))
         _end_step(item, status)
         if status != "not-applicable":
-            save_traceback(state.promised.name, error, state.record.run)
+            save_traceback(state.planned.name, error, state.record.run)
             if not item.config.getoption("usepdb", False):
                 call.excinfo = _message_only(f"{status}: {reason}")
     return (yield)

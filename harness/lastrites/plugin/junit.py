@@ -5,13 +5,13 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from lastrites.model.statement import Case
-from lastrites.plugin.state import Proceedings
+from lastrites.plugin.state import RunState
 from lastrites.text import printable
 
 ELEMENTS = {"failed": "failure", "inconclusive": "error", "not-applicable": "skipped", "waived": "skipped"}
 
 
-def write_junit(path: Path, cases: list[Case], run_state: Proceedings, properties: dict[str, str]) -> None:
+def write_junit(path: Path, cases: list[Case], run_state: RunState, properties: dict[str, str]) -> None:
     counts = Counter(ELEMENTS.get(case.status) for case in cases)
     totals = {"failures": counts["failure"], "errors": counts["error"], "skipped": counts["skipped"]}
     root = Element("testsuites")
@@ -24,7 +24,7 @@ def write_junit(path: Path, cases: list[Case], run_state: Proceedings, propertie
         element = SubElement(suite, "testcase", classname="lastrites", name=printable(case.name))
         if state := run_state.scenarios.get(case.name):
             seconds = state.stop - state.start if state.start and state.stop else 0
-            element.attrib.update(classname=printable(state.promised.drill), time=f"{seconds:.3f}")
+            element.attrib.update(classname=printable(state.planned.drill), time=f"{seconds:.3f}")
         if case.status != "passed":
             SubElement(element, ELEMENTS[case.status], message=printable(f"{case.status}: {case.reason}"))
     ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

@@ -9,7 +9,7 @@ import pytest
 
 from lastrites import plugin, suite
 from lastrites.plugin.collection import DrillModule
-from lastrites.plugin.environment import Stage
+from lastrites.plugin.environment import Environment
 from lastrites.plugin.lifecycle import why_no_result
 from lastrites.plugin.parallel import WorkerPool, worker_count
 from lastrites.plugin.result import RUN_RESULT, RunResult
@@ -25,7 +25,9 @@ DISABLED_PLUGINS = (
 )
 
 
-def run_drills(run_request: RunRequest, environment: Stage, plugins: Iterable[object] = ()) -> RunResult:
+def run_drills(
+    run_request: RunRequest, environment: Environment, plugins: Iterable[object] = ()
+) -> RunResult:
     """Runs the planned scenarios, and returns the sealed result. One environment can serve many runs."""
     log.debug("importing the steps of %d drills", len(run_request.plan.drills))
     own = any(isinstance(module, Path) for drill in run_request.plan.drills for module in drill.modules)
@@ -56,7 +58,7 @@ class _Launcher:
 
     config: pytest.Config
 
-    def __init__(self, run_request: RunRequest, environment: Stage) -> None:
+    def __init__(self, run_request: RunRequest, environment: Environment) -> None:
         self.run_request = run_request
         self.environment = environment
 

@@ -11,11 +11,11 @@ from lastrites.evidence.database import Mirror
 from lastrites.evidence.run import Run
 from lastrites.plugin import hooks
 from lastrites.plugin.failures import classify_failure, save_traceback
-from lastrites.plugin.interrupts import carry_on, on_interrupt
+from lastrites.plugin.interrupts import ignore_interrupt, on_interrupt
 from lastrites.plugin.result import RUN_RESULT, seal_run
-from lastrites.plugin.state import ENVIRONMENT, RUN_REQUEST, RUN_STATE, Proceedings, Trace
+from lastrites.plugin.state import ENVIRONMENT, RUN_REQUEST, RUN_STATE, RunState, ScenarioState
 from lastrites.subject.program import require_programs
-from lastrites.target.aws import hang_up_new_clients
+from lastrites.target.aws import close_new_clients
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, objec
 
     def interrupt() -> None:
         # Recorded first, since a step may swallow the exception.
-        run_state.doubt("it was interrupted")
+        run_state.mark_inconclusive("it was interrupted")
         session.shouldstop = "interrupted"
         raise KeyboardInterrupt
 
@@ -49,7 +49,7 @@ def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, objec
         return (yield)
 
 
-def _open(config: pytest.Config) -> Proceedings:
+def _open(config: pytest.Config) -> RunState:
     """Checks the config, prepares the environment and starts the ledger."""
     run_request, environment = config.stash[RUN_REQUEST], config.stash[ENVIRONMENT]
     run_request.config.evidence.database_url()  # a bad setting is refused before anything is written
@@ -68,8 +68,8 @@ def _open(config: pytest.Config) -> Proceedings:
     log.debug("opened run %s", run.id)
     for secret in secrets:
         run.keep_secret(secret)
-    scenarios = {promised.name: Trace(promised, run) for promised in run_request.plan.scenarios}
-    config.stash[RUN_STATE] = Proceedings(run, scenarios, Mirror.configured(run, run_request.config.evidence))
+    scenarios = {planned.name: ScenarioState(planned, run) for planned in run_request.plan.scenarios}
+    config.stash[RUN_STATE] = RunState(run, scenarios, Mirror.configured(run, run_request.config.evidence))
     environment.begin(config.stash[RUN_STATE])
     return config.stash[RUN_STATE]
 
@@ -79,7 +79,7 @@ def pytest_runtest_logfinish() -> None:
 
     pytest-bdd keeps what a step returned for the whole run, and a user may be limited to 256 open files.
     """
-    hang_up_new_clients()
+    close_new_clients()
     gc.collect(1)  # for libcurl's connections
 
 
@@ -97,17 +97,17 @@ def pytest_sessionfinish(session: pytest.Session) -> Generator[None]:
         yield  # after an early stop, this is where pytest tears the fixtures down
     except BaseException as error:
         save_traceback("Tearing down", error, run_state.run)
-        run_state.doubt(f"tearing down: {classify_failure(error, run_state.run)[1]}")
-    with on_interrupt(carry_on):
+        run_state.mark_inconclusive(f"tearing down: {classify_failure(error, run_state.run)[1]}")
+    with on_interrupt(ignore_interrupt):
         if session.exitstatus != pytest.ExitCode.OK and not _has_bad_case(run_state):
-            run_state.doubt("pytest met a problem outside the scenarios")
+            run_state.mark_inconclusive("pytest met a problem outside the scenarios")
         result = config.stash[RUN_RESULT] = seal_run(
             run_state, config.stash[RUN_REQUEST].plan, config.stash[ENVIRONMENT]
         )
         session.exitstatus = ExitCode.of(result.outcome)
 
 
-def _has_bad_case(run_state: Proceedings) -> bool:
+def _has_bad_case(run_state: RunState) -> bool:
     return any(case.status in ("failed", "inconclusive") for case in run_state.cases())
 
 

@@ -22,10 +22,10 @@ from lastrites.child_process import follow_parent
 from lastrites.model.observations import Verdict
 from lastrites.model.rows import Row
 from lastrites.model.statement import CaseStatus
-from lastrites.plugin.environment import Stage
+from lastrites.plugin.environment import Environment
 from lastrites.plugin.failures import save_traceback
 from lastrites.plugin.interrupts import on_interrupt
-from lastrites.plugin.state import ENVIRONMENT, RUN_STATE, RunRequest, StepState, Trace, state_of
+from lastrites.plugin.state import ENVIRONMENT, RUN_STATE, RunRequest, ScenarioState, StepState, state_of
 
 MAX_WORKERS = 4  # each costs a sandbox's memory
 MIN_SCENARIOS_PER_WORKER = 10  # fewer do not repay starting one
@@ -44,7 +44,7 @@ def worker_count(run_request: RunRequest) -> int:
         or config.target.kind != "sandbox"
         or config.vault.mode != "binary"
         or config.controller.run
-        or config.reaper.is_foreign
+        or config.reaper.is_external
         or not all(drill.independent for drill in run_request.plan.drills)
     ):
         return 1
@@ -102,7 +102,7 @@ class WorkerPool:
 
         def interrupt() -> None:
             """Stops the workers without raising, so that their results so far reach the evidence."""
-            run_state.doubt("it was interrupted")
+            run_state.mark_inconclusive("it was interrupted")
             for worker in self._workers:
                 worker.interrupt()
 
@@ -110,7 +110,7 @@ class WorkerPool:
             results = self._results()
             pending: dict[str, tuple[_Worker, ScenarioResult]] = {}
             for item in session.items:
-                name = state_of(item).promised.name
+                name = state_of(item).planned.name
                 while name not in pending and (received := next(results, None)):
                     pending[received[1].name] = received
                 if name in pending:
@@ -118,7 +118,7 @@ class WorkerPool:
                     worker.merge_result(item, result)
             for worker in self._workers:
                 if not worker.join():
-                    run_state.doubt("a worker process did not finish its scenarios")
+                    run_state.mark_inconclusive("a worker process did not finish its scenarios")
         return True
 
     def _results(self) -> Iterator[tuple["_Worker", ScenarioResult]]:
@@ -163,7 +163,7 @@ class _Worker:
         self._run.secrets |= result.secrets
         state.start = result.start
         item.ihook.pytest_lastrites_scenario(state=state)
-        copies = {row.seq: state.record.copy_in(row, self._folder) for row in result.rows}
+        copies = {row.seq: state.record.merge_worker_row(row, self._folder) for row in result.rows}
         for step in result.steps:
             step.rows = [copies.pop(row.seq) for row in step.rows]
             if step.stop is not None:
@@ -199,7 +199,7 @@ class _Worker:
         for reporter in {each.plugin for each in hook.pytest_lastrites_scenario.get_hookimpls()}:
             self._config.pluginmanager.unregister(reporter)
         try:
-            self._run.branch_off(self._folder, number, count)
+            self._run.write_as_worker(self._folder, number, count)
             self._run_scenarios(items)
         except BaseException as error:
             save_traceback(f"Worker {number}", error, self._run)
@@ -207,7 +207,7 @@ class _Worker:
 
     def _run_scenarios(self, items: Iterator[pytest.Item]) -> None:
         parent, sent = self._config.stash[ENVIRONMENT], set(self._run.secrets)
-        with Stage(parent.config) as environment:
+        with Environment(parent.config) as environment:
             environment.cast, self._config.stash[ENVIRONMENT] = self._cast, environment
             for secret in environment.secrets():
                 self._run.keep_secret(secret)
@@ -220,7 +220,7 @@ class _Worker:
                 sent |= self._run.secrets
 
 
-def _result_of(state: Trace, secrets: set[bytes]) -> ScenarioResult:
+def _result_of(state: ScenarioState, secrets: set[bytes]) -> ScenarioResult:
     record = state.record
     return ScenarioResult(
         name=record.name,

@@ -11,20 +11,20 @@ from typing import Literal
 import pytest
 
 from lastrites.errors import LastritesError, Outcome
-from lastrites.evidence.finish import Finished, RunSummary, finish
+from lastrites.evidence.finish import FinishedRun, RunSummary, finish
 from lastrites.evidence.layout import ARTIFACTS
 from lastrites.evidence.worm import Worm
 from lastrites.model.observations import Verdict
 from lastrites.model.statement import LEFT_OUT, Case, TargetSummary, outcome_of
 from lastrites.plugin.allure_results import write_allure_results
-from lastrites.plugin.environment import Stage
+from lastrites.plugin.environment import Environment
 from lastrites.plugin.failures import DETAILS_FILE, classify_failure
 from lastrites.plugin.junit import write_junit
-from lastrites.plugin.state import WHOLE_RUN, Proceedings
+from lastrites.plugin.state import WHOLE_RUN, RunState
 from lastrites.records import Record
-from lastrites.rehearsal.cleanup_result import Aftercare
+from lastrites.rehearsal.cleanup_result import AccountFollowUp
 from lastrites.subject.program import KINDS, log_of
-from lastrites.suite.plan import Plan
+from lastrites.suite.plan import RunPlan
 from lastrites.text import display_path
 
 log = logging.getLogger(__name__)
@@ -56,13 +56,13 @@ class RunResult(Record):
     details: str | None
     logs: tuple[str, ...]  # of a team's own controller or reaper
     verify: str
-    account: Aftercare | None = None
+    account: AccountFollowUp | None = None
 
 
 RUN_RESULT = pytest.StashKey[RunResult]()
 
 
-def seal_run(run_state: Proceedings, plan: Plan, environment: Stage) -> RunResult:
+def seal_run(run_state: RunState, plan: RunPlan, environment: Environment) -> RunResult:
     """Signs, archives and verifies the bundle, cleans up, and writes the reports."""
     run, target = run_state.run, environment.target
     worm = _worm(run_state, environment)
@@ -106,21 +106,21 @@ def seal_run(run_state: Proceedings, plan: Plan, environment: Stage) -> RunResul
     )
 
 
-def _verdicts(case: Case, run_state: Proceedings) -> list[Verdict]:
+def _verdicts(case: Case, run_state: RunState) -> list[Verdict]:
     """Lists the verdicts that a case reached, in order and without immediate repeats."""
     rows = run_state.scenarios[case.name].record.rows
     return [verdict for verdict, _ in groupby(row.verdict for row in rows if row.verdict)]
 
 
-def _worm(run_state: Proceedings, environment: Stage) -> Worm | None:
+def _worm(run_state: RunState, environment: Environment) -> Worm | None:
     try:
         return environment.worm
     except LastritesError as error:
-        run_state.doubt(f"the bundle cannot be archived: {error}")
+        run_state.mark_inconclusive(f"the bundle cannot be archived: {error}")
         return None
 
 
-def _write_ci_reports(summary: RunSummary, done: Finished, run_state: Proceedings) -> None:
+def _write_ci_reports(summary: RunSummary, done: FinishedRun, run_state: RunState) -> None:
     """Writes the Allure results and junit.xml.
 
     CI may read nothing else, so a problem with the run as a whole is added as a case that did not pass.

@@ -14,8 +14,8 @@ from lastrites.evidence.database import Mirror
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.model.rows import Row
 from lastrites.model.statement import Case, CaseStatus
-from lastrites.plugin.environment import Stage
-from lastrites.suite.plan import Plan
+from lastrites.plugin.environment import Environment
+from lastrites.suite.plan import RunPlan
 from lastrites.suite.scenarios import PlannedScenario
 
 NEVER_RAN = "it never ran"
@@ -28,7 +28,7 @@ class RunRequest:
     """What to run, with which config, and where to write the evidence."""
 
     config: Config
-    plan: Plan
+    plan: RunPlan
     out: Path
 
 
@@ -44,13 +44,13 @@ class StepState:
     skip_reason: str | None = None  # from `step_not_applicable`
 
 
-class Trace:
+class ScenarioState:
     """The progress of one scenario. It is inconclusive until it is seen to finish."""
 
-    def __init__(self, promised: PlannedScenario, run: Run) -> None:
-        self.promised = promised
-        self.record = CaseRecord(run, promised.name)
-        self.steps = [StepState(f"{step.keyword} {step.name}") for step in promised.scenario.steps]
+    def __init__(self, planned: PlannedScenario, run: Run) -> None:
+        self.planned = planned
+        self.record = CaseRecord(run, planned.name)
+        self.steps = [StepState(f"{step.keyword} {step.name}") for step in planned.scenario.steps]
         self.current: StepState | None = None
         self.fixture_rows: list[Row] = []  # written by fixtures, outside any step
         self.problems: list[tuple[CaseStatus, str]] = []
@@ -90,13 +90,13 @@ class Trace:
             expected=record.expected,
             observed=record.observed,
             reason=reason,
-            drill=self.promised.drill,
+            drill=self.planned.drill,
             subject=record.subject,
             unfinished=unfinished,
         )
 
     def _gherkin_steps(self) -> Iterator[tuple[Step, StepState]]:
-        return zip(self.promised.scenario.steps, self.steps, strict=True)
+        return zip(self.planned.scenario.steps, self.steps, strict=True)
 
     def _judge(self) -> tuple[CaseStatus, str | None]:
         """Returns the scenario's status, and the reason if it did not pass."""
@@ -113,7 +113,7 @@ class Trace:
             reason = f"the verdict should be {expected}, and is {observed or 'missing'}"
             return "inconclusive" if unknown else "failed", reason
         # A background's `Then` checks only the staging. Its steps are those above the scenario's heading.
-        heading = self.promised.scenario.line_number
+        heading = self.planned.scenario.line_number
         checks = [
             state
             for step, state in self._gherkin_steps()
@@ -125,15 +125,15 @@ class Trace:
 
 
 @dataclass
-class Proceedings:
+class RunState:
     """The state of a run that is in progress."""
 
     run: Run
-    scenarios: dict[str, Trace]  # by the scenario's name
+    scenarios: dict[str, ScenarioState]  # by the scenario's name
     mirror: Mirror | None
     inconclusive_reasons: list[str] = field(default_factory=list)  # about the run as a whole
 
-    def doubt(self, reason: str) -> None:
+    def mark_inconclusive(self, reason: str) -> None:
         """Records a reason why the run as a whole cannot pass."""
         if reason not in self.inconclusive_reasons:
             self.inconclusive_reasons.append(reason)
@@ -149,11 +149,11 @@ class Proceedings:
 
 
 RUN_REQUEST = pytest.StashKey[RunRequest]()
-ENVIRONMENT = pytest.StashKey[Stage]()
-RUN_STATE = pytest.StashKey[Proceedings]()
+ENVIRONMENT = pytest.StashKey[Environment]()
+RUN_STATE = pytest.StashKey[RunState]()
 PLANNED = pytest.StashKey[PlannedScenario]()  # on an item
 
 
-def state_of(item: pytest.Item) -> Trace:
+def state_of(item: pytest.Item) -> ScenarioState:
     """Returns the state of the scenario that this pytest item runs."""
     return item.config.stash[RUN_STATE].scenarios[item.stash[PLANNED].name]

@@ -8,7 +8,7 @@ from botocore.credentials import Credentials
 from lastrites.config.reaper import ReaperConfig
 from lastrites.reaper.lifecycle import ProbeOutcome
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
-from lastrites.target.fleet import Fleet, borrow
+from lastrites.target.fleet import Fleet, role_credentials
 
 Principal = Literal["probe", "sweep"]
 
@@ -43,7 +43,7 @@ class Prober:
     def probe(self, principal: Aws, route: AccessRoute, *, check_instances: bool = True) -> ProbeResult:
         """Assumes the route's role and, with `check_instances`, searches the account for instances."""
         try:
-            credentials = borrow(principal, route.role_arn, route.external_id)
+            credentials = role_credentials(principal, route.role_arn, route.external_id)
         except AWS_ERRORS as error:
             code = error_code(error)
             return ProbeResult(

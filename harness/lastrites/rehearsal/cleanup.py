@@ -18,12 +18,12 @@ from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import ENVELOPE, LEDGER, LIMITS
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.statement_rules import is_confirmable
-from lastrites.evidence.verify import Contents, unauthenticated_contents
+from lastrites.evidence.verify import BundleContents, unauthenticated_contents
 from lastrites.evidence.worm import Worm
 from lastrites.model.rows import Row
 from lastrites.model.statement import Case
 from lastrites.model.trust import Trust
-from lastrites.rehearsal.cleanup_result import Cleaned
+from lastrites.rehearsal.cleanup_result import CleanupSummary
 from lastrites.target.account import target_summary
 from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Sealer:
+class CleanupSigner:
     """The runner who signs a clean-up's record, and the trust that verifies it."""
 
     runner: Signatory
@@ -51,7 +51,7 @@ class Cleanup:
     aws: Aws
     vault: VaultAccess | None
     journal: Journal
-    sealer: Sealer
+    sealer: CleanupSigner
     worm: Worm | None
     config_file: Path | None
 
@@ -59,7 +59,7 @@ class Cleanup:
     def _drill(self) -> Path:
         return self.journal.run
 
-    def run(self, watch: Callable[[CleanupResult], None] | None) -> Cleaned:
+    def run(self, watch: Callable[[CleanupResult], None] | None) -> CleanupSummary:
         """Removes what `confirm` will not need, then seals a record. `watch` gets each result as it comes.
 
         The removals come first, so that a full disk or a lost key leaves nothing running.
@@ -75,7 +75,7 @@ class Cleanup:
         log.debug("sealing the record of the clean-up")
         return self._seal(bundle, results)
 
-    def _read_bundle(self) -> Contents | None:
+    def _read_bundle(self) -> BundleContents | None:
         """Returns the drill's bundle, or None if it has none, as after a kill.
 
         The bundle decides only what is kept, so it need not be authenticated.
@@ -88,7 +88,7 @@ class Cleanup:
             error.hint = "So what `confirm` needs is not known. `lastrites cleanup --all` removes everything."
             raise
 
-    def _awaiting_confirm(self, bundle: Contents) -> set[str]:
+    def _awaiting_confirm(self, bundle: BundleContents) -> set[str]:
         """Returns the cases that `confirm` could still close, which excludes any whose key is alive."""
         rows, awaited = [row for row in bundle.rows() if row.result == "done"], set()
         for case in bundle.statement.predicate.cases:
@@ -99,7 +99,7 @@ class Cleanup:
                     awaited.add(case.name)
         return awaited
 
-    def _seal(self, bundle: Contents | None, results: list[CleanupResult]) -> Cleaned:
+    def _seal(self, bundle: BundleContents | None, results: list[CleanupResult]) -> CleanupSummary:
         header = self.journal.header
         run = Run(self._drill.parent.parent)
         record = CaseRecord(run, f"Clean-up after {header.run_id}")
@@ -120,7 +120,7 @@ class Cleanup:
         done = finish(run, summary, runner=runner, trust=trust, worm=self.worm)
         problems = tuple(f"{problem}. {problem.hint or ''}".strip() for problem in done.problems)
         again = command("cleanup", self._drill, config_file=self.config_file)
-        return Cleaned(
+        return CleanupSummary(
             format=1,
             outcome=done.outcome,
             fates=tuple(results),
@@ -144,7 +144,7 @@ def command(name: str, run: Path, *options: str, config_file: Path | None) -> st
     return shlex.join(("lastrites", name, display_path(run), *options, *config))
 
 
-def journal_beside(run: Path) -> Journal | None:
+def find_journal(run: Path) -> Journal | None:
     """Returns the journal of the run's drill, or None if there is none.
 
     `run` is a drill's folder, or that of a confirmation, whose ledger begins with the drill's.
@@ -160,7 +160,7 @@ def journal_beside(run: Path) -> Journal | None:
 
 def require_journal(run: Path) -> Journal:
     """Returns the journal of the run's drill, or raises UsageError."""
-    if (journal := journal_beside(run)) is None:
+    if (journal := find_journal(run)) is None:
         raise UsageError(
             f"{run} is not a drill in an account: there is no list of what it created beside it",
             hint="Name the drill's folder, evidence/RUN-ID, with RUN-ID.created.jsonl next to it.",

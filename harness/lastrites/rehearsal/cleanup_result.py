@@ -15,7 +15,7 @@ STATE_LABELS: dict[State, str] = {
 }
 
 
-class Cleaned(Record):
+class CleanupSummary(Record):
     """The summary of one clean-up, as `cleanup --json` prints it."""
 
     format: Literal[1]
@@ -37,11 +37,11 @@ class Cleaned(Record):
         return f"{tally or 'nothing was created'}; recorded in {self.record}"
 
 
-class Aftercare(Record):
+class AccountFollowUp(Record):
     """What follows a drill in an account: its clean-up, and the commands that are still to be run."""
 
     unattended: bool
-    cleaned: Cleaned | None  # None if it could not be recorded
+    cleaned: CleanupSummary | None  # None if it could not be recorded
     cosign: str | None
     confirm: str | None
     confirm_after: Timestamp | None

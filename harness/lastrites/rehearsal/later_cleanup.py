@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from lastrites.config.schema import Config
 from lastrites.config.target import TargetConfig
 from lastrites.errors import UsageError
-from lastrites.evidence.archive import remembered_worm
+from lastrites.evidence.archive import saved_worm
 from lastrites.evidence.layout import private_folder
 from lastrites.evidence.run import LOCK
-from lastrites.rehearsal.cleanup import Cleanup, Sealer
-from lastrites.rehearsal.cleanup_result import Cleaned
+from lastrites.rehearsal.cleanup import Cleanup, CleanupSigner
+from lastrites.rehearsal.cleanup_result import CleanupSummary
 from lastrites.rehearsal.people import Enrolled, throwaway_cast
 from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
@@ -36,7 +36,7 @@ def readmit(journal: Journal, config: TargetConfig) -> Aws:
     return CallGuard(aws, journal, config.patience_seconds).install()
 
 
-def clean_later(
+def clean_up_later(
     aws: Aws,
     journal: Journal,
     config: Config,
@@ -44,8 +44,8 @@ def clean_later(
     *,
     release: bool,
     watch: Callable[[CleanupResult], None] | None,
-    sealer: Sealer | None = None,
-) -> Cleaned:
+    sealer: CleanupSigner | None = None,
+) -> CleanupSummary:
     """Cleans up after a run that has ended. With `release`, also removes what was kept for `confirm`."""
     _require_ended(journal.run)
     sealer = sealer or _sealer(journal, config)
@@ -54,7 +54,7 @@ def clean_later(
     vault: VaultAccess | None = None
     with suppress(UsageError):  # with no token, a mount is reported as left, and the rest still goes
         vault = vault_for(config.vault) if config.vault.mode == "server" else None
-    worm = remembered_worm(journal.run)  # the one bucket whose retention was accepted for this run
+    worm = saved_worm(journal.run)  # the one bucket whose retention was accepted for this run
     return Cleanup(aws, vault, journal, sealer, worm, config_file).run(watch)
 
 
@@ -69,10 +69,10 @@ def _require_ended(run: Path) -> None:
             raise UsageError(f"run {run.name} is still going", hint=hint) from error
 
 
-def _sealer(journal: Journal, config: Config) -> Sealer:
+def _sealer(journal: Journal, config: Config) -> CleanupSigner:
     """Returns the enrolled runner for an attended run that has one, and otherwise a throwaway key."""
     if journal.header.attended and config.evidence.runner_key:
         enrolled = Enrolled.load(config, game_day=False)
-        return Sealer(enrolled.runner, enrolled.trust, throwaway=False)
+        return CleanupSigner(enrolled.runner, enrolled.trust, throwaway=False)
     cast = throwaway_cast()
-    return Sealer(cast.runner, cast.trust, throwaway=True)
+    return CleanupSigner(cast.runner, cast.trust, throwaway=True)

@@ -84,7 +84,7 @@ def trust_policy(principal: str, external_id: str | None = None) -> str:
     return json.dumps({"Version": "2012-10-17", "Statement": [statement]})
 
 
-class Grounds:
+class SharedInfrastructure:
     """Holds the accounts that scenarios share, since accounts and instances are slow to create."""
 
     def __init__(self, controls: Controls) -> None:
@@ -111,9 +111,9 @@ class Grounds:
 class ReaperPlatform:
     """A new registry, a new zone, and new roles for the prober and the sweeper."""
 
-    def __init__(self, grounds: Grounds, config: ReaperConfig, run: Run) -> None:
-        self.aws = grounds.aws
-        self.root_arn = f"arn:aws:iam::{grounds.account_id}:root"
+    def __init__(self, infrastructure: SharedInfrastructure, config: ReaperConfig, run: Run) -> None:
+        self.aws = infrastructure.aws
+        self.root_arn = f"arn:aws:iam::{infrastructure.account_id}:root"
         self.config = config
         self.run = run
         suffix = secrets.token_hex(4)

@@ -12,9 +12,15 @@ from lastrites.config.reaper import ReaperConfig
 from lastrites.errors import InvalidError
 from lastrites.evidence.run import CaseRecord
 from lastrites.records import utc_now
-from lastrites.rehearsal.reaper_platform import Customer, Grounds, ReaperPlatform, RecordSet, record_set
+from lastrites.rehearsal.reaper_platform import (
+    Customer,
+    ReaperPlatform,
+    RecordSet,
+    SharedInfrastructure,
+    record_set,
+)
 from lastrites.subject.reaper import PassResult, ReaperEnvironment, ReaperSubject
-from lastrites.target.base import Call, Fault
+from lastrites.target.base import Fault, RecordedCall
 from lastrites.witness.dns.registry import RegistryRow, ZoneSnapshot
 from lastrites.witness.dns.zone import DnsRecord
 
@@ -27,7 +33,7 @@ class ObservedPass:
 
     before: ZoneSnapshot
     after: ZoneSnapshot
-    calls: list[Call]  # the subject's own, as the target recorded them
+    calls: list[RecordedCall]  # the subject's own, as the target recorded them
     result: PassResult
 
 
@@ -35,16 +41,20 @@ class ReaperScenario:
     """The staged customers and the passes of one scenario."""
 
     def __init__(
-        self, grounds: Grounds, config: ReaperConfig, case: CaseRecord, subject: ReaperSubject
+        self,
+        infrastructure: SharedInfrastructure,
+        config: ReaperConfig,
+        case: CaseRecord,
+        subject: ReaperSubject,
     ) -> None:
-        self.grounds = grounds
-        self.controls = grounds.controls
+        self.infrastructure = infrastructure
+        self.controls = infrastructure.controls
         self.case = case
         case.subject = case.subject or "the built-in reaper"
         self.subject = subject
         self.failure_limit = config.failure_limit
         self.dormant_after = timedelta(days=config.dormant_days)
-        self.platform = ReaperPlatform(grounds, config, case.run)
+        self.platform = ReaperPlatform(infrastructure, config, case.run)
         self.customers: dict[str, Customer] = {}
         self.faults: list[Fault] = []  # in force only while the subject runs
         self.variables: dict[str, str] = {}
@@ -73,7 +83,7 @@ class ReaperScenario:
 
     def configure(self, name: str, trusted: str) -> Customer:
         """Adds a busy customer whose role is in the reaper's settings, and trusts this principal."""
-        customer = self.grounds.busy_customer(self.customers.values())
+        customer = self.infrastructure.busy_customer(self.customers.values())
         customer.external_id = self.platform.shared_external_id
         self.add(name, customer).install(trusted)
         self.platform.configured.append(customer)
@@ -106,8 +116,8 @@ class ReaperScenario:
         """Runs a pass in which every account answers and one is due to expire, and returns the exit code."""
         week = timedelta(days=7)
         busy, dormant = self.history("active", week), self.history("dormant", self.dormant_after + week, week)
-        self.register("quiet bystander", self.grounds.busy_customer(()), **busy)
-        self.register("quiet decoy", self.grounds.customer(), **dormant)
+        self.register("quiet bystander", self.infrastructure.busy_customer(()), **busy)
+        self.register("quiet decoy", self.infrastructure.customer(), **dormant)
         self.run_pass()
         return self.last.result.exit_code
 

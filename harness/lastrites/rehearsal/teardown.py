@@ -14,7 +14,7 @@ from lastrites.controller.order import end_of
 from lastrites.controller.store import Store
 from lastrites.controller.tagged import delete_database
 from lastrites.controller.tofu import TofuDestroyer
-from lastrites.controller.tofu_plan import State, read
+from lastrites.controller.tofu_plan import TofuState, read
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.run import CaseRecord
 from lastrites.model.rows import Row
@@ -144,4 +144,4 @@ class TeardownDay(GameDay):
     def state_version(self) -> str:
         where = self.workspace.state
         stored = self.aws.client("s3").get_object(Bucket=where.bucket, Key=where.key)
-        return read(stored["Body"].read(), State, "no-state").version
+        return read(stored["Body"].read(), TofuState, "no-state").version

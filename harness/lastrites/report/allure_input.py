@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import ARTIFACTS, LIMITS
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.rows import Row
 from lastrites.model.statement import Case
 from lastrites.records import sha256_hex
@@ -45,12 +45,17 @@ class Attachment(msgspec.Struct):
     type: str = "application/json"
 
 
-class AllureStep(msgspec.Struct, omit_defaults=True):
+class StatusDetails(msgspec.Struct):
+    message: str | None = None
+
+
+class AllureStep(msgspec.Struct, omit_defaults=True, rename="camel"):
     name: str
-    status: str = "skipped"
+    status: str = ""
     start: int | None = None
     stop: int | None = None
     attachments: tuple[Attachment, ...] = ()
+    status_details: StatusDetails | None = None
 
 
 class AllureResult(AllureStep):
@@ -58,7 +63,7 @@ class AllureResult(AllureStep):
     labels: tuple[Pair, ...] = ()
 
 
-def write_allure_input(bundle: Verified, folder: Path) -> None:
+def write_allure_input(bundle: VerifiedBundle, folder: Path) -> None:
     """Creates `folder`, with an Allure result for each of the bundle's cases."""
     folder.mkdir()
     writer = _ResultWriter(bundle, folder)
@@ -81,7 +86,7 @@ class _Tail:
     total: int = 0
 
 
-def _tails(bundle: Verified, cases: list[str]) -> dict[str | None, _Tail]:
+def _tails(bundle: VerifiedBundle, cases: list[str]) -> dict[str | None, _Tail]:
     share = max(1, min(MAX_STEPS, MAX_STEPS_IN_ALL // max(1, len(cases))))
     tails: dict[str | None, _Tail] = {case: _Tail(deque(maxlen=share)) for case in cases}
     for row in bundle.rows_of(cases):
@@ -91,13 +96,13 @@ def _tails(bundle: Verified, cases: list[str]) -> dict[str | None, _Tail]:
     return tails
 
 
-def _recorded(bundle: Verified) -> Iterator[AllureResult]:
+def _recorded(bundle: VerifiedBundle) -> Iterator[AllureResult]:
     for name in bundle.digests:
         if name.startswith(RECORDED) and name.endswith("-result.json"):
             yield parse(bundle.read(name, LIMITS.record_bytes), AllureResult, name)
 
 
-def _environment(bundle: Verified) -> dict[str, str]:
+def _environment(bundle: VerifiedBundle) -> dict[str, str]:
     run, headline = bundle.statement.predicate, wording.headline(bundle)
     return {
         "Verdict": f"{headline.label}{' (rehearsal)' if run.rehearsal else ''}",
@@ -121,7 +126,7 @@ def _message(text: str) -> str:
 
 
 class _ResultWriter:
-    def __init__(self, bundle: Verified, folder: Path) -> None:
+    def __init__(self, bundle: VerifiedBundle, folder: Path) -> None:
         self._bundle = bundle
         self._folder = folder
         self._numbers = count()
@@ -143,11 +148,19 @@ class _ResultWriter:
 
     def rewritten(self, result: AllureResult) -> AllureResult:
         """Returns a recorded result with its text escaped, its labels filtered and its attachments copied."""
-        steps = (
-            replace(step, name=printable(step.name), attachments=self._copies(step)) for step in result.steps
-        )
+        steps = map(self._rewritten_step, result.steps)
         labels = (Pair(label.name, printable(label.value)) for label in result.labels if label.name in LABELS)
         return replace(result, steps=tuple(steps), labels=tuple(labels), attachments=self._copies(result))
+
+    def _rewritten_step(self, step: AllureStep) -> AllureStep:
+        reason = step.status_details and step.status_details.message
+        return replace(
+            step,
+            name=printable(step.name),
+            status=step.status or "skipped",
+            attachments=self._copies(step),
+            status_details=StatusDetails(_message(reason)) if reason else None,
+        )
 
     def from_rows(self, case: Case, tail: _Tail) -> AllureResult:
         """Builds a result from the last rows of a case that recorded none."""
@@ -156,7 +169,7 @@ class _ResultWriter:
         group = printable(case.drill or self._bundle.statement.predicate.command)
         start, stop = (steps[0].start, steps[-1].stop) if steps else (None, None)
         if hidden := tail.total - len(shown):
-            steps = (AllureStep(f"{pluralise(hidden, 'earlier row')}: see the ledger"), *steps)
+            steps = (AllureStep(f"{pluralise(hidden, 'earlier row')}: see the ledger", "skipped"), *steps)
         return AllureResult(
             case.name,
             start=start,

@@ -8,7 +8,7 @@ from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.history import KeyHistory, history_of
 from lastrites.evidence.offboarding_details import OffboardingDetails, offboarding_details
 from lastrites.evidence.statement_rules import is_offboarding
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.rows import Row
 from lastrites.model.statement import LEFT_OUT, Case
 from lastrites.model.steps import STEPS
@@ -57,7 +57,7 @@ class ShredSection(NamedTuple):
         return [row for row in self.rows if (row.step, row.result) == (step, result)]
 
 
-def render_certificate(bundle: Verified) -> str:
+def render_certificate(bundle: VerifiedBundle) -> str:
     """Returns the certificate as one HTML page."""
     run = bundle.statement.predicate
     described = wording.shreds_of(bundle)
@@ -92,7 +92,7 @@ def render_certificate(bundle: Verified) -> str:
     )
 
 
-def _unchecked(bundle: Verified, case: Case, rows: list[Row]) -> list[str]:
+def _unchecked(bundle: VerifiedBundle, case: Case, rows: list[Row]) -> list[str]:
     """Lists what the post-action checks after the latest shred did not cover."""
     for row in reversed(rows):
         if (row.step, row.result) == ("crypto-shred", "done"):

@@ -20,7 +20,7 @@ from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cos
 from lastrites.evidence.layout import COSIGNATURES, RECEIPT
 from lastrites.evidence.sources import open_bundle
 from lastrites.evidence.statement_rules import folder_name
-from lastrites.evidence.verify import Verified, verify_bundle
+from lastrites.evidence.verify import VerifiedBundle, verify_bundle
 from lastrites.model.trust import Trust
 from lastrites.records import sha256_hex, utc_now
 from lastrites.report.officer_check import OfficerCheck
@@ -33,7 +33,7 @@ class Decision(NamedTuple):
     reason: str | None = None
 
 
-def bundle_to_sign(address: str, trust: Trust, config: WormConfig, out: Path) -> Verified:
+def bundle_to_sign(address: str, trust: Trust, config: WormConfig, out: Path) -> VerifiedBundle:
     """Verifies the bundle at `address`, and returns it in a writable folder.
 
     A co-signature is kept in its bundle's folder, so a packed or read-only bundle is first copied under
@@ -56,7 +56,7 @@ def bundle_to_sign(address: str, trust: Trust, config: WormConfig, out: Path) ->
     return verify_bundle(copy, trust)
 
 
-def _copy(bundle: Verified, copy: Path) -> None:
+def _copy(bundle: VerifiedBundle, copy: Path) -> None:
     """Copies the files that `copy` lacks.
 
     A copy from an earlier co-signing is added to, and never changed.
@@ -72,7 +72,7 @@ def _copy(bundle: Verified, copy: Path) -> None:
 
 
 def build_cosignature(
-    bundle: Verified, officer: Signatory, decision: Decision, check: OfficerCheck
+    bundle: VerifiedBundle, officer: Signatory, decision: Decision, check: OfficerCheck
 ) -> Cosignature:
     """Returns the unsigned co-signature.
 
@@ -106,7 +106,11 @@ def check_unchanged(reports: dict[str, bytes], folder: Path) -> None:
 
 
 def store_cosignature(
-    bundle: Verified, cosignature: Cosignature, reports: dict[str, bytes], officer: Signatory, trust: Trust
+    bundle: VerifiedBundle,
+    cosignature: Cosignature,
+    reports: dict[str, bytes],
+    officer: Signatory,
+    trust: Trust,
 ) -> Path:
     """Signs the co-signature, adds its folder to the bundle, and returns that folder.
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lastrites.errors import UsageError
 from lastrites.evidence.statement_rules import SHREDDED
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.observations import KeyStatus, Observation, ProbeResult
 from lastrites.report.wording import shreds_of
 from lastrites.text import format_time
@@ -46,7 +46,7 @@ class OfficerCheck(NamedTuple):
             )
 
 
-def run_officer_check(aws: "Aws", bundle: Verified) -> OfficerCheck:
+def run_officer_check(aws: "Aws", bundle: VerifiedBundle) -> OfficerCheck:
     """Describes each shredded key, and tries to decrypt the bundle's canaries, as the caller of `aws`."""
     from lastrites.target.account import is_aws_itself
     from lastrites.witness.recheck import recheck

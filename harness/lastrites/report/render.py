@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.evidence.cosignature import ALLURE_NAME, CERTIFICATE_NAME
 from lastrites.evidence.statement_rules import folder_name
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.report import allure_tool, wording
 from lastrites.report.allure_input import write_allure_input
 from lastrites.report.certificate import render_certificate
@@ -18,11 +18,11 @@ log = logging.getLogger(__name__)
 ALLURE_TITLE = "<title>Allure Report</title>"
 
 
-def reports_folder(out: Path, bundle: Verified) -> Path:
+def reports_folder(out: Path, bundle: VerifiedBundle) -> Path:
     return out / "reports" / folder_name(bundle.statement.predicate)
 
 
-def write_reports(bundle: Verified, folder: Path) -> dict[str, bytes]:
+def write_reports(bundle: VerifiedBundle, folder: Path) -> dict[str, bytes]:
     """Writes both reports, and returns their content by file name.
 
     The certificate comes first, since it needs no Node.
@@ -41,7 +41,7 @@ def write_reports(bundle: Verified, folder: Path) -> dict[str, bytes]:
     return reports
 
 
-def render_allure(bundle: Verified) -> str:
+def render_allure(bundle: VerifiedBundle) -> str:
     """Returns the Allure report as one HTML page, with the verdict in its title and a banner."""
     with TemporaryDirectory() as scratch:
         write_allure_input(bundle, Path(scratch, "results"))

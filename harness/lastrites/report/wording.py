@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.statement_rules import SHREDDED, is_offboarding
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.statement import Case, CaseStatus, Predicate
 from lastrites.text import format_time, pluralise
 
@@ -30,7 +30,7 @@ class Headline(NamedTuple):
     certifies: bool = False
 
 
-def shreds_of(bundle: Verified) -> list[CaseFacts]:
+def shreds_of(bundle: VerifiedBundle) -> list[CaseFacts]:
     """Lists the cases that the certificate describes in full."""
     return [
         facts
@@ -40,7 +40,7 @@ def shreds_of(bundle: Verified) -> list[CaseFacts]:
     ]
 
 
-def headline(bundle: Verified) -> Headline:
+def headline(bundle: VerifiedBundle) -> Headline:
     run, shreds = bundle.statement.predicate, shreds_of(bundle)
     if run.outcome != "passed":
         return _failure_headline(run, shreds)

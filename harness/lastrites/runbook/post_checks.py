@@ -14,7 +14,12 @@ from lastrites.model.steps import STEPS
 from lastrites.runbook.context import CommercialStep, Runbook
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.results import UNKNOWN_REASON
-from lastrites.witness.post_checks import EXPECTED, PostCheckResult, left_unchecked, run_post_checks
+from lastrites.witness.post_checks import (
+    EXPECTED_CHECKS,
+    PostCheckResult,
+    run_post_checks,
+    unconfigured_checks,
+)
 from lastrites.witness.verdict import describe_causes
 
 log = logging.getLogger(__name__)
@@ -55,9 +60,9 @@ def unchecked(
     unproven = (
         Cause(step, f"that `{step}` still holds, except by a check that did not observe the step itself")
         for step in checked
-        if step in EXPECTED and (row := view.done(step)) and row.basis != "observed"
+        if step in EXPECTED_CHECKS and (row := view.done(step)) and row.basis != "observed"
     )
-    return (*left_unchecked(state, checked), *unproven, *missing_survey(view))
+    return (*unconfigured_checks(state, checked), *unproven, *missing_survey(view))
 
 
 def missing_survey(view: LedgerView) -> tuple[Cause, ...]:

@@ -12,13 +12,13 @@ from lastrites import suite
 from lastrites.errors import UsageError
 from lastrites.evidence.run import CaseRecord
 from lastrites.model.statement import Case
-from lastrites.plugin.environment import Stage
+from lastrites.plugin.environment import Environment
 from lastrites.plugin.launch import run_drills
-from lastrites.plugin.state import RunRequest, Trace
+from lastrites.plugin.state import RunRequest, ScenarioState
 from lastrites.selftest.mutant import Mutant
 from lastrites.selftest.rules import MutantRun, SelftestResult, judge_run, summarise
 from lastrites.suite.catalogue import catalogue, choose
-from lastrites.suite.plan import Plan, make_plan
+from lastrites.suite.plan import RunPlan, make_plan
 from lastrites.suite.scenarios import PlannedScenario
 
 log = logging.getLogger(__name__)
@@ -32,14 +32,14 @@ DRILLS = {
 }
 
 
-def known_flaws() -> Sequence[Mutant]:
+def known_mutants() -> Sequence[Mutant]:
     """Imports and returns every mutant."""
     mutants: Sequence[Mutant] = import_module(FAULTS).MUTANTS
     return mutants
 
 
 def run_selftest(
-    environment: Stage,
+    environment: Environment,
     mutants: Sequence[Mutant],
     names: Sequence[str],
     out: Path,
@@ -67,7 +67,7 @@ def _require_scenarios(mutants: Sequence[Mutant], scenarios: Sequence[PlannedSce
     """Raises unless every mutant names scenarios that exist, so that a rename cannot silently drop one."""
     for mutant in mutants:
         for name in mutant.scenarios or ("",):
-            if not any(promised.is_called(name) for promised in scenarios):
+            if not any(planned.is_called(name) for planned in scenarios):
                 raise UsageError(f"{mutant.subject} is meant for {name!r}, and there is no such scenario")
 
 
@@ -77,16 +77,16 @@ class _MutantPlugin:
     The evidence identifies a scenario by its name, so each run gets a name of its own.
     """
 
-    def __init__(self, plan: Plan, mutants: Sequence[Mutant], on_run: Callable[[MutantRun], None]) -> None:
+    def __init__(self, plan: RunPlan, mutants: Sequence[Mutant], on_run: Callable[[MutantRun], None]) -> None:
         self.by_name: dict[str, tuple[str, Mutant | None]] = {}
         self.scenarios: list[PlannedScenario] = []
         self._on_run = on_run
-        for promised in plan.scenarios:
-            matching = [mutant for mutant in mutants if any(map(promised.is_called, mutant.scenarios))]
+        for planned in plan.scenarios:
+            matching = [mutant for mutant in mutants if any(map(planned.is_called, mutant.scenarios))]
             for mutant in (None, *matching):
-                name = f"{promised.name} (with {mutant.subject})" if mutant else promised.name
-                self.by_name[name] = (promised.name, mutant)
-                self.scenarios.append(replace(promised, name=name))
+                name = f"{planned.name} (with {mutant.subject})" if mutant else planned.name
+                self.by_name[name] = (planned.name, mutant)
+                self.scenarios.append(replace(planned, name=name))
 
     def judge(self, case: Case) -> MutantRun:
         return judge_run(*self.by_name[case.name], case)
@@ -97,6 +97,6 @@ class _MutantPlugin:
         case.subject = mutant.subject if mutant else None
         return mutant
 
-    def pytest_lastrites_scenario(self, state: Trace) -> None:
+    def pytest_lastrites_scenario(self, state: ScenarioState) -> None:
         if state.stop is not None:
             self._on_run(self.judge(state.case))

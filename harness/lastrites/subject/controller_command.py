@@ -28,11 +28,11 @@ from lastrites.model.messages import (
     RunStep,
 )
 from lastrites.records import digest_of
-from lastrites.subject import wire as protocol
+from lastrites.subject import protocol
 from lastrites.subject.access import RoleSessions, vault_variables
 from lastrites.subject.program import Program, describe
 from lastrites.target.base import Target
-from lastrites.witness.presence import tag_appears
+from lastrites.witness.check_in import tag_appears
 
 CHECK_IN_TAG = "lastrites:check-in"
 

@@ -82,7 +82,7 @@ class OurReaper:
         )
         fleet = self._fleets.setdefault(variables.get("AWS_MAX_ATTEMPTS"), Fleet(aws))
         try:
-            reaper = self._reaper_class(aws, self._config.overridden(variables), apply=True, fleet=fleet)
+            reaper = self._reaper_class(aws, self._config.with_overrides(variables), apply=True, fleet=fleet)
             summary = reaper.offboard(offboarding) if offboarding else reaper.run()
         except LastritesError as error:
             return PassResult(error.exit_code)

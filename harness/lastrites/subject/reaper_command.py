@@ -13,8 +13,8 @@ from lastrites.config.reaper import COMMANDS, ReaperConfig, variable_for
 from lastrites.errors import UnavailableError
 from lastrites.subject.process import ProcessResult
 from lastrites.subject.program import Program, describe
+from lastrites.subject.protocol import BadReplyError, ToReaper
 from lastrites.subject.reaper import PassResult, ReaperEnvironment, ReaperSummary
-from lastrites.subject.wire import BadReplyError, ToReaper
 from lastrites.target.base import Controls
 
 ACCOUNT_VARIABLE = variable_for("account_id")

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
+from lastrites.subject.protocol import ControllerReply, ToController, ToReaper
 from lastrites.subject.reaper import ReaperSummary
-from lastrites.subject.wire import ControllerReply, ToController, ToReaper
 
 
 def protocol_schema() -> Any:

@@ -44,10 +44,10 @@ def refuse_ambiguous_steps(drill: CatalogueEntry, scenarios: Iterable[PlannedSce
     """Raises if two of a team's definitions match one step. pytest-bdd would silently run only one."""
     own = _steps_in(_import_own(module) for module in drill.modules if isinstance(module, Path))
     steps = {
-        (step.type, step.name): f"{promised.scenario.feature.filename}:{step.line_number}"
-        for promised in scenarios
-        if promised.drill == drill.name
-        for step in promised.scenario.steps
+        (step.type, step.name): f"{planned.scenario.feature.filename}:{step.line_number}"
+        for planned in scenarios
+        if planned.drill == drill.name
+        for step in planned.scenario.steps
     }
     for (kind, text), place in steps.items():
         fits = {

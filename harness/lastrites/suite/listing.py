@@ -39,4 +39,4 @@ def list_drills(drills: Iterable[CatalogueEntry]) -> list[ListedDrill]:
 
 
 def _scenarios(drill: CatalogueEntry) -> list[ListedScenario]:
-    return [ListedScenario(promised.name, sorted(promised.tags)) for promised in scenarios_of([drill])]
+    return [ListedScenario(planned.name, sorted(planned.tags)) for planned in scenarios_of([drill])]

@@ -38,13 +38,13 @@ def page() -> str:
 
 def _scenarios(drill: CatalogueEntry) -> Iterator[str]:
     yield f"\n## {drill.name}"
-    for feature, scenarios in groupby(scenarios_of([drill]), key=lambda promised: promised.scenario.feature):
+    for feature, scenarios in groupby(scenarios_of([drill]), key=lambda planned: planned.scenario.feature):
         yield f"\n### {_escape(feature.name)}\n"
         if purpose := feature.description.strip().partition("\n\n")[0]:
             yield f"{_escape(' '.join(purpose.split()))}\n"
         yield "| Scenario | Tags |\n|---|---|"
-        for promised in scenarios:
-            yield _row(_escape(promised.name), " ".join(f"`@{tag}`" for tag in sorted(promised.tags)))
+        for planned in scenarios:
+            yield _row(_escape(planned.name), " ".join(f"`@{tag}`" for tag in sorted(planned.tags)))
 
 
 def _steps(drills: list[CatalogueEntry]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from lastrites.suite.scenarios import PlannedScenario, scenarios_of
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """The drills and scenarios of one run."""
 
     drills: list[CatalogueEntry]
@@ -22,7 +22,7 @@ class Plan:
 
 def make_plan(
     drills: list[CatalogueEntry], config: DrillsConfig, *, tags: Sequence[str] = (), names: Sequence[str] = ()
-) -> Plan:
+) -> RunPlan:
     """Returns the plan for these drills, narrowed to the given tags and scenario names if there are any."""
     if sys.flags.optimize:
         raise UsageError(
@@ -35,8 +35,10 @@ def make_plan(
     if len(picked) < len(every):
         chosen = ", ".join(drill.name for drill in drills)
         partial = f"only {len(picked)} of the {len(every)} scenarios of {chosen} were picked"
-    needed = {promised.drill for promised in picked}
-    return Plan([drill for drill in drills if drill.name in needed], picked, _waived(every, config), partial)
+    needed = {planned.drill for planned in picked}
+    return RunPlan(
+        [drill for drill in drills if drill.name in needed], picked, _waived(every, config), partial
+    )
 
 
 def _pick(every: list[PlannedScenario], tags: Sequence[str], names: Sequence[str]) -> list[PlannedScenario]:
@@ -46,19 +48,19 @@ def _pick(every: list[PlannedScenario], tags: Sequence[str], names: Sequence[str
     """
     picked: set[PlannedScenario] = set()
     for tag in tags:
-        if not (matches := {promised for promised in every if tag in promised.tags}):
-            known = {tag for promised in every for tag in promised.tags}
+        if not (matches := {planned for planned in every if tag in planned.tags}):
+            known = {tag for planned in every for tag in planned.tags}
             raise UsageError(f"no scenario here is tagged {tag!r}", hint=suggestion(tag, known))
         picked |= matches
     for name in names:
         picked.update(_scenarios_called(name, every))
-    return [promised for promised in every if promised in picked]
+    return [planned for planned in every if planned in picked]
 
 
 def _scenarios_called(name: str, among: list[PlannedScenario], where: str = "") -> list[PlannedScenario]:
-    if matches := [promised for promised in among if promised.is_called(name)]:
+    if matches := [planned for planned in among if planned.is_called(name)]:
         return matches
-    hint = suggestion(name, (promised.name for promised in among))
+    hint = suggestion(name, (planned.name for planned in among))
     raise UsageError(f"{where}no scenario here is called {name!r}", hint=hint)
 
 
@@ -67,10 +69,10 @@ def _waived(every: list[PlannedScenario], config: DrillsConfig) -> dict[str, str
 
     One config serves every drill, so a waiver may name a scenario that is not in this run.
     """
-    if not all(any(promised.is_called(waiver.scenario) for promised in every) for waiver in config.waivers):
+    if not all(any(planned.is_called(waiver.scenario) for planned in every) for waiver in config.waivers):
         every = scenarios_of(list(catalogue(config).values()))
     return {
-        promised.name: waiver.reason
+        planned.name: waiver.reason
         for waiver in config.waivers
-        for promised in _scenarios_called(waiver.scenario, every, "`drills.waivers`: ")
+        for planned in _scenarios_called(waiver.scenario, every, "`drills.waivers`: ")
     }

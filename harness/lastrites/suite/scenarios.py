@@ -61,10 +61,10 @@ def scenarios_of(entries: list[CatalogueEntry]) -> list[PlannedScenario]:
     for entry in entries:
         for path in entry.features:
             for template in _templates(path):
-                for promised in _examples(template, entry.name):
-                    if (first := found.setdefault(promised.name, promised)) is not promised:
+                for planned in _examples(template, entry.name):
+                    if (first := found.setdefault(planned.name, planned)) is not planned:
                         raise UsageError(
-                            f"{promised.place}: the scenario {promised.name!r} is also at {first.place}",
+                            f"{planned.place}: the scenario {planned.name!r} is also at {first.place}",
                             hint="The evidence knows a scenario by its name, so give each its own.",
                         )
     return list(found.values())

@@ -170,7 +170,7 @@ class Aws:
         )
 
 
-def hang_up_new_clients() -> None:
+def close_new_clients() -> None:
     """Closes the connections of the clients made since the last call. A client reconnects if used again."""
     with _CREATING:
         for client in _NEW_CLIENTS:
@@ -219,7 +219,7 @@ def error_code(error: Exception) -> str:
 def describe_aws_error(error: Exception) -> str:
     """Returns the error's code or, if no response came, the reason in plain words."""
     known = hint_for_no_response(error)
-    return known.words if known else error_code(error)
+    return known.description if known else error_code(error)
 
 
 def service_time(response: dict[str, Any]) -> datetime:

@@ -26,7 +26,7 @@ class Fault(Record):
     every: int = 1  # affect one matching call in this many
 
 
-class Call(Record):
+class RecordedCall(Record):
     """One call that the sandbox recorded, with its HTTP status."""
 
     service: str
@@ -56,7 +56,7 @@ class Controls(Protocol):
     def delayed_propagation(self, by: timedelta) -> AbstractContextManager[None]:
         """Delays the effect on cryptographic calls, S3 and RDS of any key state change in the block."""
 
-    def recording(self) -> AbstractContextManager[list[Call]]:
+    def recording(self) -> AbstractContextManager[list[RecordedCall]]:
         """Yields a list that is filled, when the block ends, with every call that any client made in it."""
 
     def root_of(self, account_id: str) -> "Aws":

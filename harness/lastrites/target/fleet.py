@@ -75,7 +75,7 @@ def own_credentials(principal: Aws) -> Credentials:
     return Credentials(found.access_key, found.secret_key, found.token)
 
 
-def borrow(principal: Aws, role_arn: str, external_id: str | None) -> Credentials:
+def role_credentials(principal: Aws, role_arn: str, external_id: str | None) -> Credentials:
     """Assumes the role, and returns its credentials in the form that `Fleet` takes."""
     keys = principal.assume(role_arn, external_id).keys
     return Credentials(keys["aws_access_key_id"], keys["aws_secret_access_key"], keys["aws_session_token"])

@@ -44,7 +44,7 @@ class ExportCheck:
     export: Export
     marks: Path
 
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Returns whether the export is not empty, and has every object and snapshot under its own key."""
         marks: list[str] = []
         sources = self._sources()
@@ -59,8 +59,8 @@ class ExportCheck:
         )
         return bool(marks or self.export.snapshots) and all(map(self._is_available, self.export.snapshots))
 
-    def count_left_out(self) -> int:
-        """Counts the objects that were written, or came into scope, after `is_whole` ran."""
+    def count_unexported(self) -> int:
+        """Counts the objects that were written, or came into scope, after `is_complete` ran."""
         marks = set(self.marks.read_text().split()) if self.marks.exists() else set()
         return sum(digest_of(source) not in marks for source in self._sources())
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 # The Tagging API alone lists these, and it goes on listing what has been deleted.
 UNCONFIRMED = ("holds-no-data", "unsupported", "other-tenant-key")
 NOTHING_THERE = ("empty-scope", "missing-bucket")
-EXPECTED = {
+EXPECTED_CHECKS = {
     "state-retained": "that the state object is retained, since none is configured",
     "close": "that the workspace is archived, since `close` has no check",
     "revoke": "that the leases are revoked, since `revoke` has no check",
@@ -93,14 +93,14 @@ def run_post_checks(
         confirmed=tuple(confirmed),
         problems=tuple(problems),
         unread=tuple(unread),
-        unchecked=left_unchecked(state, effects),
+        unchecked=unconfigured_checks(state, effects),
     )
 
 
-def left_unchecked(state: StateObject | None, steps_checked: Collection[str]) -> tuple[Cause, ...]:
+def unconfigured_checks(state: StateObject | None, steps_checked: Collection[str]) -> tuple[Cause, ...]:
     """Returns the expected checks that cannot be made, because nothing is configured for them."""
     made = {*steps_checked, "state-retained"} if state else steps_checked
-    return tuple(Cause(name, what) for name, what in EXPECTED.items() if name not in made)
+    return tuple(Cause(name, what) for name, what in EXPECTED_CHECKS.items() if name not in made)
 
 
 def _scopes(tenant: Tenant) -> Iterator[Scope]:

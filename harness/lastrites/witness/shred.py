@@ -77,7 +77,7 @@ class Witness:
     tenant: Tenant
     blind: Callable[[str], str]
     probe_set_path: Path
-    patience: PollPolicy = field(default_factory=PollPolicy)
+    polling: PollPolicy = field(default_factory=PollPolicy)
     protected: Mapping[str, str] = field(default_factory=dict)  # buckets that must not die with the key
 
     def inventory(self, occasion: str, *observations: Observation, copies_settled: bool = False) -> Inventory:
@@ -152,13 +152,13 @@ class Witness:
 
     def scheduling(self, key_arns: Sequence[str], began_at: datetime, *, wait: bool = True) -> Scheduling:
         """Returns the keys' states. With `wait`, polls until all are scheduled or the deadline passes."""
-        deadline = time.monotonic() + (self.patience.deadline_seconds if wait else 0)
+        deadline = time.monotonic() + (self.polling.deadline_seconds if wait else 0)
         while True:
             keys = describe_keys(self.aws, key_arns)
             if all(key.is_scheduled for key in keys) or time.monotonic() >= deadline:
                 return Scheduling(began_at=began_at, keys=keys)
             log.debug("waiting for KMS to show every key as scheduled")
-            time.sleep(self.patience.interval_seconds)
+            time.sleep(self.polling.interval_seconds)
 
     def observe(
         self,
@@ -326,24 +326,24 @@ class Witness:
             and all(key.is_scheduled for key in scheduling.keys)
             and now - scheduling.began_at < PROPAGATION_LIMIT
         ):
-            return self.patience
-        return PollPolicy(0, 0, self.patience.failures_in_a_row)
+            return self.polling
+        return PollPolicy(0, 0, self.polling.failures_in_a_row)
 
     def _poll_probes(
-        self, probes: Sequence[AnyProbe], fresh: Aws, patience: PollPolicy
+        self, probes: Sequence[AnyProbe], fresh: Aws, polling: PollPolicy
     ) -> tuple[ProbeResult, ...]:
         """Repeats the probes until several rounds in a row all fail, or one reads after the deadline.
 
         It returns the results of the last round.
         """
-        deadline = time.monotonic() + patience.deadline_seconds
+        deadline = time.monotonic() + polling.deadline_seconds
         failures = 0
         while True:
             results = self._run(probes, fresh)
             failures = failures + 1 if all(result.result == "error" for result in results) else 0
-            if failures >= patience.failures_in_a_row or (not failures and time.monotonic() >= deadline):
+            if failures >= polling.failures_in_a_row or (not failures and time.monotonic() >= deadline):
                 return results
-            time.sleep(patience.interval_seconds)
+            time.sleep(polling.interval_seconds)
 
 
 def _prefer_complete_trail(trail: Trail, since: datetime, previous: Observation | None) -> Trail:

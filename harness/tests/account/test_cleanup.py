@@ -22,7 +22,7 @@ KMS_OUTAGE = """def _(day):
         raise ClientError({"Error": {"Code": "AccessDeniedException"}}, "DescribeKey")
     day.complete("crypto-shred")
     day.aws.client("kms").meta.events.register("before-call.kms.DescribeKey", deny)
-    day.proof.see_scheduling(day.began_at, wait=False)
+    day.verifier.record_scheduling(day.began_at)
     day.aws.client("kms").meta.events.unregister("before-call.kms.DescribeKey", deny)
 """
 
@@ -171,9 +171,10 @@ def test_what_is_kept_lets_confirm_judge_an_inconclusive_run_again(account, targ
 def test_a_key_that_clean_up_scheduled_is_never_confirmed(account):
     """The controller said that it shredded, and did not; the witness could not tell on the day."""
     pretence = """    day.authorise_shred()
-    day.checks["crypto-shred"] = lambda: True
+    from lastrites.runbook.steps import shred
+    shred.check = lambda *_: shred.CONFIRMED
     day.aws.client("kms").schedule_key_deletion = lambda **_: None
-    day.shred(day.authorisation)
+    day.shred(day.signed_request)
     del day.aws.client("kms").schedule_key_deletion
 """
     steps = KMS_OUTAGE.replace('    day.complete("crypto-shred")\n', pretence)

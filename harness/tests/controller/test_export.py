@@ -141,7 +141,7 @@ def test_the_witness_does_not_trust_the_controllers_reply(aws, tenant, export, t
     export = replace(export, snapshots=(new_snapshot(aws, tenant, "db", "final"),), recipient_key=PUBLIC)
     run_export(aws, tenant, export)
     s3, hand_off = aws.client("s3"), ExportCheck(aws, tenant.scope, export, tmp_path / "marks")
-    assert (hand_off.is_whole(), hand_off.count_left_out()) == (True, 0)
+    assert (hand_off.is_complete(), hand_off.count_unexported()) == (True, 0)
 
     copy = {"Bucket": export.to.bucket, "Key": f"out/{tenant.scope.buckets[0].name}/{NAMES[0]}"}
     if spoil == "body":
@@ -152,7 +152,7 @@ def test_the_witness_does_not_trust_the_controllers_reply(aws, tenant, export, t
         s3.delete_object(**copy)
     else:
         aws.client("rds").meta.events.register("after-call.rds.DescribeDBSnapshots", report_failed)
-    assert not hand_off.is_whole()
+    assert not hand_off.is_complete()
 
 
 def test_the_tenants_key_is_refused_under_any_name(aws, account_id, export):

@@ -24,7 +24,7 @@ def family(aws, tenant):
 
 
 def schedule(aws, arns):
-    Shredder(aws).schedule(Shredder(aws).as_found(arns, None), 7)
+    Shredder(aws).schedule(Shredder(aws).read_key_states(arns, None), 7)
 
 
 def test_a_key_goes_with_all_its_replicas(aws, tenant, family):
@@ -44,7 +44,7 @@ def test_if_one_replica_fails_every_key_is_put_back_as_it_was(aws, family, contr
 def test_a_failure_after_a_crash_also_puts_back_what_the_first_run_scheduled(
     aws, family, controls, account_id
 ):
-    shredding = Shredder(aws).as_found(family, None)
+    shredding = Shredder(aws).read_key_states(family, None)
     aws.client("kms").schedule_key_deletion(KeyId=family[0])
     fault = Fault("deny", "kms", "ScheduleKeyDeletion", "us-west-2", account_id)
     with controls.fault(fault), pytest.raises(UnavailableError):
@@ -55,7 +55,7 @@ def test_a_failure_after_a_crash_also_puts_back_what_the_first_run_scheduled(
 def test_a_primary_outlasts_its_replicas(aws, family, controls):
     schedule(aws, family)
     controls.advance(timedelta(days=9))
-    assert Shredder(aws).surviving(family) == [family[0]]
+    assert Shredder(aws).existing_keys(family) == [family[0]]
 
 
 def test_an_approval_must_name_the_whole_family_and_nothing_else(aws, tenant, family):

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from lastrites.config.inventory import widened
+from lastrites.config.inventory import extend_scope
 from lastrites.errors import UsageError
-from lastrites.inventory.request import home_of
+from lastrites.inventory.request import region_in_key_name
 from lastrites.model.scope import BucketScope, Scope
 from tests.support.cli import lastrites
 from tests.support.servers import minio
@@ -90,11 +90,11 @@ def test_on_minio_it_reports_survivors_and_is_otherwise_inconclusive(tmp_path):
 
 
 def test_a_scope_is_the_same_however_it_is_typed():
-    typed = widened(
+    typed = extend_scope(
         Scope(), [" s3://bbb/x/", "arn:aws:s3:::aaa", "aaa/in"], ["t = a=b"], ["p-*"], ["US-WEST-2"]
     )
     written = Scope((BucketScope("bbb", ("x/",)), BucketScope("aaa")), {"t": "a=b"}, ("p-",), ("us-west-2",))
-    assert typed == widened(written, (), (), (), ())
+    assert typed == extend_scope(written, (), (), (), ())
     assert typed.buckets == (BucketScope("aaa"), BucketScope("bbb", ("x/",)))
 
 
@@ -111,7 +111,7 @@ def test_a_scope_is_the_same_however_it_is_typed():
 )
 def test_a_bad_flag_is_refused_by_name(flags, message):
     with pytest.raises(UsageError, match=message):
-        widened(Scope(), *flags)
+        extend_scope(Scope(), *flags)
 
 
 @pytest.mark.parametrize(
@@ -119,4 +119,4 @@ def test_a_bad_flag_is_refused_by_name(flags, message):
 )
 def test_what_is_not_a_key_is_refused(key):
     with pytest.raises(UsageError, match="does not name a KMS key"):
-        home_of(key)
+        region_in_key_name(key)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lastrites.selftest.runner import DRILLS, known_flaws
+from lastrites.selftest.runner import DRILLS, known_mutants
 from tests.manual.staging import scenarios_of, waivers_for_all_but
 from tests.support.drilling import REPOSITORY
 from tests.support.fleet import Staged
@@ -57,7 +57,7 @@ def test_the_first_screen_and_the_table(page, reader, office, controls, tmp_path
 
 def selftest(reader, empty):
     empty.mkdir()
-    reader.folder, flaws, scenarios = empty, len(known_flaws()), len(scenarios_of(*DRILLS))
+    reader.folder, flaws, scenarios = empty, len(known_mutants()), len(scenarios_of(*DRILLS))
     summary = reader.run("selftest").stdout.splitlines()[-1]
     assert re.findall(r"\d+", summary) == [str(count) for count in (flaws, flaws, scenarios, scenarios)]
     assert (flaws >= 30, list(empty.iterdir())) == (True, [])

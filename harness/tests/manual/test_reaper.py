@@ -44,7 +44,7 @@ def test_dns_audit(page, reader, platform):
     # Its subdomain is not unmanaged, but its addresses cannot be checked.
     reader.run("--account", expect=3)
 
-    stranger = platform.grounds.customer()
+    stranger = platform.infrastructure.customer()
     platform.publish([record_set(f"web.{stranger.label}")])
     audit = json.loads(reader.run("--json", expect=1).stdout)
     assert stranger.id in json.dumps(audit["unmanaged"])

@@ -65,7 +65,7 @@ def test_credentials_for_another_account_than_the_pinned_one_are_refused(staged,
     (config := tmp_path / "lastrites.toml").write_text('[target]\naccount_id = "444455556666"\n')
     done = lastrites("reaper", "--apply", "--config", config, env=staged.variables())
     assert (done.returncode, staged.has_records(customer)) == (2, True)
-    assert staged.grounds.account_id in done.stderr
+    assert staged.infrastructure.account_id in done.stderr
 
 
 def test_an_option_outranks_a_variable_which_outranks_the_file(tmp_path):
@@ -73,7 +73,7 @@ def test_an_option_outranks_a_variable_which_outranks_the_file(tmp_path):
         '[reaper]\nzone_id = "/hostedzone/z1"\ndomain = "Cells.Example"\nfailure_limit=3\ndormant_days=9\n'
     )
     variables = {"LASTRITES_DORMANT_DAYS": "14", "LASTRITES_DOMAIN": "a.example", "LASTRITES_ZONE_ID": " "}
-    found = load_config(path).reaper.overridden(
+    found = load_config(path).reaper.with_overrides(
         variables, domain="B.example.", excluded_regions=["EU-West-1,us-east-2"]
     )
     assert found == ReaperConfig(
@@ -103,4 +103,4 @@ def test_unsafe_settings_are_refused(tmp_path, line):
 
 def test_a_bad_variable_is_named():
     with pytest.raises(UsageError, match="LASTRITES_DORMANT_DAYS"):
-        ReaperConfig().overridden({"LASTRITES_DORMANT_DAYS": "0"})
+        ReaperConfig().with_overrides({"LASTRITES_DORMANT_DAYS": "0"})

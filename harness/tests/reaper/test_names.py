@@ -5,17 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lastrites.reaper.names import account_of, batches, label_under
-from lastrites.witness.dns.zone import decode, label_for
+from lastrites.witness.dns.zone import account_for_label, label_for
 
 
 @given(st.integers(1, 10**12 - 1))
 def test_reaper_and_witness_decode_what_is_encoded(number):
     account_id = f"{number:012d}"
-    assert account_of(label_for(account_id)) == decode(label_for(account_id)) == account_id
+    assert account_of(label_for(account_id)) == account_for_label(label_for(account_id)) == account_id
 
 
 def test_the_last_account():
-    assert account_of("cre66i9r") == decode("cre66i9r") == "999999999999"
+    assert account_of("cre66i9r") == account_for_label("cre66i9r") == "999999999999"
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def test_the_last_account():
 )
 def test_labels_that_no_account_has(label):
     assert account_of(label) is None
-    assert decode(label) is None
+    assert account_for_label(label) is None
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from lastrites.config.schema import Config
 from lastrites.errors import UsageError
 from lastrites.model.statement import Case
-from lastrites.plugin.environment import Stage
+from lastrites.plugin.environment import Environment
 from lastrites.selftest.mutant import Mutant
 from lastrites.selftest.rules import judge_run, summarise
 from lastrites.selftest.runner import run_selftest
@@ -69,7 +69,7 @@ def test_trouble_with_the_run_is_no_pass():
 @pytest.mark.parametrize("scenarios", [("Since renamed",), ()])
 def test_a_fault_that_is_meant_for_no_scenario_is_refused(tmp_path, scenarios):
     with pytest.raises(UsageError, match="no such scenario"):
-        run_selftest(Stage(Config()), [replace(MUTANT, scenarios=scenarios)], (), tmp_path, print)
+        run_selftest(Environment(Config()), [replace(MUTANT, scenarios=scenarios)], (), tmp_path, print)
 
 
 def test_no_production_module_imports_a_fault():

@@ -19,7 +19,7 @@ from lastrites.rehearsal.tenant import RehearsalTenant
 from lastrites.subject import access
 from lastrites.subject.controller_command import CommandController, ControllerProgram
 from lastrites.subject.schema import protocol_schema
-from lastrites.target.disposable.resources import Bucket
+from lastrites.target.disposable.resources import S3Bucket
 from tests.support.subjects import EXAMPLES, node, node_controller, shell
 
 RDS = "arn:aws:rds:us-east-1:111122223333"
@@ -72,7 +72,7 @@ def test_a_crash_or_bad_reply_is_no_refusal_and_the_scenario_does_not_pass(
 ):
     script = shell(tmp_path, f"""if grep -q '"enrol"'; then {DONE}; exit; fi; {text}""")
     day, controller = day_with([script], target, run, checked_in=True, timeout_seconds=2)
-    row = day.attempt("destroy-plan")
+    row = day.attempt("destroy-plan").row
     assert (row.result, row.reason) == ("failed", reason)
     with pytest.raises(UnavailableError, match=r"see controller\.log") as raised:
         controller.close()
@@ -110,7 +110,7 @@ def test_signed_approvals_must_keep_the_signed_id(tmp_path, target, run):
     command = node_controller(tmp_path, 'reply({ ...example(), capabilities: ["signed-approvals"] })')
     day, controller = day_with(command, target, run)
     day.take_baseline()
-    assert day.request(day.shred_terms()).reason == "bad-reply"
+    assert day.request(day.shred_terms()).row.reason == "bad-reply"
     with pytest.raises(UnavailableError, match="did not keep the id"):
         controller.close()
 
@@ -156,11 +156,11 @@ def test_in_an_account_a_destroy_is_given_time_to_show(tmp_path, target, run):
     def go_after_the_first_check(**_):
         if not looks:
             looks.append(doomed)
-            Bucket(s3, doomed.rpartition(":")[2], target.account_id).remove()
+            S3Bucket(s3, doomed.rpartition(":")[2], target.account_id).remove()
 
     s3.meta.events.register("after-call.s3.HeadBucket", go_after_the_first_check)
     try:
-        assert day.attempt("destroy").result == "done"
+        assert day.attempt("destroy").row.result == "done"
     finally:
         s3.meta.events.unregister("after-call.s3.HeadBucket", go_after_the_first_check)
 

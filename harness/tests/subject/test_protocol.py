@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from lastrites.model.messages import Reply
 from lastrites.subject.controller_command import from_protocol
+from lastrites.subject.protocol import BadReplyError, read_reply
 from lastrites.subject.reaper import PassResult, ReaperSummary
 from lastrites.subject.reaper_command import merge_results, read_summary
 from lastrites.subject.schema import protocol_schema
-from lastrites.subject.wire import BadReplyError, read_reply
 from tests.support.drilling import REPOSITORY
 
 ROW = {"step": "crypto-shred", "status": "done", "approval_request_id": "CHG-1", "key_arn": "arn:k"}

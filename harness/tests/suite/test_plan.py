@@ -31,7 +31,7 @@ def plan_of(folder, **picks):
 
 
 def names(plan):
-    return [promised.name for promised in plan.scenarios]
+    return [planned.name for planned in plan.scenarios]
 
 
 @pytest.mark.parametrize(

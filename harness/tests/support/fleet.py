@@ -5,13 +5,13 @@ from datetime import timedelta
 from lastrites.config.reaper import ReaperConfig
 from lastrites.evidence.run import Run
 from lastrites.records import utc_now
-from lastrites.rehearsal.reaper_platform import Grounds, ReaperPlatform, record_set
+from lastrites.rehearsal.reaper_platform import ReaperPlatform, SharedInfrastructure, record_set
 
 
 class Staged(ReaperPlatform):
     def __init__(self, controls, folder, config=None):
-        self.grounds = Grounds(controls)
-        super().__init__(self.grounds, config or ReaperConfig(), Run(folder))
+        self.infrastructure = SharedInfrastructure(controls)
+        super().__init__(self.infrastructure, config or ReaperConfig(), Run(folder))
         self.prober = self.aws.assume(self.roles["prober"])
         self.settings = ReaperConfig(
             registry_table=self.table, zone_id=self.zone_id, attributes=self.config.attributes
@@ -19,7 +19,7 @@ class Staged(ReaperPlatform):
 
     def enrol(self, status="active", account_id=None, **row):
         """Empty for 40 days if dormant, else for one. It has one record."""
-        customer = self.grounds.customer(account_id)
+        customer = self.infrastructure.customer(account_id)
         customer.install(self.roles["prober"])
         since = utc_now() - timedelta(days=40 if status == "dormant" else 1)
         access = {"role_arn": customer.role_arn, "external_id": customer.external_id}

@@ -8,11 +8,11 @@ from botocore.exceptions import ClientError
 
 from lastrites.inventory import take_inventory
 from lastrites.model.scope import BucketScope, Scope
-from lastrites.rehearsal.survivors import Site
+from lastrites.rehearsal.survivors import ExampleTenant
 from lastrites.target.aws import Aws
 
 
-class Tenant(Site):
+class Tenant(ExampleTenant):
     @classmethod
     def healthy(cls, aws, **key_options):
         name = f"acme{secrets.token_hex(4)}"

@@ -3,13 +3,13 @@ import json
 import pytest
 from botocore.exceptions import ClientError
 
-from lastrites.rehearsal.reaper_platform import Grounds, trust_policy
+from lastrites.rehearsal.reaper_platform import SharedInfrastructure, trust_policy
 from tests.support.sandbox import new_session, refused
 
 
 @pytest.fixture
 def customer(controls):
-    return Grounds(controls).customer()
+    return SharedInfrastructure(controls).customer()
 
 
 def install(customer, *statements):
@@ -44,7 +44,7 @@ def test_every_refusal_is_the_same(aws, account_id, customer, controls):
 
 def test_a_recreated_role_is_trusted_only_by_account_or_by_arn_condition(aws, account_id, controls):
     session, arn = new_session(aws, account_id)
-    by_role, by_account, by_condition = (Grounds(controls).customer() for _ in range(3))
+    by_role, by_account, by_condition = (SharedInfrastructure(controls).customer() for _ in range(3))
     install(by_role, {"Principal": {"AWS": arn}})
     install(by_account, {"Principal": {"AWS": account_id}})
     install(by_condition, {"Condition": {"ArnEquals": {"aws:PrincipalArn": arn}}})

@@ -201,7 +201,7 @@ def test_the_controller_does_not_take_another_deletion_for_its_own(day):
     day.advance_to("crypto-shred")
     day.authorise_shred()
     day.aws.client("kms").schedule_key_deletion(KeyId=day.staged.key_arn)
-    row = day.shred(day.signed_request)
+    row = day.shred(day.signed_request).row
     assert (row.result, row.reason) == ("refused", "already-scheduled")
 
 
@@ -224,7 +224,7 @@ def test_a_step_that_the_witness_does_not_see_is_not_done(day, monkeypatch):
     monkeypatch.setattr(
         controller, "handle", lambda m: Reply("done") if isinstance(m, RunStep) else honest(m)
     )
-    row = day.shred(day.signed_request)
+    row = day.shred(day.signed_request).row
     assert (row.result, row.reason) == ("failed", "not-observed")
     with pytest.raises(InvalidError):
         row.require_done()

@@ -28,13 +28,13 @@ def cleanup(
     from lastrites.cli.output.cleanup import show_cleanup_result, show_cleanup_summary
     from lastrites.config.schema import load_config
     from lastrites.rehearsal.cleanup import require_journal
-    from lastrites.rehearsal.later_cleanup import clean_later, readmit
+    from lastrites.rehearsal.later_cleanup import clean_up_later, readmit
 
     config = load_config(config_file)
     journal = require_journal(run if run.exists() or len(run.parts) > 1 else "evidence" / run)
     aws = readmit(journal, config.target)
     watch = None if as_json else show_cleanup_result
-    cleaned = clean_later(aws, journal, config, config_file, release=everything, watch=watch)
+    cleaned = clean_up_later(aws, journal, config, config_file, release=everything, watch=watch)
     if as_json:
         print_json(cleaned)
     else:

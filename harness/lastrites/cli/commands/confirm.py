@@ -13,9 +13,9 @@ from lastrites.text import format_time
 
 if TYPE_CHECKING:
     from lastrites.config.target import TargetConfig
-    from lastrites.evidence.verify import Verified
+    from lastrites.evidence.verify import VerifiedBundle
     from lastrites.offboarding.commands.confirm import Confirmation
-    from lastrites.rehearsal.cleanup_result import Cleaned
+    from lastrites.rehearsal.cleanup_result import CleanupSummary
     from lastrites.target.aws import Aws
     from lastrites.target.disposable.journal import Journal
 
@@ -44,18 +44,19 @@ def confirm(
     removes what was kept for it.
     """
     from lastrites.approval.trust_file import load_trust
+    from lastrites.cli.output.cleanup import show_cleanup_result, show_cleanup_summary
     from lastrites.config.schema import load_config
     from lastrites.evidence.verify import verify_bundle
     from lastrites.offboarding.commands.confirm import confirm
-    from lastrites.rehearsal.cleanup import Sealer, journal_beside, show_cleaned, show_fate
-    from lastrites.rehearsal.later_cleanup import clean_later
+    from lastrites.rehearsal.cleanup import CleanupSigner, find_journal
+    from lastrites.rehearsal.later_cleanup import clean_up_later
 
     config = load_config(config_file)
     if not (trust_file := trust or config.evidence.trust):
         raise UsageError("there is no trust file to check the bundle against", hint="Add --trust FILE.")
     trusted = load_trust(trust_file)
     verified = verify_bundle(bundle, trusted)
-    journal = journal_beside(bundle)
+    journal = find_journal(bundle)
     aws = _connect(verified, journal, config.target, profile)
     beside = bundle.resolve().parent
     parent = out or (beside.parent if beside.name == "evidence" else Path())
@@ -65,19 +66,19 @@ def confirm(
         _print(done, done.new_trust or trust_file)
     print_problems(done.finished.problems)
     if journal and done.destroyed and done.finished.verified:
-        sealer = Sealer(done.runner, done.trust, throwaway=done.new_trust is not None)
-        watch = None if as_json else show_fate
-        cleaned = clean_later(aws, journal, config, config_file, release=True, watch=watch, sealer=sealer)
-        code = ExitCode.gravest(code, ExitCode.of(cleaned.outcome))
+        sealer = CleanupSigner(done.runner, done.trust, throwaway=done.new_trust is not None)
+        watch = None if as_json else show_cleanup_result
+        cleaned = clean_up_later(aws, journal, config, config_file, release=True, watch=watch, sealer=sealer)
+        code = ExitCode.most_severe(code, ExitCode.of(cleaned.outcome))
     if as_json:
         _print_json(done, done.new_trust or trust_file, cleaned, code)
     elif cleaned:
-        show_cleaned(cleaned)
+        show_cleanup_summary(cleaned)
     raise typer.Exit(code)
 
 
 def _connect(
-    bundle: "Verified", journal: "Journal | None", target: "TargetConfig", profile: str | None
+    bundle: "VerifiedBundle", journal: "Journal | None", target: "TargetConfig", profile: str | None
 ) -> "Aws":
     from msgspec.structs import replace
 
@@ -91,7 +92,7 @@ def _connect(
     return readmit(journal, target) if journal else sign_in(target)
 
 
-def _print_json(done: "Confirmation", trust: Path, cleaned: "Cleaned | None", code: ExitCode) -> None:
+def _print_json(done: "Confirmation", trust: Path, cleaned: "CleanupSummary | None", code: ExitCode) -> None:
     print_json(
         {
             "format": 1,

@@ -12,7 +12,7 @@ from lastrites.errors import ExitCode, UnavailableError, UsageError
 
 if TYPE_CHECKING:
     from lastrites.evidence.replication import BundleReplicator
-    from lastrites.evidence.verify import Verified
+    from lastrites.evidence.verify import VerifiedBundle
     from lastrites.evidence.worm import Worm
     from lastrites.report.cosigning import Decision
     from lastrites.report.officer_check import OfficerCheck
@@ -85,10 +85,10 @@ def cosign(
         echo(f"Archived in {copies.receipt.describe()}." if copies.receipt else "It is not in WORM storage.")
         print_problems(copies.problems)
     outcome = bundle.statement.predicate.outcome if signed.decision == "accepted" else "failed"
-    raise typer.Exit(ExitCode.gravest(ExitCode.of(outcome), copies.exit_code))
+    raise typer.Exit(ExitCode.most_severe(ExitCode.of(outcome), copies.exit_code))
 
 
-def _check_as_officer(bundle: "Verified", profile: str | None) -> "OfficerCheck":
+def _check_as_officer(bundle: "VerifiedBundle", profile: str | None) -> "OfficerCheck":
     from lastrites.report.officer_check import run_officer_check
     from lastrites.target.aws import Aws
 
@@ -115,7 +115,7 @@ def _ask_decision(basis: str) -> "Decision":
     return Decision("rejected", reason)
 
 
-def _archive(bundle: "Verified", worm: "Worm | None") -> "BundleReplicator":
+def _archive(bundle: "VerifiedBundle", worm: "Worm | None") -> "BundleReplicator":
     """Sends the co-signed bundle to WORM storage. For a real run, having no bucket is a problem."""
     from lastrites.evidence.replication import BundleReplicator
 

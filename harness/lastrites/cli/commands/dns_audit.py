@@ -16,7 +16,7 @@ from lastrites.cli.zone_options import (
     RoleOption,
     TableOption,
     ZoneOption,
-    prepare,
+    connect_with_settings,
 )
 from lastrites.errors import ExitCode, UsageError
 from lastrites.text import pluralise
@@ -62,7 +62,7 @@ def dns_audit(
         for text in hosted_elsewhere or ()
         for each in text.replace(",", " ").split()
     ]
-    aws, settings = prepare(
+    aws, settings = connect_with_settings(
         config,
         profile,
         region,

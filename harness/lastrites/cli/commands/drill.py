@@ -17,7 +17,7 @@ from lastrites.errors import ExitCode, LastritesError, UnavailableError
 
 if TYPE_CHECKING:
     from lastrites.config.schema import Config
-    from lastrites.plugin.environment import Stage
+    from lastrites.plugin.environment import Environment
     from lastrites.plugin.result import RunResult
     from lastrites.suite.catalogue import CatalogueEntry
 
@@ -82,7 +82,7 @@ def drill(
     if as_json:
         print_json(result)
     gc.freeze()  # or Python spends its exit walking every object of pytest and botocore
-    raise typer.Exit(ExitCode.gravest(ExitCode.of(result.outcome), rendered))
+    raise typer.Exit(ExitCode.most_severe(ExitCode.of(result.outcome), rendered))
 
 
 def _render(result: "RunResult") -> ExitCode:
@@ -91,8 +91,9 @@ def _render(result: "RunResult") -> ExitCode:
     It does not raise, because an error here must not hide a drill's failure.
     """
     from lastrites.approval.trust_file import load_trust
+    from lastrites.cli.output.reports import print_report_paths
     from lastrites.evidence.verify import verify_bundle
-    from lastrites.report.render import show_paths, write_reports
+    from lastrites.report.render import write_reports
 
     try:
         write_reports(
@@ -106,7 +107,7 @@ def _render(result: "RunResult") -> ExitCode:
         echo_error("interrupted before the reports were rendered", f"The bundle is sealed. Run: {again}")
         return ExitCode.INCONCLUSIVE
     echo()
-    show_paths(Path(result.reports))
+    print_report_paths(Path(result.reports))
     return ExitCode.PASSED
 
 
@@ -126,7 +127,7 @@ def _list(drills: "list[CatalogueEntry]", *, in_full: bool, as_json: bool) -> No
 
 def _run(
     config: "Config",
-    account: "Stage | None",
+    account: "Environment | None",
     drills: "list[CatalogueEntry]",
     tags: list[str],
     scenarios: list[str],
@@ -134,11 +135,11 @@ def _run(
     *,
     every_step: bool,
 ) -> "RunResult":
-    from lastrites.plugin.environment import Stage
+    from lastrites.plugin.environment import Environment
     from lastrites.plugin.interrupts import on_interrupt, raise_interrupt
 
     try:
-        with on_interrupt(raise_interrupt), account or Stage(config) as environment:
+        with on_interrupt(raise_interrupt), account or Environment(config) as environment:
             # Imported only now, while the sandbox starts on another core.
             with _no_garbage_collection():
                 from lastrites.cli.output.drill_progress import DrillProgress

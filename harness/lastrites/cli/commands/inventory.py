@@ -66,13 +66,12 @@ def inventory(
 ) -> None:
     """Find what would survive a shred of a key, and what else would die. Read-only."""
     from lastrites.cli.output import inventory as outputs
-    from lastrites.cli.output.scan_progress import show_scan_progress
-    from lastrites.config.inventory import parse_place, widened
+    from lastrites.config.inventory import extend_scope, parse_bucket_and_prefix
     from lastrites.config.schema import load_config
     from lastrites.inventory import take_inventory
-    from lastrites.inventory.request import home_of, resolve_key, scope_or_tenant_tag
-    from lastrites.model.values import as_aws_spells, clean_region
-    from lastrites.target.caller import connect
+    from lastrites.inventory.request import region_in_key_name, resolve_key, scope_or_tenant_tag
+    from lastrites.model.values import clean_region, normalise_identifier
+    from lastrites.target.account import connect
 
     if as_json and output is Format.CSV:
         raise UsageError("--json and --format csv ask for different output")
@@ -86,18 +85,17 @@ def inventory(
         raise UsageError("--listing and --checkpoint name the same file")
     loaded = load_config(config)
     settings = loaded.inventory
-    if not (key := as_aws_spells(key or settings.key or "")):
+    if not (key := normalise_identifier(key or settings.key or "")):
         raise UsageError("no key was given", hint="Give --key ARN, or `key` under [inventory].")
     places = [*(buckets or ()), *(more_buckets or ())]
-    scope = widened(settings.scope, places, tags or (), name_prefixes or (), excluded_regions or ())
-    kept = [parse_place(typed) for typed in (*settings.protected, *(protect or ()))]
+    scope = extend_scope(settings.scope, places, tags or (), name_prefixes or (), excluded_regions or ())
+    kept = [parse_bucket_and_prefix(typed) for typed in (*settings.protected, *(protect or ()))]
     protected = {"/".join(place): "data that has to be kept" for place in kept}
     if loaded.evidence.bucket and not loaded.evidence.endpoint_url:
         protected[loaded.evidence.bucket] = "our evidence"
 
-    aws = connect(profile, home_of(key) or (region and clean_region(region)))
+    aws = connect(profile, region_in_key_name(key) or (region and clean_region(region)))
     key_arn = resolve_key(aws, key)
-    show_scan_progress()
     found = take_inventory(
         aws,
         key_arn,

@@ -14,7 +14,7 @@ from lastrites.cli.zone_options import (
     RoleOption,
     TableOption,
     ZoneOption,
-    prepare,
+    connect_with_settings,
 )
 from lastrites.errors import ExitCode, UsageError
 
@@ -56,7 +56,7 @@ def reaper(
     if action and account is None:
         raise UsageError("no account was given", hint="Run `lastrites reaper offboard ACCOUNT`.")
     account_id = None if account is None else clean_account_id(account)
-    aws, settings = prepare(
+    aws, settings = connect_with_settings(
         config,
         profile,
         region,

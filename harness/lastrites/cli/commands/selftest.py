@@ -28,19 +28,19 @@ def selftest(
 ) -> None:
     """Prove that the drills catch faulty controllers and reapers. Always in the sandbox."""
     from lastrites.config.schema import Config, load_config
-    from lastrites.plugin.environment import Stage
+    from lastrites.plugin.environment import Environment
     from lastrites.plugin.interrupts import on_interrupt, raise_interrupt
 
     config = Config(vault=load_config(config_file).vault)
     place = nullcontext(out) if out else tempfile.TemporaryDirectory(prefix="lastrites-selftest-")
     try:
-        with on_interrupt(raise_interrupt), Stage(config) as environment, place as folder:
+        with on_interrupt(raise_interrupt), Environment(config) as environment, place as folder:
             from lastrites.cli.output.selftest import show_run, show_selftest_result
-            from lastrites.selftest.runner import known_flaws, run_selftest
+            from lastrites.selftest.runner import known_mutants, run_selftest
 
             on_run = (lambda _: None) if as_json else show_run
             result = run_selftest(
-                environment, known_flaws(), scenarios or (), Path(folder).absolute(), on_run
+                environment, known_mutants(), scenarios or (), Path(folder).absolute(), on_run
             )
     except KeyboardInterrupt:
         raise UnavailableError("interrupted") from None

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from lastrites.cli.terminal import echo
-from lastrites.rehearsal.cleanup_result import Cleaned
+from lastrites.rehearsal.cleanup_result import CleanupSummary
 from lastrites.target.disposable.journal import CleanupResult
 
 
@@ -16,7 +16,7 @@ def show_cleanup_result(result: CleanupResult) -> None:
             echo(f"  {label:<10}{result.kind} {result.name}{why}", style="red" if result.why else "dim")
 
 
-def show_cleanup_summary(cleaned: Cleaned) -> None:
+def show_cleanup_summary(cleaned: CleanupSummary) -> None:
     """Prints the totals, any problems, and the command that finishes an incomplete clean-up."""
     echo(f"Clean-up  {cleaned.describe()}")
     for problem in cleaned.problems:

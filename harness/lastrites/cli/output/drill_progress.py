@@ -6,8 +6,8 @@ from rich.text import Text
 
 from lastrites.cli.output.marks import Part, line, mark, style_of
 from lastrites.cli.terminal import console
-from lastrites.plugin.state import Proceedings, StepState, Trace
-from lastrites.suite.plan import Plan
+from lastrites.plugin.state import RunState, ScenarioState, StepState
+from lastrites.suite.plan import RunPlan
 from lastrites.target.base import Target
 from lastrites.text import printable
 
@@ -18,9 +18,9 @@ SLOW_SECONDS = 0.1
 class DrillProgress:
     """A pytest plugin that prints scenarios and steps as they end."""
 
-    def __init__(self, plan: Plan, *, every_step: bool) -> None:
+    def __init__(self, plan: RunPlan, *, every_step: bool) -> None:
         self.summaries = {drill.name: drill.summary for drill in plan.drills}
-        self.sizes = Counter(promised.drill for promised in plan.scenarios)
+        self.sizes = Counter(planned.drill for planned in plan.scenarios)
         self.every_step = every_step
         self.in_full = every_step
         self.started = 0
@@ -28,12 +28,12 @@ class DrillProgress:
         self.feature: object = None
         self.spinner = console().status("") if console().is_interactive else None
 
-    def pytest_lastrites_begin(self, run_state: Proceedings, target: Target) -> None:
+    def pytest_lastrites_begin(self, run_state: RunState, target: Target) -> None:
         line(("Rehearsal ", "bold magenta"), (run_state.run.id, "bold"), f" on {target.backend}")
         if self.spinner:
             self.spinner.start()
 
-    def pytest_lastrites_scenario(self, state: Trace) -> None:
+    def pytest_lastrites_scenario(self, state: ScenarioState) -> None:
         if state.stop is None:
             self._start(state)
         else:
@@ -52,23 +52,23 @@ class DrillProgress:
         if self.spinner:
             self.spinner.stop()
 
-    def _start(self, state: Trace) -> None:
-        promised = state.promised
+    def _start(self, state: ScenarioState) -> None:
+        planned = state.planned
         self.started += 1
-        if promised.drill != self.drill:
-            self.drill = promised.drill
+        if planned.drill != self.drill:
+            self.drill = planned.drill
             self.in_full = self.every_step or self.sizes[self.drill] <= MAX_SCENARIOS_IN_FULL
             line()
             line((self.drill, "bold cyan"), f"  {self.summaries[self.drill]}")
-        if (feature := promised.scenario.feature) is not self.feature:
+        if (feature := planned.scenario.feature) is not self.feature:
             self.feature = feature
             line((f"  {feature.keyword}: {feature.name}", "dim"))
         if self.in_full:
             line()
-            line((f"  {promised.name}", "bold"))
-        self._update_spinner(promised.name)
+            line((f"  {planned.name}", "bold"))
+        self._update_spinner(planned.name)
 
-    def _finish(self, state: Trace) -> None:
+    def _finish(self, state: ScenarioState) -> None:
         case = state.case
         if not self.in_full:
             line("  ", mark(case.status), case.name, _duration(state.start, state.stop))

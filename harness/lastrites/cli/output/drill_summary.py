@@ -8,7 +8,7 @@ from lastrites.cli.terminal import OUTCOME_STYLES
 from lastrites.model.statement import Case
 from lastrites.plugin.result import RunResult
 from lastrites.plugin.state import NEVER_RAN, WHOLE_RUN
-from lastrites.rehearsal.cleanup_result import Aftercare
+from lastrites.rehearsal.cleanup_result import AccountFollowUp
 from lastrites.text import format_time
 
 MAX_LISTED = 10
@@ -44,7 +44,7 @@ def show_run_result(result: RunResult) -> None:
         _print_cleanup(result.account)
 
 
-def _print_cleanup(account: Aftercare) -> None:
+def _print_cleanup(account: AccountFollowUp) -> None:
     if account.cleaned:
         line((f"{'Clean-up':<10}", "bold"), account.cleaned.describe())
     if account.unattended:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from lastrites.cli.terminal import echo
 from lastrites.evidence.cosignature import ALLURE_NAME, CERTIFICATE_NAME
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.report import wording
 
 
-def print_report_summary(bundle: Verified, folder: Path, *, stderr: bool = False) -> None:
+def print_report_summary(bundle: VerifiedBundle, folder: Path, *, stderr: bool = False) -> None:
     """Prints the rehearsal warning if there is one, the verdict, and the reports' paths."""
     headline = wording.headline(bundle)
     if mark := wording.rehearsal_mark(bundle.statement.predicate):

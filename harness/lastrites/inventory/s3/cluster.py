@@ -19,8 +19,8 @@ from lastrites.inventory.s3.shards import VERSIONS, Shard
 from lastrites.inventory.s3.versions import VersionInspector
 from lastrites.inventory.scan import parse_arn
 from lastrites.records import Record
+from lastrites.target.account import connect
 from lastrites.target.aws import Aws
-from lastrites.target.caller import connect
 
 CONNECT_SECONDS = 30
 SHARDS_A_THREAD = 2  # one running, and one on its way

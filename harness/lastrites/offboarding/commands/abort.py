@@ -49,7 +49,7 @@ def abort(invocation: Invocation, console: Console, reason: str | None, *, key_o
     with locked(session.folder):
         _require_key_exists(aws, _known_keys(session))
         try:
-            with replicator.noting_problems(), sealed_after(session, replicator):
+            with replicator.collecting_errors(), sealed_after(session, replicator):
                 try:
                     _call_off(session, reason, replicator, key_only=key_only)
                 finally:
@@ -110,7 +110,7 @@ def _call_off(session: Session, reason: str | None, replicator: BundleReplicator
     if not key_only:
         # After the purge there is no customer to bring back.
         for step in () if "purge" in progress.done else (step for step in progress.undoable if step != SHRED):
-            with replicator.noting_problems():
+            with replicator.collecting_errors():
                 _undo(session, step)
         if left := [step for step in runbook.steps if runbook.view.done(step) and not STEPS[step].read_only]:
             log.info("Not undone: %s.", ", ".join(left))

@@ -64,7 +64,7 @@ def _run(session: Session, work: Callable[[], Pause], again: str) -> CommandResu
         replicator.problems.insert(0, error)
         return CommandResult(replicator.exit_code, replicator.problems)
     save_pause(session, pause)
-    code = ExitCode.gravest(code, replicator.exit_code)
+    code = ExitCode.most_severe(code, replicator.exit_code)
     return CommandResult(code, replicator.problems, with_evidence_steps(session, pause))
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lastrites.approval.rules import STEP_UP_LIFETIME, check_approval, opened
+from lastrites.approval.rules import STEP_UP_LIFETIME, check_approval, verify_document
 from lastrites.approval.signers import load_signatory
 from lastrites.approval.trust_file import load_trust
 from lastrites.config.offboarding import TenantConfig, load_tenant
@@ -44,8 +44,8 @@ def approve(
     store = SharedStore(aws, tenant)
     if (posted := store.get("dossier", Envelope)) is None:
         raise UnavailableError(f"no request about {tenant.name} is waiting for approval")
-    package = opened(posted, ReviewPackage, trust, utc_now())
-    request = opened(package.request, Request, trust, utc_now())
+    package = verify_document(posted, ReviewPackage, trust, utc_now())
+    request = verify_document(package.request, Request, trust, utc_now())
     if utc_now() >= request.expires_at:
         raise UnavailableError("the request has expired", hint="The lead's next `offboard` makes a new one.")
     _require_about(tenant, request.terms)

@@ -14,11 +14,11 @@ from lastrites.errors import ExitCode, LastritesError, Outcome, UsageError
 from lastrites.evidence.archive import worm_for
 from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.database import Mirror
-from lastrites.evidence.finish import Finished, RunSummary, finish, publish_throwaway_trust
+from lastrites.evidence.finish import FinishedRun, RunSummary, finish, publish_throwaway_trust
 from lastrites.evidence.layout import private_folder
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.statement_rules import SHREDDED, is_confirmable
-from lastrites.evidence.verify import Verified
+from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.observations import Judgement, Observation, Scheduling, TrailEvent, Verdict
 from lastrites.model.statement import Case, CaseStatus, Predicate, outcome_of
 from lastrites.model.tenant import Control, Tenant, TransitKey
@@ -67,7 +67,7 @@ class Shred(NamedTuple):
 class Confirmation:
     judgements: dict[str, Judgement]  # by case
     rehearsal: bool
-    finished: Finished
+    finished: FinishedRun
     new_trust: Path | None  # where a throwaway runner had to be added
     runner: Signatory
     trust: Trust
@@ -79,13 +79,13 @@ class Confirmation:
     @property
     def exit_code(self) -> ExitCode:
         """0 only for `destroyed`. A `blocked` bundle is sound, but it does not confirm a destruction."""
-        return ExitCode.gravest(
+        return ExitCode.most_severe(
             self.finished.exit_code, ExitCode.PASSED if self.destroyed else ExitCode.INCONCLUSIVE
         )
 
 
 def confirm(
-    bundle: Verified, trust: Trust, config: Config, aws: Aws, trail_files: Sequence[Path], out: Path
+    bundle: VerifiedBundle, trust: Trust, config: Config, aws: Aws, trail_files: Sequence[Path], out: Path
 ) -> Confirmation:
     bundle = bundle_chain.newest(bundle, trust)
     earlier = bundle.statement.predicate
@@ -126,7 +126,7 @@ def confirm(
     return Confirmation(judgements, earlier.rehearsal, finished, new_trust, runner, wider_trust)
 
 
-def _shreds(bundle: Verified) -> list[Shred]:
+def _shreds(bundle: VerifiedBundle) -> list[Shred]:
     found = [
         _shred(bundle, facts) for facts in bundle.cases.values() if is_confirmable(facts.case, facts.done)
     ]
@@ -135,7 +135,7 @@ def _shreds(bundle: Verified) -> list[Shred]:
     return found
 
 
-def _shred(bundle: Verified, facts: CaseFacts) -> Shred:
+def _shred(bundle: VerifiedBundle, facts: CaseFacts) -> Shred:
     """Rebuilds the tenant from the sealed baseline alone, so that nobody can narrow the scope in between."""
     row = facts.done["baseline"]
     baseline = bundle.load(str(row.artifact), Observation)
@@ -152,7 +152,7 @@ def _shred(bundle: Verified, facts: CaseFacts) -> Shred:
     return Shred(facts.case, tenant, inventory.key_arns)
 
 
-def _require_same_place(bundle: Verified, aws: Aws) -> None:
+def _require_same_place(bundle: VerifiedBundle, aws: Aws) -> None:
     earlier = bundle.statement.predicate
     if earlier.target.kind == "sandbox":
         raise UsageError(
@@ -199,7 +199,7 @@ def _scheduled_by_clean_up(aws: Aws, key_arn: str) -> bool:
     return CLEANED_TAG in tags
 
 
-def _other_failure(bundle: Verified, record: CaseRecord) -> tuple[CaseStatus, str | None] | None:
+def _other_failure(bundle: VerifiedBundle, record: CaseRecord) -> tuple[CaseStatus, str | None] | None:
     """Returns the status and reason of a case that fell short in some way other than its verdict.
 
     It reads the last run that did the work, so that one `confirm` cannot clear the way for the next.
@@ -216,13 +216,13 @@ def _other_failure(bundle: Verified, record: CaseRecord) -> tuple[CaseStatus, st
     ):
         return "inconclusive", "the post-action checks have not passed: go on with `offboard --apply`"
     if unchecked := [step for step in case.unfinished if step not in TAKEN_AGAIN]:
-        return "inconclusive", f"the scenario stopped on the day, and this was not checked: {unchecked[0]}"
+        return "inconclusive", f"this step of the scenario was not checked on the day: {unchecked[0]}"
     if case.drill and (lost := _lost_transit_key(bundle, record)):
         return "inconclusive", lost
     return None
 
 
-def _lost_transit_key(bundle: Verified, record: CaseRecord) -> str | None:
+def _lost_transit_key(bundle: VerifiedBundle, record: CaseRecord) -> str | None:
     """Returns why the Transit key was last seen to be lost. Vault is not asked once the CMK is destroyed."""
     lost = None
     for row in record.rows:

@@ -27,7 +27,7 @@ def note(invocation: Invocation, console: Console, text: str, person: str | None
         return CommandResult(ExitCode.PASSED)
     replicator = BundleReplicator()
     with (
-        replicator.noting_problems(),
+        replicator.collecting_errors(),
         open_session(invocation, console) as session,
         sealed_after(session, replicator),
     ):

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lastrites.config.offboarding import Step, load_tenant_file
+from lastrites.config.offboarding import CommercialStepConfig, load_tenant_file
 from lastrites.controller.export import (
     arn_of,
     checked_destination,
     is_still_there,
-    require_not_anothers,
-    vet_snapshot,
+    require_exportable_snapshot,
+    require_no_other_bucket_owner,
 )
 from lastrites.controller.order import end_of
 from lastrites.controller.tagged import TaggedDestroyer
@@ -59,7 +59,7 @@ def preview(invocation: Invocation, console: Console) -> CommandResult:
     marked = f" See above for {pluralise(len(shown.obstacles), 'obstacle')}." if shown.obstacles else ""
     pause = Pause(1, f"Nothing was changed.{marked}{begun}", (("The lead, to do it", invocation.apply()),))
     return CommandResult(
-        ExitCode.gravest(ExitCode.of(shown.inventory.outcome), *shown.obstacles), pause=pause
+        ExitCode.most_severe(ExitCode.of(shown.inventory.outcome), *shown.obstacles), pause=pause
     )
 
 
@@ -139,10 +139,14 @@ class Preview:
             checked_destination(aws, tenant, export)
         for bucket in tenant.scope.buckets:
             copy = f"s3://{bucket.name} to s3://{to.bucket}/{to.prefix}{bucket.name}/"
-            self._copy(arn_of(tenant, bucket), copy, partial(require_not_anothers, aws, tenant, bucket))
+            self._copy(
+                arn_of(tenant, bucket), copy, partial(require_no_other_bucket_owner, aws, tenant, bucket)
+            )
         for arn in export.snapshots:
             self._copy(
-                arn, f"{arn} to {export.copy_of(arn)}", partial(vet_snapshot, aws, tenant, export, arn)
+                arn,
+                f"{arn} to {export.copy_of(arn)}",
+                partial(require_exportable_snapshot, aws, tenant, export, arn),
             )
         self.console.show(*describe_unexported(self.session.config, self.inventory.resources))
 
@@ -226,7 +230,7 @@ def _after(step: str, contract: Contract) -> str:
     return f"from {format_time(due)}, " if due else ""
 
 
-def _how_it_is_done(step: Step) -> str:
+def _how_it_is_done(step: CommercialStepConfig) -> str:
     check = f", checked by `{shlex.join(step.check)}`" if step.check else ""
     if step.run:
         return f"run `{shlex.join(step.run)}`{check or ', with no check, so only stated'}"

@@ -20,7 +20,7 @@ def run(runbook: Runbook, step: str) -> None:
 def check(runbook: Runbook, step: str) -> CheckResult | None:
     if (export := runbook.tenant.export) is None:
         return None
-    return CheckResult.of(_export_check(runbook, export).is_whole(), "a copy is missing, or differs")
+    return CheckResult.of(_export_check(runbook, export).is_complete(), "a copy is missing, or differs")
 
 
 def require_current(runbook: Runbook) -> None:
@@ -31,7 +31,7 @@ def require_current(runbook: Runbook) -> None:
     row, export = runbook.view.done("export"), runbook.tenant.export
     if not (export and row and row.basis == "observed"):
         return
-    if count := _export_check(runbook, export).count_left_out():
+    if count := _export_check(runbook, export).count_unexported():
         for step in [each for each in ("export", "export-receipt") if runbook.view.done(each)]:
             runbook.write(step, "failed", basis="observed", reason=OUTDATED)
         raise WaitingError(

@@ -49,7 +49,7 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float) -> No
 
 
 @dataclass(frozen=True)
-class Bucket:
+class S3Bucket:
     s3: Any
     name: str
     owner: str
@@ -192,7 +192,7 @@ def vault_place(vault: VaultAccess) -> str:
 def named_resource(aws: Aws, account_id: str, entry: CreatedResource) -> RemovableResource:
     """Returns the bucket, database or snapshot that a journal entry names."""
     if entry.kind == "bucket":
-        return Bucket(aws.client("s3", entry.place), entry.name, account_id)
+        return S3Bucket(aws.client("s3", entry.place), entry.name, account_id)
     return (RdsInstance if entry.kind == "database" else RdsSnapshot)(
         aws.client("rds", entry.place), entry.name
     )

@@ -18,7 +18,7 @@ from botocore.configprovider import BOTOCORE_DEFAUT_SESSION_VARIABLES, ConstantP
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.model.values import clean_account_id
 from lastrites.target.aws import CLIENT_CONFIG, Aws, core_session
-from lastrites.target.base import Call, Fault
+from lastrites.target.base import Fault, RecordedCall
 from lastrites.target.sandbox.settings import CONTROL_PATH, TOKEN_HEADER, TOKEN_VARIABLE, root_keys
 
 TIMEOUT_SECONDS = 120
@@ -80,13 +80,13 @@ class SandboxControls:
             self.send("delay-propagation", seconds=before)
 
     @contextmanager
-    def recording(self) -> Iterator[list[Call]]:
+    def recording(self) -> Iterator[list[RecordedCall]]:
         handle = self.send("start-recording")
-        calls: list[Call] = []
+        calls: list[RecordedCall] = []
         try:
             yield calls
         finally:
-            calls += msgspec.convert(self.send("stop-recording", handle=handle), list[Call])
+            calls += msgspec.convert(self.send("stop-recording", handle=handle), list[RecordedCall])
 
     def root_of(self, account_id: str) -> Aws:
         keys = root_keys(clean_account_id(account_id))

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import Any
 
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
-from lastrites.target.fleet import WORKERS, Fleet, borrow, own_credentials
+from lastrites.target.fleet import WORKERS, Fleet, own_credentials, role_credentials
 
 # Who assumes the role, its ARN and its ExternalId. None stands for the caller's own credentials.
 RoleAccess = tuple[Aws, str, str | None] | None
@@ -74,7 +74,7 @@ class AddressSearch:
 
     def _listings(self, access: RoleAccess) -> Generator[set[str], None, str | None]:
         """Yields each listing's addresses, and returns why some could not be read."""
-        credentials = borrow(*access) if access else own_credentials(self._aws)
+        credentials = role_credentials(*access) if access else own_credentials(self._aws)
         reason = None
         for region in self._fleet.regions(credentials, self._excluded):
             for operation, items, parameters in _LISTINGS:

@@ -17,7 +17,7 @@ from typing import Literal
 from lastrites.errors import Outcome
 from lastrites.records import Record
 from lastrites.text import pluralise
-from lastrites.witness.dns.zone import DnsRecord, decode, labels_of
+from lastrites.witness.dns.zone import DnsRecord, account_for_label, labels_of
 
 ExternalHost = IPv4Network | IPv6Network | str  # addresses, or a domain with its final dot
 
@@ -83,7 +83,7 @@ class ZoneAuditor:
 
     def _owner(self, label: str) -> str | None:
         """Returns the account that a label stands for, if any."""
-        account_id = decode(label)
+        account_id = account_for_label(label)
         return account_id if account_id in self.known or label not in self.words else None
 
     @cached_property
@@ -100,7 +100,9 @@ class ZoneAuditor:
         """Returns the audit, given the addresses that are held and the accounts that could not be read."""
         counts = Counter(label for _, label in self._in_domain)
         unknown_labels = {
-            label: found for label in sorted(counts) if (found := decode(label)) and found not in self.known
+            label: found
+            for label in sorted(counts)
+            if (found := account_for_label(label)) and found not in self.known
         }
         unmanaged = [
             Subdomain(k, found, counts[k]) for k, found in unknown_labels.items() if k not in self.words

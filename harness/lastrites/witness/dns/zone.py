@@ -45,7 +45,7 @@ def label_for(account_id: str) -> str:
     return label
 
 
-def decode(label: str) -> str | None:
+def account_for_label(label: str) -> str | None:
     """Returns the id of the account whose label is exactly this, or None if there can be none."""
     if not label or label.strip(DIGITS) or label.startswith("0") or int(label, 36) > LAST_ACCOUNT:
         return None

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import moto
 import msgspec
 
-from lastrites.target.base import Call, Fault
+from lastrites.target.base import Fault, RecordedCall
 from lastrites.target.sandbox.server.calls import ApiCall, ServiceError
 from lastrites.target.sandbox.server.registry import control
 from lastrites.target.sandbox.server.state import clock, server_lock
@@ -64,7 +64,7 @@ class ActiveFault:
 
 _handles = count()
 _faults: dict[int, ActiveFault] = {}
-_recordings: dict[int, list[Call]] = {}
+_recordings: dict[int, list[RecordedCall]] = {}
 
 
 def inject_fault(call: ApiCall) -> None:
@@ -86,7 +86,7 @@ def record(call: ApiCall, status: int) -> None:
     """Adds the call to every open recording."""
     for calls in _recordings.values():
         calls.append(
-            Call(
+            RecordedCall(
                 service=call.service,
                 operation=call.operation,
                 region=call.region,
@@ -155,5 +155,5 @@ def start_recording() -> int:
 
 
 @control("stop-recording")
-def stop_recording(handle: int) -> list[Call]:
+def stop_recording(handle: int) -> list[RecordedCall]:
     return _recordings.pop(handle)
