@@ -1,6 +1,7 @@
 import os
 import secrets
 import signal
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,6 +30,31 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+# What `make test-quick` leaves out: tests that run whole drills and offboardings, or large programs.
+SLOW = (
+    "account/",
+    "manual/",
+    "offboarding/",
+    "release/test_takeover.py",
+    "evidence/test_database.py",
+    "evidence/test_fuzz.py",
+    "inventory/test_examples.py",
+    "inventory/test_head_fallback.py",
+    "inventory/test_long_scans.py",
+    "plugin/test_command.py",
+    "plugin/test_plain_pytest.py",
+    "reaper/test_drill.py",
+    "report/test_allure.py",
+    "report/test_commands.py",
+    "subject/test_drills.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.relative_to(Path(__file__).parent).as_posix().startswith(SLOW):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, partial
+from types import MappingProxyType
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -47,7 +48,9 @@ SANDBOX_POLLING = PollPolicy(deadline_seconds=10, interval_seconds=0.002, failur
 class Subject(NamedTuple):
     controller: Controller
     # The commercial steps that it has, each with the witness's check if there is one.
-    commercial: Mapping[str, CommercialStep] = dict.fromkeys(PROTOCOL_STEPS, CommercialStep())
+    commercial: Mapping[str, CommercialStep] = MappingProxyType(
+        dict.fromkeys(PROTOCOL_STEPS, CommercialStep())
+    )
     polling: PollPolicy | None = None  # in place of the target's
 
 

@@ -316,4 +316,4 @@ def test_the_other_capabilities_can_be_met_and_reasons_are_then_compared(tmp_pat
 def test_an_export_is_not_taken_on_the_controllers_word(tmp_path):
     act = CAPABLE.replace("await copyAll(facts)", "await Promise.resolve()")
     drilled = drill_with(tmp_path, {"controller": {"run": node_controller(tmp_path, act)}}, *picking(EXPORT))
-    assert (drilled.code, "not-observed" in drilled.cases[EXPORT]["reason"]) == (1, True)
+    assert (drilled.code, "did not find" in drilled.cases[EXPORT]["reason"]) == (1, True)

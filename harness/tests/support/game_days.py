@@ -10,6 +10,7 @@ from lastrites.controller.tagged import TaggedDestroyer
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.rehearsal.game_day import GameDay, Subject
 from lastrites.rehearsal.tenant import RehearsalTenant
+from lastrites.runbook.context import CommercialStep
 
 
 def game_day(target, out, make_key=None):
@@ -17,7 +18,8 @@ def game_day(target, out, make_key=None):
         commercial = dict.fromkeys(("terminate", "revoke", "suspend"), lambda tenant: None)
         destroyer = TaggedDestroyer(target.aws, target.regions)
         return Subject(
-            SagaController(SagaDependencies(target.aws, Store(":memory:"), commercial, destroyer, rescan))
+            SagaController(SagaDependencies(target.aws, Store(":memory:"), commercial, destroyer, rescan)),
+            dict.fromkeys(commercial, CommercialStep()),
         )
 
     run = Run(out)
