@@ -19,9 +19,6 @@ from lastrites import __version__
 from lastrites.error_hints import hint_for_no_response
 from lastrites.errors import UsageError
 from lastrites.target.botocore_loader import FastLoader
-from lastrites.target.sharing import share_between_clients
-
-share_between_clients()
 
 log = logging.getLogger(__name__)
 

@@ -140,3 +140,12 @@ def test_a_version_listing_carries_names_that_xml_cannot(aws, account_id):
         s3.put_object(Bucket=bucket, Key=name, Body=b"")
     pages = s3.get_paginator("list_object_versions").paginate(Bucket=bucket, MaxKeys=1)
     assert list(pages.search("Versions[].Key")) == names
+
+
+def test_each_client_keeps_its_own_credentials_and_handlers(controls):
+    accounts = ["111100000001", "111100000002"]
+    clients = [controls.root_of(account).client("sts") for account in accounts]
+    seen = []
+    clients[0].meta.events.register("after-call.sts", lambda parsed, **_: seen.append(parsed["Account"]))
+    assert [client.get_caller_identity()["Account"] for client in clients] == accounts
+    assert seen == accounts[:1]
