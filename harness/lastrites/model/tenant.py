@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from lastrites.errors import UsageError
+from lastrites.model.ownership import OwnerTags
 from lastrites.model.scope import DeclaredException, Scope
 from lastrites.model.values import AccountId, Arn, Text
 from lastrites.records import Record
@@ -121,6 +122,10 @@ class Tenant(Record):
         They include the scope's, which may tell this deployment from another of the same tenant.
         """
         return {**self.scope.tags, self.tag: self.name}
+
+    @property
+    def ownership(self) -> OwnerTags:
+        return OwnerTags({self.tag: self.name}, self.scope.tags)
 
     def protected_arns(self, *buckets: str | None) -> list[str]:
         """Lists the ARNs that no destroy may delete: `retained`, the control, the export and `buckets`."""
