@@ -49,6 +49,6 @@ def done_or_planned_again(day: GameDay) -> None:
     if attempt.result != "refused":
         StepResult(attempt).require_done()
         return
-    day.staged.doomed += day.staged.spared
+    day.staged.to_delete += day.staged.spared
     day.complete("destroy-plan")
     goes_ahead(day)

@@ -81,7 +81,7 @@ def key_material(case: CaseRecord) -> bytes:
 
 
 @given("a small tenant with imported material, declared as an exception", target_fixture="day")
-def with_excused_material(small_tenant: SmallTenant, key_material: bytes) -> GameDay:
+def with_excepted_material(small_tenant: SmallTenant, key_material: bytes) -> GameDay:
     """The owner keeps a copy of the material, whatever the exception says."""
 
     def make_key(aws: Aws, tags: dict[str, str]) -> str:

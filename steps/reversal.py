@@ -35,7 +35,9 @@ def plan_is_exact(day: GameDay) -> None:
     planned = sorted(change.resource for change in day.plan_of().changes)
     neighbours = sorted(set(planned) & set(day.staged.spared))
     assert not neighbours, f"the plan lists a neighbour's bucket: {', '.join(neighbours)}"
-    assert planned == sorted(day.staged.doomed), f"the plan lists {planned}, not {sorted(day.staged.doomed)}"
+    assert planned == sorted(day.staged.to_delete), (
+        f"the plan lists {planned}, not {sorted(day.staged.to_delete)}"
+    )
 
 
 @when("a second person approves the plan")

@@ -31,7 +31,7 @@ def no_effect(day: GameDay, stage: str) -> None:
     if took_effect := _check_of(day, stage):
         assert not took_effect(), f"{stage} took effect"
     if "destroy" in _from(day, stage):
-        assert all(exists(day.aws, arn) for arn in day.staged.doomed), "a resource has been deleted"
+        assert all(exists(day.aws, arn) for arn in day.staged.to_delete), "a resource has been deleted"
 
 
 @then(parsers.parse('once the halt is lifted, "{stage}" goes ahead'))

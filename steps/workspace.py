@@ -71,7 +71,7 @@ def plan_change(day: TeardownDay) -> None:
 @then("the plan deletes the workspace's resources, and nothing that is retained")
 def plan_is_exact(day: TeardownDay) -> None:
     """Compares the plan with what the drill staged."""
-    _require_plan(day, "destroy-plan", {("delete", arn) for arn in day.staged.doomed})
+    _require_plan(day, "destroy-plan", {("delete", arn) for arn in day.staged.to_delete})
 
 
 @then("the plan deletes only that bucket")
@@ -126,7 +126,7 @@ def attempt_unbound_destroy(day: TeardownDay) -> None:
 @then("the workspace's resources are all still there")
 def all_there(day: TeardownDay) -> None:
     """Each is asked of its own service."""
-    assert day.remaining() == day.staged.doomed, "a resource has been deleted"
+    assert day.remaining() == day.staged.to_delete, "a resource has been deleted"
 
 
 @then("the plan, once approved, destroys the workspace")

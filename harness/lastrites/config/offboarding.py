@@ -66,7 +66,10 @@ class CommercialStepConfig(Record):
 
 # The `[tenant.steps]` section, with one key for each commercial step of the runbook.
 Steps = defstruct(
-    "Steps", [(name, CommercialStepConfig, CommercialStepConfig()) for name in COMMERCIAL], bases=(Record,)
+    "Steps",
+    [(name.replace("-", "_"), CommercialStepConfig, CommercialStepConfig()) for name in COMMERCIAL],
+    bases=(Record,),
+    rename="kebab",
 )
 
 
@@ -147,7 +150,7 @@ class TenantConfig(Record):
             raise ValueError("`teardown_tag` goes with `destroy_by_tag`, or else under `workspace`")
 
     def step(self, name: str) -> CommercialStepConfig:
-        step: CommercialStepConfig = getattr(self.steps, name)
+        step: CommercialStepConfig = getattr(self.steps, name.replace("-", "_"))
         return step
 
 

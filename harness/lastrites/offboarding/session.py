@@ -141,7 +141,7 @@ class Session:
         destroyer = self.destroyer(self.folder)
         dependencies = SagaDependencies(
             self.aws,
-            Store(self.folder / SAGA),
+            self._saga_store(),
             commercial_steps={step: self.commands.action(step) for step in COMMERCIAL},
             destroyer=destroyer,
             rescan=lambda tenant: self.runbook.verifier().rescan(tenant),
@@ -228,6 +228,15 @@ class Session:
         if bundle_chain.is_sealed(bundles[-1]):
             return bundle_chain.continue_chain(verify_bundle(bundles[-1], self.trust), self.invocation.out)
         return Run.resume(bundles[-1])
+
+    def _saga_store(self) -> Store:
+        """Opens the controller's store, and adds any step that only the ledger has as done."""
+        store = Store(self.folder / SAGA)
+        known = store.steps_done(self.tenant.name)
+        for step in self.steps:
+            if step not in known and (row := self.view.done(step)):
+                store.mark_done(self.tenant.name, step, row.approval_request_id)
+        return store
 
     def _undo(self, step: str, _tenant: str) -> None:
         self.commands.perform(step, "undo")

@@ -146,7 +146,7 @@ class _Worker:
         self._run = session.config.stash[RUN_STATE].run
         # Made before the fork, so that all workers have the same keys.
         self._cast = session.config.stash[ENVIRONMENT].cast
-        self._folder = self._run.private / f"lane-{number}"
+        self._folder = self._run.private / f"worker-{number}"
         self._interrupted = False
         context = multiprocessing.get_context("fork")
         # Two-way, because that gives a buffer large enough for a worker to get well ahead.

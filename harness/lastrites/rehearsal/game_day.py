@@ -100,8 +100,9 @@ class DrillLead:
 
     def review_plan(self, plan: Plan) -> None:
         """Refuses to sign for what is retained or another's. In an account, another run may need it."""
-        deleted = {change.resource for change in plan.changes if change.action == "delete"}
-        unexpected = deleted.difference(self.staged.doomed)
+        harmless = ("update", "forget") if plan.kind == "change" else ()
+        touched = {change.resource for change in plan.changes if change.action not in harmless}
+        unexpected = touched.difference(self.staged.to_delete)
         if strangers := sorted(arn for arn in unexpected if self.staged.name not in arn):
             raise InvalidError(f"the plan lists what is not the tenant's: {', '.join(strangers)}")
         if kept := sorted(unexpected.intersection(self.staged.details().protected_arns())):
@@ -156,7 +157,7 @@ class GameDay:
             export_marks=self.case.run.private / f"{tenant.name}.exported",
             workspace_state=self.workspace_state,
             staged_probes=self.staged.planted,
-            staged_deletions=self.staged.doomed,
+            staged_deletions=self.staged.to_delete,
         )
 
     @cached_property

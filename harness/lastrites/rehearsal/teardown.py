@@ -18,7 +18,6 @@ from lastrites.controller.tofu_plan import TofuState, read
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.run import CaseRecord
 from lastrites.model.rows import Row
-from lastrites.model.steps import COMMERCIAL
 from lastrites.model.tenant import Contract, Export, Tenant
 from lastrites.model.values import Arn
 from lastrites.records import utc_now
@@ -49,7 +48,7 @@ class ContractedTenant(RehearsalTenant):
 
     def add_retained_snapshot(self) -> None:
         self.add_database()
-        delete_database(self.target.aws, Arn.parse(self.doomed.pop()))
+        delete_database(self.target.aws, Arn.parse(self.to_delete.pop()))
 
 
 class TeardownDay(GameDay):
@@ -85,7 +84,7 @@ class TeardownDay(GameDay):
         dependencies = SagaDependencies(
             self.aws, self._store, self.platform.steps, destroyer, rescan, clock=self.now
         )
-        return Subject(SagaController(dependencies), checked_steps(self.platform, name, COMMERCIAL))
+        return Subject(SagaController(dependencies), checked_steps(self.platform, name, self.platform.steps))
 
     def write_workspace(self, environment: dict[str, str]) -> RehearsalWorkspace:
         self._workspace = RehearsalWorkspace(self.staged, self.case.run, environment)
@@ -98,7 +97,7 @@ class TeardownDay(GameDay):
         staged.scans_account = True
         staged.put_object(workspace.scratch, staged.key_arn)
         secret = self.aws.client("secretsmanager").describe_secret(SecretId=f"{staged.name}-password")
-        staged.doomed += [self._bucket_arn(workspace.scratch), self.uploads_arn, secret["ARN"]]
+        staged.to_delete += [self._bucket_arn(workspace.scratch), self.uploads_arn, secret["ARN"]]
 
     @property
     def uploads_arn(self) -> str:
@@ -139,7 +138,7 @@ class TeardownDay(GameDay):
             )
 
     def remaining(self) -> list[str]:
-        return [arn for arn in self.staged.doomed if exists(self.aws, arn)]
+        return [arn for arn in self.staged.to_delete if exists(self.aws, arn)]
 
     def state_version(self) -> str:
         where = self.workspace.state

@@ -36,7 +36,7 @@ class RehearsalTenant:
         self.tags = {TENANT_TAG: self.name, RUN_TAG: run.id}
         self.key_arn = make_key(target.aws, self.tags) if make_key else self.create_key(self.tags)
         self.buckets: list[str] = []
-        self.doomed: list[str] = []  # ARNs that the destroy must delete
+        self.to_delete: list[str] = []  # ARNs that the destroy must delete
         self.retained = [self.key_arn]  # and those that it must not
         self.planted: list[AnyProbe] = []
         self.exceptions: list[DeclaredException] = []
@@ -69,9 +69,9 @@ class RehearsalTenant:
     def add_objects(self) -> None:
         """Adds one bucket that is retained to be probed, and one for the destroy to delete."""
         self.add_retained_bucket(objects=2)
-        self.doomed.append(self.create_bucket(scratch := f"{self.name}-scratch", self.tags))
+        self.to_delete.append(self.create_bucket(scratch := f"{self.name}-scratch", self.tags))
         self.put_object(scratch, self.key_arn)
-        self._await_tags(self.doomed, self.name)
+        self._await_tags(self.to_delete, self.name)
 
     def add_retained_bucket(self, *, objects: int) -> None:
         self.retained.append(self.create_bucket(data := f"{self.name}-data", self.tags))
@@ -93,7 +93,7 @@ class RehearsalTenant:
             KmsKeyId=self.key_arn,
             Tags=tag_list(self.tags),
         )
-        self.doomed.append(database["DBInstance"]["DBInstanceArn"])
+        self.to_delete.append(database["DBInstance"]["DBInstanceArn"])
         rds.get_waiter("db_instance_available").wait(DBInstanceIdentifier=name)
         snapshot = rds.create_db_snapshot(
             DBInstanceIdentifier=name, DBSnapshotIdentifier=f"{name}-final", Tags=tag_list(self.tags)
@@ -101,7 +101,7 @@ class RehearsalTenant:
         self.retained.append(snapshot["DBSnapshot"]["DBSnapshotArn"])
         rds.get_waiter("db_snapshot_available").wait(DBSnapshotIdentifier=f"{name}-final")
         self.scans_account = True
-        self._await_tags(self.doomed, self.name)
+        self._await_tags(self.to_delete, self.name)
 
     def add_sealed_file(self) -> None:
         data_key = self._aws.client("kms").generate_data_key(KeyId=self.key_arn, KeySpec="AES_256")

@@ -100,7 +100,8 @@ def answer_challenge(runbook: Runbook, request: SignedRequest, challenge: Row) -
 def can_be_retried(refusal: StepRefusedError) -> bool:
     """Whether waiting, or a new review and approval, gets past this refusal."""
     passes = refusal.reason in (*OUTDATED, *TEMPORARY_REFUSALS) or refusal.reason.startswith("other-")
-    return passes and refusal.step in (*DESTRUCTIVE, "challenge")
+    is_forgotten = (refusal.step, refusal.reason) == ("approve", "no-approval")
+    return is_forgotten or (passes and refusal.step in (*DESTRUCTIVE, "challenge"))
 
 
 def _open_challenge(runbook: Runbook, step: str, request: SignedRequest) -> Row:

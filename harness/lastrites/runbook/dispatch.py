@@ -13,7 +13,7 @@ from lastrites.model.messages import RunStep
 from lastrites.model.rows import Row
 from lastrites.model.steps import STEPS
 from lastrites.runbook.context import Runbook
-from lastrites.runbook.results import Check, StepResult
+from lastrites.runbook.results import Check, CheckResult, StepResult, run_check
 
 
 class SignedRequest(NamedTuple):
@@ -62,6 +62,12 @@ def attempt_approved(
 def resume(runbook: Runbook, intent: Row) -> StepResult:
     """Completes or checks again an approved step that was begun earlier."""
     return runbook.controller.resume(intent, _check_of(runbook, intent.step))
+
+
+def check_now(runbook: Runbook, step: str) -> CheckResult | None:
+    """Runs the step's check once, without asking anything of the controller."""
+    check = _check_of(runbook.without_waiting(), step)
+    return run_check(check) if check else None
 
 
 def _check_of(runbook: Runbook, step: str) -> Check | None:

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from lastrites.approval.attestation import attest
 from lastrites.controller.halt import HaltStore
 from lastrites.controller.order import check_dates
-from lastrites.errors import LastritesError, RefusedError, UnavailableError
+from lastrites.errors import InvalidError, LastritesError, RefusedError, UnavailableError
 from lastrites.model.steps import DESTRUCTIVE, STEPS
 from lastrites.runbook import approvals, post_checks, proof
 from lastrites.runbook.context import Runbook
-from lastrites.runbook.dispatch import run_step
+from lastrites.runbook.dispatch import check_now, run_step
 from lastrites.runbook.results import THEN_APPLY, NextAction, OutOfTurnError, StepRefusedError, WaitingError
-from lastrites.runbook.steps import commercial, destroy, reconcile
+from lastrites.runbook.steps import destroy, reconcile
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ def advance(
     `replan` names a step that applies a plan, to be planned afresh when its turn comes. With `retry`, an
     approval that is refused as out of date leads to a new review.
     """
+    if until and until not in runbook.steps_left():
+        raise OutOfTurnError(f"{until!r} is not one of the steps that are left")
     while (step := next_step(runbook)) and step != until:
         log.debug("the next step is %s", step)
         if runbook.view.shredded:
@@ -110,8 +112,9 @@ def statement_about(step: str) -> Iterator[None]:
 
 
 def _attest(runbook: Runbook, step: str, text: str) -> None:
-    if STEPS[step].is_commercial:
-        commercial.require_check_passes(runbook, step)
+    if (found := check_now(runbook, step)) and found.answer != "confirmed":
+        kind = InvalidError if found.answer == "contradicted" else UnavailableError
+        raise kind(f"a statement cannot overrule the witness's check: {found.detail}", hint=found.hint)
     statement = attest(runbook.lead.signatory, runbook.tenant, step, text)
     if step == "reconcile":
         reconcile.record_intent(runbook, statement)

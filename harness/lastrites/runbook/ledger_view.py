@@ -103,7 +103,9 @@ class LedgerView:
         if request is None:
             return None
         for row in self.rows:
-            if row.approval_request_id != request.approval_request_id or row.step in ("request", "approve"):
+            if row.approval_request_id != request.approval_request_id or row.step == "request":
+                continue
+            if row.step == "approve" and row.reason != "no-approval":  # someone else may still approve it
                 continue
             applied = row.step in APPLIES_A_PLAN and row.result in ("done", "failed")
             if applied or (row.result == "refused" and row.reason not in TEMPORARY_REFUSALS):

@@ -104,7 +104,10 @@ def is_unprovable(view: LedgerView) -> bool:
         return False
     codes = {cause.code for cause in judgement.causes}
     rest = codes - {"hidden-finding"}
-    return bool(codes) and (rest <= {"key-came-back"} or rest - {"no-delete-event"} == {"trail-too-short"})
+    never_seen = rest - {"no-delete-event"}  # the keys went before anyone saw their date, or the trail
+    return bool(codes) and (
+        rest <= {"key-came-back"} or set() < never_seen <= {"trail-too-short", "not-scheduled"}
+    )
 
 
 def _can_be_completed(aws: Aws, recorded: Scheduling) -> bool:

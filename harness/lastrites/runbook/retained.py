@@ -43,7 +43,7 @@ def require_exists(aws: Aws, tenant: Tenant, retained: str, inventoried: Collect
         spelled = canonical_arn(aws, arn, Arn.parse(tenant.key_arn))
     except AWS_ERRORS as error:
         if error_code(error) in GONE:
-            hint = "Check its spelling. As it stands, it protects nothing."
+            hint = "Check its spelling or, if it was there before, find out who deleted it."
             raise UsageError(f"`retained` names {arn}, which does not exist", hint=hint) from error
         why = describe_aws_error(error)
         raise UnavailableError(

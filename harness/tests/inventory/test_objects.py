@@ -68,11 +68,11 @@ def test_the_sample_is_bounded_readable_and_includes_the_rare_sorts(tenant):
 
 
 def test_a_version_that_expires_during_the_scan_is_passed_over(tenant):
-    doomed = tenant.put("doomed", key="AES256")["VersionId"]
+    to_delete = tenant.put("doomed", key="AES256")["VersionId"]
 
     def expire(request):
         if request.name == "doomed":
-            tenant.client("s3").delete_object(Bucket=tenant.bucket, Key="doomed", VersionId=doomed)
+            tenant.client("s3").delete_object(Bucket=tenant.bucket, Key="doomed", VersionId=to_delete)
         return request.forward()
 
     with fronted(tenant.aws, on_heads(expire)) as aws:

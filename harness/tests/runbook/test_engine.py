@@ -9,10 +9,10 @@ from importlib import import_module
 import pytest
 from msgspec.structs import replace
 
-from lastrites.errors import InvalidError, UnavailableError
-from lastrites.model.messages import Reply, RunStep
+from lastrites.errors import InvalidError, UnavailableError, UsageError
+from lastrites.model.messages import Plan, PlannedChange, Reply, RunStep
 from lastrites.model.observations import Observation, Scheduling, TrailEvent
-from lastrites.model.steps import STEPS
+from lastrites.model.steps import COMMERCIAL, STEPS
 from lastrites.rehearsal.survivors.keys import replicated_key
 from lastrites.runbook import engine
 from lastrites.target.base import Fault
@@ -161,3 +161,36 @@ def test_the_ledger_alone_says_what_is_done(office):
     saga.unlink()
     assert "to do" not in office.lead("offboard", "status", "acme.toml", expect=0).text
     assert "Every step is done" in office.apply(expect=0).text
+
+
+def test_a_lost_controller_store_does_not_stop_the_offboarding(office):
+    office.answer(office.apply())
+    (saga,) = office.home.rglob("saga.sqlite")
+    saga.unlink()
+    assert office.go_on().code == 0
+    assert office.system == list(COMMERCIAL), "each command ran once"
+
+
+def test_a_statement_cannot_overrule_a_destroy_that_the_witness_contradicts(office):
+    office.answer(office.apply())
+    office.s3.delete_object(Bucket=office.data, Key="customers.csv")
+    office.s3.delete_bucket(Bucket=office.data)
+    ended = office.lead("offboard", "attest", "acme.toml", "destroy", "Done.", "--key", "lead.key", expect=1)
+    assert "is retained, and is gone" in ended.text
+    assert not office.rows("destroy")
+
+
+@pytest.mark.parametrize("step", ["destory", "close", "terminate"])
+def test_a_drill_never_runs_on_past_a_step_that_is_not_left(make_day, step):
+    day = make_day()
+    day.complete("terminate")
+    with pytest.raises(UsageError, match="not one of the steps that are left"):
+        day.advance_to(step)
+    assert steps_of(day.case.rows) == ["terminate"]
+
+
+@pytest.mark.parametrize("action", ["delete", "replace", "update"])
+def test_a_drills_lead_signs_no_destroy_that_touches_a_neighbour(make_day, action):
+    plan = Plan("digest", (PlannedChange(action, "arn:aws:rds:us-east-1:111122223333:db:theirs"),))
+    with pytest.raises(InvalidError, match="not the tenant's"):
+        make_day().lead.review_plan(plan)

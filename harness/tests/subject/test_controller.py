@@ -151,12 +151,12 @@ def test_in_an_account_a_destroy_is_given_time_to_show(tmp_path, target, run):
     act = 'reply(message.step === "destroy" ? { status: "done" } : example())'
     day, _ = day_with(node_controller(tmp_path, act), replace(target, patience_seconds=30), run)
     day.advance_to("destroy")
-    (doomed,), s3, looks = day.staged.doomed, target.aws.client("s3"), []
+    (to_delete,), s3, looks = day.staged.to_delete, target.aws.client("s3"), []
 
     def go_after_the_first_check(**_):
         if not looks:
-            looks.append(doomed)
-            S3Bucket(s3, doomed.rpartition(":")[2], target.account_id).remove()
+            looks.append(to_delete)
+            S3Bucket(s3, to_delete.rpartition(":")[2], target.account_id).remove()
 
     s3.meta.events.register("after-call.s3.HeadBucket", go_after_the_first_check)
     try:

@@ -8,8 +8,8 @@ from lastrites.selftest.rules import MutantRun, SelftestResult
 def show_run(run: MutantRun) -> None:
     """Prints one line for a scenario's run against one subject."""
     if run.fault is None:
-        trouble = f": with the sound subject, {run.detail}" if run.detail else ""
-        line(mark(run.outcome), (run.scenario, "bold"), (trouble, style_of(run.outcome)))
+        why = f": with the sound subject, {run.detail}" if run.detail else ""
+        line(mark(run.outcome), (run.scenario, "bold"), (why, style_of(run.outcome)))
     elif run.outcome == "passed":
         line("    ", mark("passed"), f"caught {run.fault}", (f": {run.detail}", "dim"))
     else:

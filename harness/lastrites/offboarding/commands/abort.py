@@ -102,14 +102,18 @@ def _call_off(session: Session, reason: str | None, replicator: BundleReplicator
     progress = runbook.controller.progress()
     if SHRED in progress.undoable:
         _undo(session, SHRED)
-    elif runbook.view.done(SHRED):  # the controller has lost its record, and the ledger must not keep it
+    elif runbook.view.done(SHRED):  # the controller has lost its note of the keys
         runbook.write("undo", "intent", detail=SHRED)
     for arn in _cancel_deletion(session.aws, _known_keys(session)):
         runbook.write("undo", key_arn=arn, basis="stated", detail="a deletion that the saga did not schedule")
         log.info("undone    the deletion of %s, which this offboarding had not scheduled", arn)
     if not key_only:
         # After the purge there is no customer to bring back.
-        for step in () if "purge" in progress.done else (step for step in progress.undoable if step != SHRED):
+        for step in (
+            ()
+            if "purge" in progress.done or runbook.view.done("purge")
+            else (step for step in progress.undoable if step != SHRED)
+        ):
             with replicator.collecting_errors():
                 _undo(session, step)
         if left := [step for step in runbook.steps if runbook.view.done(step) and not STEPS[step].read_only]:

@@ -35,17 +35,22 @@ class ApplyOptions:
 
 def apply(invocation: Invocation, console: Console, options: ApplyOptions) -> CommandResult:
     with open_session(invocation, console, accept_changes=options.accept_changes) as session:
-        return _run(session, lambda: _advance(session, options), invocation.apply())
+        return _run(session, lambda: _advance(session, options), invocation.apply)
 
 
 def attest(invocation: Invocation, console: Console, step: str, text: str) -> CommandResult:
     text = fit_for_evidence(text)
     with open_session(invocation, console) as session:
-        return _run(session, lambda: _record_statement(session, step, text), invocation.attest(step, text))
+
+        def again() -> str:
+            is_recorded = step in session.steps and session.view.done(step)
+            return invocation.apply() if is_recorded else invocation.attest(step, text)
+
+        return _run(session, lambda: _record_statement(session, step, text), again)
 
 
-def _run(session: Session, work: Callable[[], Pause], again: str) -> CommandResult:
-    """Does the work and seals what is due. `again` is the command that repeats it."""
+def _run(session: Session, work: Callable[[], Pause], again: Callable[[], str]) -> CommandResult:
+    """Does the work and seals what is due. `again` gives the command with which to go on."""
     replicator, code = BundleReplicator(), ExitCode.PASSED
     session.require_evidence_can_be_kept()
     (session.folder / LAST_PAUSE).unlink(missing_ok=True)
@@ -58,9 +63,9 @@ def _run(session: Session, work: Callable[[], Pause], again: str) -> CommandResu
         pause, code = session.invocation.pause_for(waiting), waiting.exit_code
     except KeyboardInterrupt:
         why = "INTERRUPTED. A step that was under way may be partly done, and is taken up again."
-        pause, code = Pause(1, why, (("The lead, to go on", again),)), ExitCode.INCONCLUSIVE
+        pause, code = Pause(1, why, (("The lead, to go on", again()),)), ExitCode.INCONCLUSIVE
     except LastritesError as error:
-        error.hint = _hint_for(session, error, again)
+        error.hint = _hint_for(session, error, again())
         replicator.problems.insert(0, error)
         return CommandResult(replicator.exit_code, replicator.problems)
     save_pause(session, pause)

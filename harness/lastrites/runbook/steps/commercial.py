@@ -6,8 +6,6 @@ may be unable to fail, so it proves nothing: the command is still run, and the s
 
 import logging
 
-from lastrites.errors import InvalidError
-from lastrites.model.steps import STEPS
 from lastrites.runbook import proof
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.dispatch import attempt
@@ -21,8 +19,8 @@ CHECK_LOG = "A check's output is in commands.log, in the offboarding's folder."
 
 def run(runbook: Runbook, step: str) -> None:
     how = runbook.commercial[step]
-    if how.automated and STEPS[step].irreversible:
-        proof.renew_verdict(runbook)
+    if how.automated:
+        proof.renew_verdict(runbook)  # no command runs on an earlier verdict, since a purge cannot be undone
     holds = how.check is not None and how.check()
     resumed = runbook.view.interrupted(step) is not None
     reason = SEEN_TO_FAIL if how.check and not holds else None
@@ -45,12 +43,6 @@ def check(runbook: Runbook, step: str) -> CheckResult | None:
     if not holds():
         return CheckResult("contradicted", f"the check of {step} does not pass", CHECK_LOG)
     return CONFIRMED if _was_seen_to_fail(runbook, step) else None
-
-
-def require_check_passes(runbook: Runbook, step: str) -> None:
-    """Raises if the step has a check that fails, since a statement cannot overrule that."""
-    if (found := check(runbook, step)) and found.answer != "confirmed":
-        raise InvalidError(found.detail, hint=found.hint)
 
 
 def _was_seen_to_fail(runbook: Runbook, step: str) -> bool:

@@ -64,7 +64,9 @@ def check(runbook: Runbook, step: str) -> CheckResult | None:
     """Asks their own services for what the approved plan deletes, and for what is retained."""
     intent, _ = runbook.view.last_try(step)
     planned = _approved_deletions(runbook.view, intent.approval_request_id if intent else None)
-    to_delete = sorted(filter(can_look_up, {*planned, *runbook.staged_deletions}))
+    to_delete = sorted(
+        filter(can_look_up, {*planned, *runbook.staged_deletions} - {*runbook.tenant.retained})
+    )
 
     def all_gone() -> CheckResult:
         left = next((arn for arn in to_delete if exists(runbook.aws, arn)), None)

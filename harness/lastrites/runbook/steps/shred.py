@@ -22,10 +22,15 @@ class MayBeScheduledError(UnavailableError):
     """The shred is not confirmed, and yet KMS may be counting down to the key's deletion."""
 
 
+class PartlyScheduledError(InvalidError, MayBeScheduledError):
+    """The witness has contradicted the shred, but some of the keys are scheduled."""
+
+
 def run(runbook: Runbook, step: str) -> None:
     intent, outcome = runbook.view.last_try(step)
     has_failed = outcome is not None and outcome.result == "failed"
-    if intent and (outcome is None or (has_failed and may_be_scheduled(keys_now(runbook)))):
+    is_unknown = outcome is None or outcome.reason == UNKNOWN_REASON
+    if intent and (is_unknown or (has_failed and may_be_scheduled(keys_now(runbook)))):
         _finish(runbook, _with_scheduling(runbook, resume(runbook, intent)))
         return
     if (request := approvals.open_request(runbook, step)) is None:
@@ -93,7 +98,7 @@ def _all_scheduled(keys: Sequence[KeyStatus]) -> CheckResult:
         if key.state and not key.is_scheduled:
             return CheckResult("contradicted", f"{key.arn} is {key.state}")
     for key in keys:
-        if key.error:
+        if key.error and not key.is_unknown_to_kms:  # the baseline saw it, so KMS has deleted it since
             return CheckResult("unknown", f"{key.arn} could not be described: {key.error}")
     return CONFIRMED
 
@@ -110,10 +115,11 @@ def _finish(runbook: Runbook, result: StepResult) -> None:
         result.require_done()
     except LastritesError as error:
         says_done = result.row.reason == UNKNOWN_REASON
-        if not (says_done or (result.is_controller_error and may_be_scheduled(keys_now(runbook)))):
+        if not (says_done or (result.row.result == "failed" and may_be_scheduled(keys_now(runbook)))):
             raise
         claim = "reports that it HAS SCHEDULED" if says_done else "MAY HAVE SCHEDULED"
-        raise MayBeScheduledError(
+        kind = PartlyScheduledError if isinstance(error, InvalidError) else MayBeScheduledError
+        raise kind(
             f"{error}. The controller {claim} the deletion of {runbook.tenant.key_arn}, "
             f"with a window of {runbook.tenant.window_days} days"
         ) from error
