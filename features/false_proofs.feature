@@ -177,10 +177,16 @@ Feature: The witness certifies nothing but a real shred
       | afterwards                                    | verdict      | cause          |
       | the deletion is cancelled                     | recoverable  | key-came-back  |
       | the deletion is cancelled and scheduled again | recoverable  | key-came-back  |
-      | the objects are deleted                       | inconclusive | wrong-error    |
       | the control key is disabled                   | inconclusive | control-failed |
       | the bucket cannot be listed                   | inconclusive | unread         |
       | CloudTrail cannot be read                     | inconclusive | trail-unread   |
+
+  Scenario: A probed object that expires does not stop the proof
+    Given a small tenant
+    And the reversal is complete and the baseline taken
+    When a properly approved shred goes through
+    And the objects are deleted
+    Then the witness says "blocked"
 
   Scenario Outline: The Transit key is not retained when <afterwards>
     Given a small tenant

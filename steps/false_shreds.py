@@ -100,7 +100,7 @@ def denied(day: GameDay) -> None:
 
 @when("the objects are deleted")
 def objects_deleted(day: GameDay) -> None:
-    """Every version of each, so reading one fails for a reason that says nothing about the key."""
+    """Every version of each. Only the canary can then say anything about the key."""
     s3, bucket = day.aws.client("s3"), day.staged.buckets[0]
     for version in list(paged(s3, "list_object_versions", "Versions", Bucket=bucket)):
         s3.delete_object(Bucket=bucket, Key=version["Key"], VersionId=version["VersionId"])

@@ -101,9 +101,9 @@ def there_is(day: GameDay, thing: str) -> str:
 
 @given("everything that is harmless")
 def harmless(day: GameDay) -> None:
-    """A grant, a table under the key, an object under a Bucket Key, and an archived one."""
+    """A grant, a table under the key, an object under a Bucket Key, and an archived one. All are retained."""
     for example in HARMLESS.values():
-        example.stage(_site(day))
+        day.staged.retained.append(example.stage(_site(day)))
 
 
 @given("the key is tagged as another tenant's")

@@ -8,7 +8,7 @@ from lastrites.runbook.results import StepResult
 from lastrites.runbook.steps.shred import require_enabled
 from lastrites.witness.keys import describe_keys
 
-WITNESS_STEPS = ("glance", "scheduling", "transit")
+WITNESS_STEPS = ("glance", "scheduling", "transit", "scan")
 APPROVAL_STEPS = ("request", "approve", "challenge")
 
 

@@ -7,7 +7,8 @@ A case that claims `blocked` or `destroyed` at any point also:
 3. did every step of the runbook, in order, for one tenant;
 4. had a four-eyes approval for each destructive step, valid at its intent and for exactly what was done;
 5. observed the baseline before the shred, and the scheduling and the probe after it;
-6. if it passed, saw and undid nothing after its last verdict.
+6. if it passed, saw and undid nothing after its last verdict;
+7. rests only on exceptions that two people signed, with the shred or later.
 
 A step that was only stated, intent and all, has no signed approval to check. A real shred is never one.
 """
@@ -26,12 +27,13 @@ from lastrites.approval.rules import (
 )
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.chain import row_location
-from lastrites.evidence.statement_rules import SHREDDED
+from lastrites.evidence.statement_rules import SHREDDED, is_offboarding
 from lastrites.model.approvals import Authorisation, Terms
 from lastrites.model.envelope import Envelope
 from lastrites.model.messages import Plan
 from lastrites.model.observations import InventorySummary, Judgement, Observation, Scheduling
 from lastrites.model.rows import Row
+from lastrites.model.scope import DeclaredException
 from lastrites.model.statement import Case, Predicate
 from lastrites.model.steps import DESTRUCTIVE, REQUIRED_ROWS, STEPS
 from lastrites.model.trust import Trust
@@ -41,10 +43,17 @@ from lastrites.witness.verdict import judge
 # Every step must be here: a reader takes any that is not reported as stated to have been observed.
 REPORTED_STEPS = (*STEPS, "approve")
 AUDITED_STEPS = frozenset(
-    {*REPORTED_STEPS, *DESTRUCTIVE.values(), "scheduling", "probe", "verdict", "undo", "abort"}
+    {*REPORTED_STEPS, *DESTRUCTIVE.values(), "scheduling", "probe", "verdict", "undo", "abort", "exceptions"}
 )
 STEPS_WITH_SIGNERS = ("request", "approve")
 STATED_ALONGSIDE = {"destroy": "approve", "reconcile": "note"}  # a second row that a statement gives
+FORMAT_1_BLIND_SPOTS = (
+    "any service but S3, if the scope named only buckets",
+    "resources that were renamed, or left the scope, after a scan had seen them",
+    "other tenants' objects under the key, outside the scope",
+    "legal holds and retention locks",
+    "whether a contracted export held everything that was destroyed",
+)
 
 R = TypeVar("R", bound=Record)
 
@@ -86,6 +95,22 @@ class CaseFacts:
     def unverified_approvals(self) -> tuple[str, ...]:
         """Lists the destructive steps that were done without a valid signed approval."""
         return tuple(step for step in DESTRUCTIVE if step in self.done and step not in self.approved)
+
+    @property
+    def exceptions(self) -> tuple[DeclaredException, ...]:
+        """Lists the exceptions that the latest verdict rests on."""
+        return self.latest.inventory.exceptions if self.latest else ()
+
+    @property
+    def added_exceptions(self) -> tuple[DeclaredException, ...]:
+        """Lists those of them that were added after the shred."""
+        first = self.baseline.inventory.exceptions if self.baseline else ()
+        return tuple(each for each in self.exceptions if each not in first)
+
+    @property
+    def blind_spots(self) -> tuple[str, ...]:
+        """Lists what the latest verdict's format never looked at."""
+        return FORMAT_1_BLIND_SPOTS if self.latest and not self.latest.format else ()
 
     @property
     def is_shred(self) -> bool:
@@ -172,9 +197,12 @@ class CaseAudit:
             )
         # 6
         if last and case.status == "passed" and case.observed in SHREDDED:
-            for step in ("baseline", "crypto-shred", "scheduling", "probe", "undo", "abort"):
+            for step in ("baseline", "crypto-shred", "scheduling", "probe", "undo", "abort", "exceptions"):
                 if (row := self._done.get(step)) and row.seq > last.seq:
                     raise InvalidError(f"{row_location(row.seq)}: no verdict follows this `{step}`")
+            is_judged_by_format_1 = self.facts.latest and not self.facts.latest.format
+            if is_judged_by_format_1 and self._predicate.format > 1 and is_offboarding(case, self._predicate):
+                raise InvalidError(f"case {case.name!r}: a bundle of format 2 rests on a verdict of format 1")
         return self.facts
 
     def _on_done(self, row: Row) -> None:
@@ -187,9 +215,28 @@ class CaseAudit:
                     row, f"`{row.step}` was done with no `{REQUIRED_ROWS[self._progress]}` before it"
                 )
             self._on_destructive_step(row)
+        elif row.step == "exceptions":
+            self._on_exceptions(row)
         elif row.step == "approve":
             self._approvers[row.approval_request_id] = row.person
         self._done[row.step] = row
+
+    def _on_exceptions(self, row: Row) -> None:
+        # 7
+        try:
+            approved = check_approval(self._artifact(row, Authorisation), self._trust, row.at)
+        except (InvalidError, OverflowError) as error:
+            self.defer_error(row, error)
+            return
+        terms = approved.request.terms
+        self.involved |= {approved.request.signer, approved.approval.signer}
+        if (terms.action, terms.tenant, terms.account_id) != (
+            row.step,
+            row.tenant,
+            self._predicate.target.account_id,
+        ):
+            self.defer_error(row, "its approval is for another action, tenant or account")
+        self.facts.approved[row.step] = approved
 
     def _on_destructive_step(self, row: Row) -> None:
         intent = self._intents.pop(row.step, None)
@@ -314,6 +361,16 @@ class CaseAudit:
             return "the rows are not in the order baseline, shred, scheduling, probe"
         if not self.facts.baseline or (shred.key_arn,) != self.facts.baseline.inventory.key_arns[:1]:
             return f"row {shred.seq} shreds another key than the baseline's"
+        # 7
+        signed = self.facts.baseline.inventory.exceptions
+        if (
+            (later := done.get("exceptions"))
+            and later.seq > shred.seq
+            and "exceptions" in self.facts.approved
+        ):
+            signed = self.facts.approved["exceptions"].request.terms.exceptions
+        if self.facts.exceptions != signed:
+            return "the verdict rests on exceptions that two people have not signed"
         return None
 
     def _artifact(self, row: Row, shape: type[R]) -> R:

@@ -59,6 +59,8 @@ class CaseReview(msgspec.Struct):
     stated: tuple[str, ...]  # steps that the witness did not observe
     unverified_approvals: tuple[str, ...]  # destructive steps done without a valid signed approval
     exceptions: tuple[DeclaredException, ...]  # what the verdict does not cover
+    added_exceptions: tuple[DeclaredException, ...]  # those of them that were signed after the shred
+    not_looked_at: tuple[str, ...]  # by the format that the verdict was made in
     excluded_regions: tuple[str, ...]
     disclosures: list[str]  # of an offboarding: what a later verdict must not hide
     particulars: OffboardingDetails  # of an offboarding
@@ -189,7 +191,9 @@ def _describe_case(verified: VerifiedBundle, facts: CaseFacts) -> CaseReview:
         approvals=approvals,
         stated=facts.stated,
         unverified_approvals=facts.unverified_approvals,
-        exceptions=inventory.exceptions if inventory else (),
+        exceptions=facts.exceptions,
+        added_exceptions=facts.added_exceptions,
+        not_looked_at=facts.blind_spots,
         excluded_regions=inventory.scope.excluded_regions if inventory else (),
         disclosures=disclosures,
         particulars=details,

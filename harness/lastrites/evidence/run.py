@@ -42,7 +42,7 @@ class Run:
     def __init__(self, out: Path) -> None:
         self._create(out)
         self._open()
-        self.ledger.append("begin", "done", format=1, detail=self.id)
+        self.ledger.append("begin", "done", format=2, detail=self.id)
         for path in (self.ledger.path, self.directory, self.directory.parent):
             sync(path)
 
@@ -140,7 +140,7 @@ class Run:
         self.directory.rename(withheld)
         (self.directory / ARTIFACTS).mkdir(parents=True)
         self.ledger = Ledger(self.directory / LEDGER)
-        self.ledger.append("begin", "done", format=1, detail=self.id)
+        self.ledger.append("begin", "done", format=2, detail=self.id)
 
     def write_as_worker(self, folder: Path, number: int, of: int) -> None:
         """Makes a forked worker write to `folder` from now on.

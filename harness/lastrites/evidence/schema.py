@@ -9,6 +9,7 @@ from lastrites.evidence.cosignature import CosignStatement
 from lastrites.evidence.receipt import Receipt
 from lastrites.model.approvals import Approval, Authorisation, Request, StepUp
 from lastrites.model.envelope import Envelope
+from lastrites.model.impact import Impact
 from lastrites.model.messages import AuditTrail, Manifest, Plan
 from lastrites.model.observations import (
     CarriedFinding,
@@ -25,7 +26,7 @@ from lastrites.model.tenant import Contract
 from lastrites.witness.post_checks import PostCheckResult
 
 BUNDLE = (Envelope, Statement, Row, Receipt, CosignStatement)
-OBSERVED = (Observation, Scheduling, Judgement, KeyCheck, PostCheckResult)
+OBSERVED = (Observation, Scheduling, Judgement, KeyCheck, PostCheckResult, Impact, TransitKeyStatus)
 STATED = (Plan, Manifest, Contract, AuditTrail)
 SIGNED = (Authorisation, Request, Approval, StepUp, Attestation)
 
@@ -45,7 +46,7 @@ def evidence_schema() -> dict[str, Any]:
     published = {name: PUBLISHED_NAMES.get(name, name) for name in definitions}
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": "lastrites evidence, format 1",
+        "title": "lastrites evidence, formats 1 and 2",
         "anyOf": list(references),
         "$defs": {published[name]: body | {"title": published[name]} for name, body in definitions.items()},
     }

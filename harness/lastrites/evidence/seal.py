@@ -42,7 +42,7 @@ def seal(run: Run, summary: RunSummary, runner: Signatory) -> None:
     sync(run.ledger.path)
     folder = Folder(run.directory)
     predicate = Predicate(
-        format=1,
+        format=2,
         tool=f"lastrites {__version__}",
         run_id=run.id,
         command=summary.command,

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from lastrites.model.register import Entry
 from lastrites.model.scope import DeclaredException, Scope
 from lastrites.records import Record, Timestamp
 
@@ -31,7 +32,7 @@ class Finding(Record):
 
 
 class CarriedFinding(Record):
-    """A finding kept between inventories, so that deleting its source cannot hide it."""
+    """In format 1, a finding kept between inventories, so that deleting its source cannot hide it."""
 
     finding: Finding
     excused_by: tuple[DeclaredException, ...] = ()  # the exceptions that covered it when it was seen
@@ -47,7 +48,7 @@ class InventorySummary(Record):
     covered: dict[str, int]  # how many of each kind of thing in scope are under those keys
     findings: tuple[Finding, ...]
     digest: str  # of keys, scope, Regions, exceptions and blocking findings: what an approval binds
-    rule_ends: tuple[tuple[str, str], ...] = ()  # the ARN and prefix of buckets that replication rules join
+    rule_ends: tuple[tuple[str, str], ...] = ()  # in format 1, the buckets that replication rules join
     replicated: dict[str, str] = {}  # noqa: RUF012 - by bucket, an HMAC of which versions are replicated
 
 
@@ -134,20 +135,20 @@ class Observation(Record):
     canaries: tuple[Canary, ...] = ()  # at baseline
     transit: TransitKeyStatus | None = None
     trail: Trail | None = None
-    # What the next observation must not forget, even if it has only the bundle.
-    resources: tuple[str, ...] = ()  # ARNs ever seen in scope: they may be gone, and their copies count
-    buckets: tuple[str, ...] = ()  # names that stay in scope, whatever becomes of their tags
+    format: Literal[2] | None = None  # release 0.1.0 wrote none
+    register: tuple[Entry, ...] = ()
+    tenant_tag: str = ""  # the tag that holds the tenant's name
+    scan_seconds: int = 0
+    # Format 1 kept these five in place of the register.
+    resources: tuple[str, ...] = ()  # ARNs ever seen in scope
+    buckets: tuple[str, ...] = ()  # names that stayed in scope, whatever became of their tags
     gone: tuple[str, ...] = ()  # those of `resources` that it did not find
     traces: tuple[CarriedFinding, ...] = ()  # from all earlier observations
-    hidden: tuple[Finding, ...] = ()  # those of them that no longer show, and whose copy is not in scope
+    hidden: tuple[Finding, ...] = ()  # those of them that no longer showed, and whose copy was not in scope
+    # What the next observation must not forget, even if it has only the bundle.
     reversals: tuple[Cause, ...] = ()  # that earlier observations of this shred saw
     refused: tuple[str, ...] = ()  # ids of the probes that those observations saw fail on the key's state
     copies_settled: bool = False  # one of them found the key blocked, and all replicas accounted for
-
-    @property
-    def found(self) -> set[str]:
-        """Returns those of `resources` that still exist."""
-        return {*self.resources} - {*self.gone}
 
     @property
     def key_deleted_at(self) -> datetime:

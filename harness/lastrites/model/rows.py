@@ -26,7 +26,7 @@ class Row(Record):
     reason: str | None = None  # a short code
     detail: str | None = None  # our own text or a person's note, never a subject's or a service's
     person: str | None = None
-    format: Literal[1] | None = None  # on the first row
+    format: Literal[1, 2] | None = None  # on the first row
 
 
 class RowFields(TypedDict, total=False):

@@ -42,7 +42,7 @@ class TargetSummary(Record):
 
 
 class Predicate(Record):
-    format: Literal[1]
+    format: Literal[1, 2]
     tool: str
     run_id: str
     command: str  # `drill`, `offboard` or `confirm`

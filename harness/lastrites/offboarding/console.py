@@ -1,17 +1,16 @@
 """What a lead and an approver are shown and asked before they commit to anything."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from lastrites.config.offboarding import TenantConfig
 from lastrites.errors import UsageError
 from lastrites.inventory import Inventory
+from lastrites.model.impact import Impact
 from lastrites.model.messages import PlannedChange
 from lastrites.model.observations import InventorySummary
-from lastrites.model.values import bucket_of
 
 
 class Line(NamedTuple):
@@ -38,23 +37,23 @@ def require_typed(console: Console, what: str, expected: str, otherwise: str, *,
         raise UsageError(f"that is not {what}", hint=otherwise)
 
 
-def describe_changes(
-    tenant: TenantConfig, changes: Sequence[PlannedChange], *, already_marked: Collection[str] = ()
-) -> Iterator[Line]:
+def describe_changes(changes: Sequence[PlannedChange]) -> Iterator[Line]:
     for change in changes:
         named = f"  ({change.address})" if change.address not in (None, change.resource) else ""
         yield Line(f"  {change.action:8}{change.resource}{named}")
     if not changes:
         yield Line("  The plan changes nothing.")
-    deleted = {change.resource for change in changes if change.action == "delete"}
-    yield from describe_unexported(tenant, deleted.difference(already_marked))
 
 
-def describe_unexported(tenant: TenantConfig, resources: Iterable[str]) -> Iterator[Line]:
-    """Warns of buckets that the export leaves out. It takes only those that the scope names."""
-    buckets = {name for arn in resources if (name := bucket_of(arn))}
-    for name in sorted(buckets - {each.name for each in tenant.scope.buckets}) if tenant.export else ():
-        yield Line(f"  NOT EXPORTED: s3://{name}, since `scope.buckets` does not name it", "warning")
+def describe_impact(impact: Impact, refused: str = "REFUSED") -> Iterator[Line]:
+    """Describes what an act does to each entry of the register, and then each refusal."""
+    yield Line(f"  {impact.title}:")
+    for row in impact.rows:
+        yield Line(f"    {row.effect_label:<13}{row.resource}  ({row.description})")
+        for each in filter(lambda each: each.excepted, row.objections):
+            yield Line(f"      excepted (`{each.code}`): {each.why} Reason: {each.excepted}", "warning")
+    for resource, objection in impact.refusals:
+        yield Line(f"  {refused} {objection.code} {resource}: {objection.why}", "danger")
 
 
 def describe_final_date(day: date, key_arns: Sequence[str], window_days: int, deadline: date) -> list[Line]:

@@ -13,6 +13,7 @@ from lastrites.config.offboarding import TenantConfig
 from lastrites.errors import UsageError
 from lastrites.model.approvals import Approval, Request, StepUp
 from lastrites.model.envelope import Envelope
+from lastrites.model.impact import Impact
 from lastrites.model.messages import Manifest, Plan
 from lastrites.model.observations import InventorySummary
 from lastrites.model.trust import Trust
@@ -22,11 +23,12 @@ from lastrites.offboarding.console import (
     as_inventory,
     describe_changes,
     describe_final_date,
+    describe_impact,
     require_typed,
 )
 from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
 from lastrites.records import utc_now
-from lastrites.runbook.context import Lead
+from lastrites.runbook.context import Lead, Reviewed
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,10 @@ class TerminalLead:
         return load_signatory(self.trust, None, "lead", key=self.key)
 
     def review_plan(self, plan: Plan) -> None:
-        self.console.show(*describe_changes(self.tenant, plan.changes))
+        self.console.show(*describe_changes(plan.changes))
+
+    def review_impact(self, impact: Impact) -> None:
+        self.console.show(*describe_impact(impact))
 
     def review_baseline(self, inventory: InventorySummary) -> None:
         self.console.show_inventory(as_inventory(inventory))
@@ -88,7 +93,7 @@ class StoreApprover:
     tenant: TenantConfig
     lead: Lead
 
-    def send(self, request: Envelope, reviewed: Plan | InventorySummary) -> None:
+    def send(self, request: Envelope, reviewed: Reviewed, impact: Impact | None) -> None:
         lead = self.lead.signatory
         package = ReviewPackage(
             format=1,
@@ -99,7 +104,8 @@ class StoreApprover:
             window_days=self.tenant.window_days,
             deletion_deadline=self.tenant.contract.deletion_deadline,
             reviewed_plan=reviewed if isinstance(reviewed, Plan) else None,
-            reviewed_inventory=None if isinstance(reviewed, Plan) else reviewed,
+            reviewed_inventory=reviewed if isinstance(reviewed, InventorySummary) else None,
+            impact=impact,
         )
         self.store.put("dossier", lead.sign(package))
 

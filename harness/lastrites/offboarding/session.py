@@ -54,6 +54,7 @@ from lastrites.target.base import VaultAccess
 from lastrites.target.vault import vault_for
 from lastrites.text import format_time
 from lastrites.witness.keys import caller_and_time
+from lastrites.witness.scanning import Search
 from lastrites.witness.shred import PollPolicy
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ log = logging.getLogger(__name__)
 FIRST_RUN = "first-run"
 SAGA = "saga.sqlite"
 # The verdict compares these with the baseline's.
-FIXED_BY_A_SHRED = frozenset({"scope", "exceptions", "control", "transit", "export", "window_days"})
+FIXED_BY_A_SHRED = frozenset({"scope", "control", "transit", "export", "window_days"})
 
 
 class Session:
@@ -174,7 +175,7 @@ class Session:
             export_marks=self.folder / "exported",
             can_destroy=destroyer is not None,
             workspace_state=self.resolved.workspace_state,
-            protected_buckets=self.resolved.protected_buckets,
+            search=Search(self.resolved.protected_buckets),
             last_earlier_row=earlier[-1].seq if earlier else -1,
         )
 

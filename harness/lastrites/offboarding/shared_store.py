@@ -23,6 +23,7 @@ from lastrites.evidence.layout import LIMITS
 from lastrites.evidence.leaks import SecretSearch
 from lastrites.model.approvals import Document
 from lastrites.model.envelope import Envelope
+from lastrites.model.impact import Impact
 from lastrites.model.messages import Plan
 from lastrites.model.observations import InventorySummary
 from lastrites.records import Record, Timestamp, utc_now
@@ -63,6 +64,7 @@ class ReviewPackage(Document):
     deletion_deadline: date
     reviewed_plan: Plan | None = None
     reviewed_inventory: InventorySummary | None = None
+    impact: Impact | None = None
 
 
 class OpenChallenge(Record):

@@ -20,6 +20,7 @@ from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.run import CaseRecord
 from lastrites.model.approvals import Terms
 from lastrites.model.envelope import Envelope
+from lastrites.model.impact import Impact
 from lastrites.model.messages import Controller, Manifest, Plan
 from lastrites.model.observations import InventorySummary
 from lastrites.model.steps import DESTRUCTIVE, STEPS
@@ -29,15 +30,16 @@ from lastrites.records import utc_now
 from lastrites.rehearsal.fake_platform import FakePlatform
 from lastrites.rehearsal.tenant import RehearsalTenant
 from lastrites.runbook import approvals, dispatch, engine
-from lastrites.runbook.context import Approver, CommercialStep, Runbook
+from lastrites.runbook.context import Approver, CommercialStep, Reviewed, Runbook
 from lastrites.runbook.dispatch import SignedRequest
-from lastrites.runbook.ledger_view import LedgerView
+from lastrites.runbook.ledger_view import SCANS, LedgerView
 from lastrites.runbook.recorder import RecordingClient
 from lastrites.runbook.results import StepResult
 from lastrites.runbook.shred_verifier import ShredVerifier
 from lastrites.runbook.steps import destroy, shred
 from lastrites.witness.fake_platform import took_effect
 from lastrites.witness.keys import caller_and_time
+from lastrites.witness.scanning import Search
 from lastrites.witness.shred import PollPolicy
 
 # The commercial steps that subject protocol 1 asks of every controller.
@@ -75,7 +77,7 @@ class LocalApprover:
 
     signatory: Signatory
 
-    def send(self, request: Envelope, reviewed: Plan | InventorySummary) -> None:
+    def send(self, request: Envelope, reviewed: Reviewed, impact: Impact | None) -> None:
         pass
 
     def has_request(self, request: Envelope) -> bool:
@@ -107,6 +109,9 @@ class DrillLead:
             raise InvalidError(f"the plan lists what is not the tenant's: {', '.join(strangers)}")
         if kept := sorted(unexpected.intersection(self.staged.details().protected_arns())):
             raise InvalidError(f"the plan lists what must stay: {', '.join(kept)}")
+
+    def review_impact(self, impact: Impact) -> None:
+        pass
 
     def review_baseline(self, inventory: InventorySummary) -> None:
         pass
@@ -156,6 +161,7 @@ class GameDay:
             polling=self._subject.polling or self.polling,
             export_marks=self.case.run.private / f"{tenant.name}.exported",
             workspace_state=self.workspace_state,
+            search=Search(everywhere=False),
             staged_probes=self.staged.planted,
             staged_deletions=self.staged.to_delete,
         )
@@ -249,7 +255,8 @@ class GameDay:
         self._stepped_up = None
         baseline = self.view.last("baseline")
         reviewed = self.verifier.baseline.inventory if baseline else self.plan_of()
-        return approvals.submit_request(self.runbook, terms, reviewed, lifetime)
+        impact = self.view.latest("gate", Impact, after=self.view.seq(*SCANS))
+        return approvals.submit_request(self.runbook, terms, reviewed, impact, lifetime)
 
     def approve(self, approver: Signatory | None = None) -> StepResult:
         self.approver, self._stepped_up = approver or self.cast.approver, None

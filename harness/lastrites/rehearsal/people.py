@@ -21,8 +21,7 @@ from lastrites.config.schema import Config
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.model.approvals import Request
 from lastrites.model.envelope import Envelope
-from lastrites.model.messages import Plan
-from lastrites.model.observations import InventorySummary
+from lastrites.model.impact import Impact
 from lastrites.model.tenant import Contract
 from lastrites.model.trust import Role, Trust
 from lastrites.offboarding.invocation import Invocation
@@ -30,6 +29,7 @@ from lastrites.offboarding.people import StoreApprover
 from lastrites.offboarding.shared_store import SharedStore
 from lastrites.records import utc_now
 from lastrites.rehearsal.game_day import GameDay, RemoteSignatory
+from lastrites.runbook.context import Reviewed
 from lastrites.runbook.results import NextAction, WaitingError
 from lastrites.text import format_time
 
@@ -136,8 +136,8 @@ class RemoteApprover:
     def _store(self) -> StoreApprover:
         return StoreApprover(SharedStore(self._day.aws, self._tenant), self._tenant, self._day.lead)
 
-    def send(self, request: Envelope, reviewed: Plan | InventorySummary) -> None:
-        self._store.send(request, reviewed)
+    def send(self, request: Envelope, reviewed: Reviewed, impact: Impact | None) -> None:
+        self._store.send(request, reviewed, impact)
 
     def has_request(self, request: Envelope) -> bool:
         return self._store.has_request(request)

@@ -18,6 +18,7 @@ from lastrites.controller.tofu_plan import TofuState, read
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.run import CaseRecord
 from lastrites.model.rows import Row
+from lastrites.model.scope import DeclaredException
 from lastrites.model.tenant import Contract, Export, Tenant
 from lastrites.model.values import Arn
 from lastrites.records import utc_now
@@ -98,6 +99,9 @@ class TeardownDay(GameDay):
         staged.put_object(workspace.scratch, staged.key_arn)
         secret = self.aws.client("secretsmanager").describe_secret(SecretId=f"{staged.name}-password")
         staged.to_delete += [self._bucket_arn(workspace.scratch), self.uploads_arn, secret["ARN"]]
+        if staged.export:
+            cache = DeclaredException(self._bucket_arn(workspace.scratch), "only a cache", "not-exported")
+            staged.exceptions.append(cache)
 
     @property
     def uploads_arn(self) -> str:

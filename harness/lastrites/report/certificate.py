@@ -9,6 +9,7 @@ from lastrites.evidence.history import KeyHistory, history_of
 from lastrites.evidence.offboarding_details import OffboardingDetails, offboarding_details
 from lastrites.evidence.statement_rules import is_offboarding
 from lastrites.evidence.verify import VerifiedBundle
+from lastrites.model.impact import Impact
 from lastrites.model.rows import Row
 from lastrites.model.statement import LEFT_OUT, Case
 from lastrites.model.steps import STEPS
@@ -32,6 +33,7 @@ class ShredSection(NamedTuple):
     probes: ProbeTable | None
     unchecked: list[str]
     details: OffboardingDetails
+    impacts: list[Impact]
 
     @property
     def tenant(self) -> str | None:
@@ -73,7 +75,9 @@ def render_certificate(bundle: VerifiedBundle) -> str:
             if is_offboarding(facts.case, run)
             else OffboardingDetails()
         )
-        shreds.append(ShredSection(facts, own, history, probe_table(history), unchecked, details))
+        shreds.append(
+            ShredSection(facts, own, history, probe_table(history), unchecked, details, _impacts(bundle, own))
+        )
     drills: dict[str, list[Case]] = defaultdict(list)
     for case in run.cases:
         if not is_offboarding(case, run):
@@ -90,6 +94,18 @@ def render_certificate(bundle: VerifiedBundle) -> str:
         left_out=_by_reason(case for case in run.cases if case.status in LEFT_OUT),
         earlier=list(zip(bundle.earlier, links, strict=False)),
     )
+
+
+def _impacts(bundle: VerifiedBundle, rows: list[Row]) -> list[Impact]:
+    """Returns the gate's table for each time that the destroy was put to work, and for the last shred."""
+    latest: dict[str | None, Row] = {}
+    applied: dict[object, Row] = {}
+    for row in rows:
+        if (row.step, row.result) == ("gate", "done"):
+            latest[row.detail] = row
+        elif row.step in latest and row.result in ("done", "failed") and row.approval_request_id:
+            applied[row.approval_request_id if row.step == "destroy" else row.step] = latest[row.step]
+    return [bundle.load(str(row.artifact), Impact) for row in applied.values()]
 
 
 def _unchecked(bundle: VerifiedBundle, case: Case, rows: list[Row]) -> list[str]:

@@ -62,7 +62,7 @@ def _failure_headline(run: Predicate, shreds: list[CaseFacts]) -> Headline:
 
 
 def _shred_headline(shreds: list[CaseFacts]) -> Headline:
-    declared = sum(len(facts.baseline.inventory.exceptions) for facts in shreds if facts.baseline)
+    declared = sum(len(facts.exceptions) for facts in shreds)
     proviso = f", apart from {pluralise(declared, 'declared exception')}" if declared else ""
     deadlines = [
         facts.judgement.undo_until for facts in shreds if facts.judgement and facts.judgement.undo_until

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from lastrites.approval.rules import STEP_UP_LIFETIME
 from lastrites.approval.signatory import APPROVAL_LIFETIME
 from lastrites.model.approvals import Approval, Authorisation, Request, Terms
-from lastrites.model.messages import Plan
-from lastrites.model.observations import InventorySummary
+from lastrites.model.impact import Impact
 from lastrites.model.rows import Row
 from lastrites.model.steps import DESTRUCTIVE, STEPS
 from lastrites.records import utc_now
-from lastrites.runbook.context import Runbook
+from lastrites.runbook.context import Reviewed, Runbook
 from lastrites.runbook.dispatch import SignedRequest
 from lastrites.runbook.ledger_view import TEMPORARY_REFUSALS, LedgerView
 from lastrites.runbook.results import THEN_APPLY, NextAction, StepRefusedError, StepResult, WaitingError
@@ -43,19 +42,25 @@ def open_request(runbook: Runbook, step: str) -> SignedRequest | None:
 
 
 def submit_request(
-    runbook: Runbook, terms: Terms, reviewed: Plan | InventorySummary, lifetime: timedelta = APPROVAL_LIFETIME
+    runbook: Runbook,
+    terms: Terms,
+    reviewed: Reviewed,
+    impact: Impact | None = None,
+    lifetime: timedelta = APPROVAL_LIFETIME,
 ) -> StepResult:
     """Has the lead sign a request, and sends it to the controller and then to the approver."""
     envelope = runbook.lead.signatory.request(terms, lifetime)
     result = runbook.controller.request(envelope)
     if result.row.result == "done":
-        runbook.approver.send(envelope, reviewed)
+        runbook.approver.send(envelope, reviewed, impact)
     return result
 
 
-def request_approval(runbook: Runbook, terms: Terms, reviewed: Plan | InventorySummary) -> SignedRequest:
+def request_approval(
+    runbook: Runbook, terms: Terms, reviewed: Reviewed, impact: Impact | None
+) -> SignedRequest:
     """Submits a request, which the controller must take."""
-    row = submit_request(runbook, terms, reviewed).require_done()
+    row = submit_request(runbook, terms, reviewed, impact).require_done()
     log.info("done      request")
     return _signed(runbook.view, row)
 
@@ -79,7 +84,7 @@ def fully_signed(runbook: Runbook, step: str, request: SignedRequest) -> SignedR
         row = submit_approval(runbook, request).require_done()
         log.info("done      approve")
     approved = _signed(runbook.view, row)
-    if STEPS[step].needs_step_up and "step-up" in runbook.controller.capabilities:
+    if step in STEPS and STEPS[step].needs_step_up and "step-up" in runbook.controller.capabilities:
         return answer_challenge(runbook, approved, _open_challenge(runbook, step, approved))
     return approved
 

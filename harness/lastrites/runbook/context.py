@@ -6,9 +6,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol, Unpack
 
+from msgspec import structs
+
 from lastrites.approval.signatory import Signatory
 from lastrites.config.workspace import StateObject
 from lastrites.model.envelope import Envelope
+from lastrites.model.impact import Impact
 from lastrites.model.messages import Manifest, Plan
 from lastrites.model.observations import InventorySummary
 from lastrites.model.rows import Result, Row, RowFields
@@ -20,7 +23,10 @@ from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
 from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
 from lastrites.witness.probes import AnyProbe
+from lastrites.witness.scanning import Search
 from lastrites.witness.shred import PollPolicy, Witness
+
+Reviewed = Plan | InventorySummary | None  # what a request binds. One for exceptions holds them itself.
 
 
 class CommercialStep(NamedTuple):
@@ -39,6 +45,8 @@ class Lead(Protocol):
 
     def review_plan(self, plan: Plan) -> None: ...
 
+    def review_impact(self, impact: Impact) -> None: ...
+
     def review_baseline(self, inventory: InventorySummary) -> None: ...
 
     def confirm_shred(self, key_arns: Sequence[str]) -> None: ...
@@ -50,7 +58,7 @@ class Lead(Protocol):
 class Approver(Protocol):
     """The way to the second person. None means that they have not answered yet."""
 
-    def send(self, request: Envelope, reviewed: Plan | InventorySummary) -> None: ...
+    def send(self, request: Envelope, reviewed: Reviewed, impact: Impact | None) -> None: ...
 
     def has_request(self, request: Envelope) -> bool: ...
 
@@ -77,7 +85,7 @@ class Runbook:
     export_marks: Path  # a private file, where the witness notes what it found exported
     can_destroy: bool = True  # otherwise the destroy is done elsewhere, and stated
     workspace_state: StateObject | None = None
-    protected_buckets: Mapping[str, str] = field(default_factory=dict)  # as in `Witness.protected`
+    search: Search = field(default_factory=Search)
     last_earlier_row: int = -1  # rows up to this number are from earlier commands
     # A drill knows what it staged, so the witness can hold the subject to that as well.
     staged_probes: Sequence[AnyProbe] = ()
@@ -106,9 +114,10 @@ class Runbook:
         return replace(self, approver=approver)
 
     def verifier(self) -> ShredVerifier:
+        """Returns the shred's verifier. After the shred, it honours only exceptions that are signed."""
         case, tenant = self.ledger.case, self.tenant
+        if self.view.shredded and (signed := self.view.signed_exceptions()) is not None:
+            tenant = structs.replace(tenant, exceptions=signed)
         probe_set = probe_set_path(case.run, tenant.name)
-        witness = Witness(
-            self.aws, self.vault, tenant, case.run.blind, probe_set, self.polling, self.protected_buckets
-        )
+        witness = Witness(self.aws, self.vault, tenant, case.run.blind, probe_set, self.polling, self.search)
         return ShredVerifier(case, witness)

@@ -126,6 +126,13 @@ def _attest(runbook: Runbook, step: str, text: str) -> None:
 def _settled_by(left: list[str], step: str) -> list[str]:
     """Returns the steps that a statement about `step` settles, which must be the next ones."""
     before_shred = left[: left.index("crypto-shred")] if "crypto-shred" in left else []
+    exports = [each for each in before_shred if STEPS[each].configured_by == "export"]
+    if step in exports or (step == "teardown" and exports):
+        raise OutOfTurnError(
+            f"a statement cannot stand in for `{exports[0]}`, which the witness can check",
+            hint="State the steps before it one by one, and let `--apply` do it. If no export is owed any "
+            "more, take `export` out of the tenant's file.",
+        )
     if step == "teardown" and before_shred:
         return before_shred
     if left and step in _alternatives_to(left[0]) and STEPS[step].attestable:

@@ -7,16 +7,21 @@ from typing import TypeVar
 
 from lastrites.evidence.folder import parse
 from lastrites.evidence.statement_rules import SHREDDED
-from lastrites.model.observations import Verdict
+from lastrites.model.approvals import Authorisation, Request
+from lastrites.model.observations import Observation, Verdict
+from lastrites.model.register import Entry
 from lastrites.model.rows import Result, Row
+from lastrites.model.scope import DeclaredException, Scope
 from lastrites.model.steps import DESTRUCTIVE, ORDER, STEPS
 from lastrites.records import Record
+from lastrites.witness.register import entries_to_scan
 
 OUTDATED = "overtaken"  # the reason on a row that takes back a step, which must then be done again
 # After one of these refusals, the same approval may be offered again.
 TEMPORARY_REFUSALS = ("halted", "halt-unreadable", "busy", "no-step-up", "stale-step-up", "wrong-step-up")
 # After one of these rows, an earlier request is no longer for what is under review.
 ENDS_A_REVIEW = ("amend", "abort", "reconcile", *DESTRUCTIVE.values())
+SCANS = ("scan", "survey", "baseline", "probe")
 PLANS = tuple(name for name in DESTRUCTIVE.values() if name in STEPS)
 APPLIES_A_PLAN = tuple(name for name, reviewed in DESTRUCTIVE.items() if reviewed in PLANS)
 
@@ -47,7 +52,10 @@ class LedgerView:
 
     def done(self, step: str) -> Row | None:
         """Returns the row that says that the step is done, unless a later row has taken that back."""
-        return self.last(step, after=max((row.seq for row in self.rows if _voids(row, step)), default=-1))
+        row = self.last(step, after=max((row.seq for row in self.rows if _voids(row, step)), default=-1))
+        # Release 0.1.0 took a statement for an export. Until the shred, there is time to make a real one.
+        is_only_stated = row and row.person and not STEPS[step].attestable
+        return None if is_only_stated and not self.last("crypto-shred") else row
 
     def steps_left(self, steps: Sequence[str]) -> list[str]:
         return [step for step in steps if not self.done(step)]
@@ -59,7 +67,7 @@ class LedgerView:
     @property
     def verdict(self) -> Verdict | None:
         """The latest verdict, or None if anything was done or observed after it."""
-        observed = self.seq("attempt", "baseline", "crypto-shred", "scheduling")
+        observed = self.seq("attempt", "baseline", "crypto-shred", "scheduling", "exceptions")
         row = self.last("verdict", after=max(observed, self.seq("probe", result=None)))
         return row.verdict if row else None
 
@@ -77,7 +85,29 @@ class LedgerView:
     def proved(self) -> bool:
         return self.shredded and self.verdict in SHREDDED and self.post_checks_passed
 
-    def applied_after(self, seq: int) -> bool:
+    def latest_scan(self) -> Observation | None:
+        """Returns the latest observation with an inventory, in this attempt or another."""
+        row = self._last_of(*SCANS)
+        return self.load(row, Observation) if row else None
+
+    def entries_to_scan(self, scope: Scope) -> tuple[Entry, ...]:
+        """Returns the register, as the next scan is to take it."""
+        return entries_to_scan(self.latest_scan(), scope, destroyed=self._applied_after(self.seq(*SCANS)))
+
+    def signed_exceptions(self) -> tuple[DeclaredException, ...] | None:
+        """Returns the exceptions that two people signed last: by themselves, or with the shred."""
+        if (row := self._last_of("exceptions", "crypto-shred")) is None:
+            return None
+        if row.step == "exceptions":
+            return Request.claimed_by(self.load(row, Authorisation).request).terms.exceptions
+        earlier = LedgerView([each for each in self.rows if each.seq < row.seq], self.directory)
+        baseline = earlier.latest("baseline", Observation)
+        return baseline.inventory.exceptions if baseline else None
+
+    def _last_of(self, *steps: str) -> Row | None:
+        return next((row for row in reversed(self.rows) if row.step in steps and row.result == "done"), None)
+
+    def _applied_after(self, seq: int) -> bool:
         """Whether any part of a plan may have been applied since that row, here or elsewhere."""
         later = (row for row in self.rows if row.seq > seq and row.step in APPLIES_A_PLAN)
         return any(row.result != "refused" for row in later)
@@ -107,7 +137,7 @@ class LedgerView:
                 continue
             if row.step == "approve" and row.reason != "no-approval":  # someone else may still approve it
                 continue
-            applied = row.step in APPLIES_A_PLAN and row.result in ("done", "failed")
+            applied = row.step in (*APPLIES_A_PLAN, "exceptions") and row.result in ("done", "failed")
             if applied or (row.result == "refused" and row.reason not in TEMPORARY_REFUSALS):
                 return None
         return request

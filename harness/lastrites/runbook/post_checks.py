@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from lastrites.config.workspace import StateObject
-from lastrites.controller.tofu_plan import deleted_by
 from lastrites.errors import InvalidError, UnavailableError
-from lastrites.model.messages import Plan
 from lastrites.model.observations import Cause, Observation
 from lastrites.model.steps import STEPS
+from lastrites.runbook import gating
 from lastrites.runbook.context import CommercialStep, Runbook
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.results import UNKNOWN_REASON
@@ -32,8 +31,9 @@ def run(runbook: Runbook) -> PostCheckResult:
     view, state = runbook.view, runbook.workspace_state
     runbook.controller.audit_trail()
     probed = view.latest("probe", Observation)
+    assert probed, "the verdict comes first"
     found = run_post_checks(
-        runbook.aws, runbook.tenant, state, _lasting_effects(runbook), probed, _planned_deletions(view)
+        runbook.aws, runbook.verifier().witness.tenant, probed, state, _lasting_effects(runbook)
     )
     found = replace(found, unchecked=unchecked(view, runbook.commercial, state))
     reason = "problems" if found.problems else UNKNOWN_REASON if found.unread else None
@@ -44,10 +44,10 @@ def run(runbook: Runbook) -> PostCheckResult:
     log.info("%-10spost-checks", row.result)
     warn_of(found.unchecked)
     if reason:
+        gating.warn_of_open_entries(runbook)
         raise (InvalidError if found.problems else UnavailableError)(
             f"the post-action checks do not pass: {describe_causes((*found.problems, *found.unread))}",
-            hint="Remove what remains or, if it is under the key or outside the scope, list it under "
-            "`retained`.",
+            hint="Remove what remains, or list it under `retained`.",
         )
     return found
 
@@ -81,10 +81,3 @@ def _lasting_effects(runbook: Runbook) -> dict[str, Callable[[], bool]]:
         for step, how in runbook.commercial.items()
         if how.check and STEPS[step].lasting and step in done and STEPS[step].superseded_by not in done
     }
-
-
-def _planned_deletions(view: LedgerView) -> list[str]:
-    """Returns the ARNs in every destroy plan that was applied, in whole or in part."""
-    begun = {row.digest for row in view.rows if (row.step, row.result) == ("destroy", "intent")} - {None}
-    plans = (view.load(row, Plan) for row in view.rows if row.step == "destroy-plan" and row.digest in begun)
-    return [str(arn) for plan in plans for arn in deleted_by(plan.changes)]

@@ -6,7 +6,7 @@ from lastrites.errors import InvalidError, LastritesError, UnavailableError
 from lastrites.evidence.statement_rules import SHREDDED
 from lastrites.model.observations import Judgement, KeyCheck, KeyStatus, Observation, Scheduling
 from lastrites.model.tenant import Tenant
-from lastrites.runbook import post_checks
+from lastrites.runbook import gating, post_checks
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.results import UNKNOWN_REASON
@@ -37,12 +37,14 @@ class NotProvedError(VerdictError, UnavailableError):
 def prove(runbook: Runbook) -> None:
     """Does whatever of the proof is still missing, and probes again if a key has changed since."""
     record_scheduling(runbook)
+    gating.require_exceptions_signed(runbook)
     if (verdict := runbook.view.verdict) not in SHREDDED:
         log.info("Probing, until the key's new state has spread.")
         require_shredded(runbook)
     elif verdict == "blocked" and have_keys_changed(runbook.aws, runbook.view):
         require_shredded(runbook.without_waiting())
     if not runbook.view.post_checks_passed:
+        _require_own_verdict(runbook)  # its scan is what the checks read
         post_checks.run(runbook)
 
 
@@ -53,6 +55,8 @@ def require_shredded(runbook: Runbook) -> Judgement:
     except LastritesError:
         runbook.write("probe", "failed", reason=UNKNOWN_REASON)  # so that no earlier verdict stands in
         raise
+    if judgement.verdict not in SHREDDED:
+        gating.warn_of_open_entries(runbook)
     if judgement.verdict == "recoverable":
         raise RecoverableError("the data is recoverable", judgement)
     if judgement.verdict == "inconclusive":
@@ -64,8 +68,8 @@ def require_shredded(runbook: Runbook) -> Judgement:
 
 def renew_verdict(runbook: Runbook) -> None:
     """Judges a proved shred again, unless this command already has. An old verdict may no longer hold."""
-    if runbook.view.proved and runbook.view.seq("verdict") <= runbook.last_earlier_row:
-        require_shredded(runbook.without_waiting())
+    if runbook.view.proved:
+        _require_own_verdict(runbook)
 
 
 def record_scheduling(runbook: Runbook) -> None:
@@ -103,11 +107,14 @@ def is_unprovable(view: LedgerView) -> bool:
     if not (judgement and view.verdict and are_keys_gone(view)):
         return False
     codes = {cause.code for cause in judgement.causes}
-    rest = codes - {"hidden-finding"}
+    rest = codes - {"open-entry"}
     never_seen = rest - {"no-delete-event"}  # the keys went before anyone saw their date, or the trail
-    return bool(codes) and (
-        rest <= {"key-came-back"} or set() < never_seen <= {"trail-too-short", "not-scheduled"}
-    )
+    return rest == {"key-came-back"} or set() < never_seen <= {"trail-too-short", "not-scheduled"}
+
+
+def _require_own_verdict(runbook: Runbook) -> None:
+    if runbook.view.seq("verdict") <= runbook.last_earlier_row:
+        require_shredded(runbook.without_waiting())
 
 
 def _can_be_completed(aws: Aws, recorded: Scheduling) -> bool:

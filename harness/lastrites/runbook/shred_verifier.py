@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from lastrites.controller.dependencies import Rescan
-from lastrites.errors import InvalidError, UnavailableError, UsageError
+from lastrites.errors import UnavailableError, UsageError
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.model.approvals import Terms
 from lastrites.model.observations import Cause, Judgement, KeyCheck, Observation, Scheduling, TrailEvent
+from lastrites.model.register import Entry
 from lastrites.model.tenant import Tenant
 from lastrites.records import Record, sha256_hex
 from lastrites.runbook.ledger_view import LedgerView
-from lastrites.witness.carried_findings import blocking_a_destroy, with_carried_findings
+from lastrites.witness.keys import describe_keys
 from lastrites.witness.probes import AnyProbe
 from lastrites.witness.shred import Witness
 from lastrites.witness.verdict import (
@@ -26,8 +27,6 @@ from lastrites.witness.verdict import (
     transit_problems,
     without_earlier_events,
 )
-
-MAX_FINDINGS_SHOWN = 10
 
 R = TypeVar("R", bound=Record)
 
@@ -56,36 +55,33 @@ class ShredVerifier:
 
     def take_baseline(self, planted: Iterable[AnyProbe] = (), *, step: str = "baseline") -> tuple[Cause, ...]:
         """Records the inventory and the probes, as `baseline` or as `survey`, and returns any problems."""
-        observation = self._with_carried_findings(
-            self.witness.baseline(planted, self.latest("survey", Observation))
+        survey = self.latest("survey", Observation)
+        observation = self.witness.baseline(
+            self._entries(), planted, survey, find_neighbours=step == "baseline"
         )
         self._record(step, observation)
         return tuple(baseline_problems(observation))
 
     def survey(self, planted: Iterable[AnyProbe] = ()) -> None:
         """Raises unless the shred could still be proved once the destroy has run."""
-        problems = self.take_baseline(planted, step="survey")
-        seen = self.latest("survey", Observation)
-        if findings := blocking_a_destroy(seen.inventory) if seen else []:
-            listed = [
-                f"{each.resource} (`{each.code}`): {each.what}" for each in findings[:MAX_FINDINGS_SHOWN]
-            ]
-            listed += [f"And {len(findings) - len(listed):,} more."] * (len(findings) > len(listed))
-            fixes = " ".join(dict.fromkeys(each.fix for each in findings))
-            raise (InvalidError if any(each.kind == "survivor" for each in findings) else UnavailableError)(
-                f"the survey has findings that a destroy could hide. {' '.join(listed)}",
-                hint=f"{fixes} What you accept, declare under `exceptions`.",
-            )
-        if problems:
+        if problems := self.take_baseline(planted, step="survey"):
             hint = "No more is destroyed until the shred can be proved."
             raise UnavailableError(f"the survey failed: {describe_causes(problems)}", hint=hint)
 
+    def scan(self, *, find_neighbours: bool) -> Observation:
+        """Records an inventory with no probes."""
+        self._record(
+            "scan", observation := self.witness.scan(self._entries(), find_neighbours=find_neighbours)
+        )
+        return observation
+
     def rescan(self, tenant: Tenant) -> Rescan:
         """Takes the inventory again for our controller, just before the step-up."""
-        summary = self.witness.inventory("rescan").summary(self.witness.blind)
-        baseline = self.latest("baseline", Observation)
+        seen, baseline = self.scan(find_neighbours=True), self.latest("baseline", Observation)
         passed = baseline is not None and not any(baseline_problems(baseline))
-        return Rescan(Terms.of_shred(tenant, summary), passed, sum(f.blocks for f in summary.findings))
+        blocking = sum(found.blocks for found in seen.inventory.findings)
+        blocking += sum(entry.fate == "open" for entry in seen.register)
+        return Rescan(Terms.of_shred(tenant, seen.inventory), passed, blocking)
 
     def check_key(self, since: datetime | None = None) -> KeyCheck:
         """Records the key's state, and any attempts on it that CloudTrail has had since then."""
@@ -94,8 +90,8 @@ class ShredVerifier:
         return found
 
     def record_scheduling(self, began_at: datetime) -> None:
-        scheduling = self.witness.scheduling(self.baseline.inventory.key_arns, began_at, wait=False)
-        self._record("scheduling", scheduling)
+        keys = describe_keys(self.witness.aws, self.baseline.inventory.key_arns)
+        self._record("scheduling", Scheduling(began_at, keys))
 
     def check_transit(self) -> tuple[Cause, ...]:
         before, after = self.baseline.transit, self.witness.transit()
@@ -107,23 +103,15 @@ class ShredVerifier:
     def reach_verdict(self, supplied: Sequence[TrailEvent] = ()) -> Judgement:
         baseline, scheduling = self.baseline, self.latest("scheduling", Scheduling)
         previous = self._view.latest("probe", Observation, after=self._view.seq("baseline", "crypto-shred"))
-        observation = self._with_carried_findings(
-            self.witness.observe(baseline, scheduling, previous, supplied)
-        )
+        observation = self.witness.observe(self._entries(), baseline, scheduling, previous, supplied)
         observation = without_earlier_events(baseline, scheduling, observation)
         self._record("probe", observation)
         judgement = judge(baseline, scheduling, observation)
         self._record("verdict", judgement)
         return judgement
 
-    def _with_carried_findings(self, now: Observation) -> Observation:
-        """Adds the findings carried over from earlier inventories, in this attempt or another."""
-        view = self._view
-        rows = filter(None, map(view.last, ("survey", "baseline", "probe")))
-        if (last := max(rows, key=lambda row: row.seq, default=None)) is None:
-            return now
-        before = view.load(last, Observation)
-        return with_carried_findings(now, before, destroyed=view.applied_after(last.seq))
+    def _entries(self) -> tuple[Entry, ...]:
+        return self._view.entries_to_scan(self.witness.tenant.scope)
 
     def _record(self, step: str, seen: Record) -> None:
         self.case.write(

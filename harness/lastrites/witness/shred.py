@@ -4,16 +4,17 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from lastrites.atomic_write import write_atomically
-from lastrites.inventory import Inventory, take_inventory
+from lastrites.inventory import Inventory
 from lastrites.model.observations import (
     Canary,
     KeyCheck,
@@ -24,14 +25,15 @@ from lastrites.model.observations import (
     TrailEvent,
     TransitKeyStatus,
 )
+from lastrites.model.register import Entry
 from lastrites.model.scope import Scope
 from lastrites.model.tenant import Tenant
-from lastrites.model.values import bucket_of
 from lastrites.records import Record
 from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
 from lastrites.witness.keys import caller_and_time, describe_keys, make_canary
 from lastrites.witness.probes import OBJECT_BYTES_READ, AnyProbe, CanaryProbe, ObjectProbe, SnapshotProbe
+from lastrites.witness.scanning import Search, scan_tenant
 from lastrites.witness.trail import look_up_events
 from lastrites.witness.trail_files import merge_supplied_events
 from lastrites.witness.transit import describe_transit_key
@@ -63,9 +65,10 @@ class ProbeSet(Record):
     probes: tuple[AnyProbe, ...] = ()
     controls: tuple[AnyProbe, ...] = ()
     transit_ciphertext: str | None = None
-    resources: tuple[str, ...] = ()  # once seen in scope: they may since be gone, and their copies count
-    buckets: tuple[str, ...] = ()  # those that the last scan found, which stay in scope if they lose a tag
-    scope: Scope | None = None  # the scope that `resources` and `buckets` were seen in
+    # Release 0.1.0 wrote these, which the register has replaced.
+    resources: tuple[str, ...] = ()
+    buckets: tuple[str, ...] = ()
+    scope: Scope | None = None
 
 
 @dataclass(frozen=True)
@@ -78,26 +81,11 @@ class Witness:
     blind: Callable[[str], str]
     probe_set_path: Path
     polling: PollPolicy = field(default_factory=PollPolicy)
-    protected: Mapping[str, str] = field(default_factory=dict)  # buckets that must not die with the key
+    search: Search = field(default_factory=Search)
 
-    def inventory(self, occasion: str, *observations: Observation, copies_settled: bool = False) -> Inventory:
-        """Takes an inventory of the tenant. What the earlier observations found in scope stays in scope."""
-        tenant, probe_set = self.tenant, self._load_probe_set()
-        to = tenant.export and tenant.export.to
-        export = {f"{to.bucket}/{to.prefix}".rstrip("/"): "the customer's export"} if to else {}
-        log.debug("taking the %s inventory", occasion)
-        return take_inventory(
-            self.aws,
-            tenant.key_arn,
-            tenant.scope,
-            exceptions=tenant.exceptions,
-            siblings=[arn for observation in observations for arn in observation.inventory.key_arns[1:]],
-            protected={**self.protected, **export},
-            earlier=_union(probe_set.resources, *(observation.resources for observation in observations)),
-            kept_buckets=_union(probe_set.buckets, *(observation.buckets for observation in observations)),
-            copies_settled=copies_settled,
-            listing=self.probe_set_path.with_suffix(f".{occasion}.listing.gz"),
-        )
+    def scan(self, entries: Sequence[Entry], *, find_neighbours: bool) -> Observation:
+        """Takes an inventory and updates the register, with no probes."""
+        return self._observe_scope("rescan", entries, find_neighbours=find_neighbours)[0]
 
     def check_key(self, since: datetime | None = None) -> KeyCheck:
         """Returns the key's state, and any attempts to schedule or disable it that CloudTrail shows."""
@@ -106,62 +94,44 @@ class Witness:
         trail = look_up_events(self.aws, arns, ("ScheduleKeyDeletion", "DisableKey"), since or now, now)
         return KeyCheck(at=now, keys=describe_keys(self.aws, arns), trail=trail)
 
-    def baseline(self, planted: Iterable[AnyProbe] = (), earlier: Observation | None = None) -> Observation:
+    def baseline(
+        self,
+        entries: Sequence[Entry],
+        planted: Iterable[AnyProbe] = (),
+        earlier: Observation | None = None,
+        *,
+        find_neighbours: bool = True,
+    ) -> Observation:
         """Observes the tenant before the shred, and chooses, saves and runs the probes.
 
         `planted` probes already know what content to expect. `earlier` is the latest survey.
         """
-        caller, now = caller_and_time(self.aws)
-        old = self._probe_set_for_this_scope()
+        old = self._load_probe_set()
         for probe in old.probes:
             if isinstance(probe, SnapshotProbe):  # a run that was killed may have left its copy
                 probe.remove_copy(self.aws)
-        inventory = self.inventory("baseline")
-        summary = inventory.summary(self.blind)
-        canaries = self._canaries(summary.key_arns, earlier)
+        seen, inventory = self._observe_scope("baseline", entries, find_neighbours=find_neighbours)
+        canaries = self._canaries(inventory.key_arns, earlier)
         transit, ciphertext = self._describe_transit_key(old.transit_ciphertext if earlier else None)
-        seen = _union(old.resources, inventory.resources)
-        chosen, buckets = self._choose_probes(inventory, tuple(planted)), _buckets(inventory)
+        chosen = self._choose_probes(inventory, tuple(planted))
         probe_set = self._save_probe_set(
-            ProbeSet(
-                format=1,
-                probes=chosen,
-                controls=self._control_probes(),
-                transit_ciphertext=ciphertext,
-                resources=seen,
-                buckets=buckets,
-                scope=self.tenant.scope,
-            )
+            ProbeSet(format=1, probes=chosen, controls=self._control_probes(), transit_ciphertext=ciphertext)
         )
         probes, controls = _with_canaries(probe_set, canaries)
-        return Observation(
-            at=now,
-            caller=caller,
-            keys=describe_keys(self.aws, summary.key_arns),
-            inventory=summary,
+        return replace(
+            seen,
+            keys=describe_keys(self.aws, inventory.key_arns),
             probes=self._run(probes),
             controls=self._run(controls),
             sampling=_sampling(inventory, probe_set),
-            deleted=self._deleted_since(earlier, inventory) if earlier else {},
+            deleted=_deleted_so_far(seen, earlier),
             canaries=canaries,
             transit=transit,
-            resources=seen,
-            buckets=buckets,
-            gone=tuple(sorted({*seen} - {*inventory.resources})),
         )
-
-    def scheduling(self, key_arns: Sequence[str], began_at: datetime, *, wait: bool = True) -> Scheduling:
-        """Returns the keys' states. With `wait`, polls until all are scheduled or the deadline passes."""
-        deadline = time.monotonic() + (self.polling.deadline_seconds if wait else 0)
-        while True:
-            keys = describe_keys(self.aws, key_arns)
-            if all(key.is_scheduled for key in keys) or time.monotonic() >= deadline:
-                return Scheduling(began_at=began_at, keys=keys)
-            log.debug("waiting for KMS to show every key as scheduled")
-            time.sleep(self.polling.interval_seconds)
 
     def observe(
         self,
+        entries: Sequence[Entry],
         baseline: Observation,
         scheduling: Scheduling | None,
         previous: Observation | None,
@@ -174,27 +144,27 @@ class Witness:
         probe_set = self._load_probe_set()
         probes, controls = _with_canaries(probe_set, baseline.canaries)
         fresh = self.aws.fresh()
-        caller, now = caller_and_time(self.aws)
+        _, now = caller_and_time(self.aws)
         results = self._poll_probes(
             [p for p in probes if p.KIND != "rds"], fresh, self._poll_policy(scheduling, now)
         )
         results += self._run([p for p in probes if p.KIND == "rds"])
-        last = previous or baseline
         settled = previous is not None and settles_copies(previous)
-        inventory = self.inventory("after", baseline, last, copies_settled=settled)
-        summary = inventory.summary(self.blind)
-        arns = tuple(dict.fromkeys((*baseline.inventory.key_arns, *summary.key_arns)))
+        siblings = {arn for each in (baseline, previous or baseline) for arn in each.inventory.key_arns[1:]}
+        seen, _ = self._observe_scope(
+            "after", entries, siblings=sorted(siblings), after_shred=True, copies_settled=settled
+        )
+        arns = tuple(dict.fromkeys((*baseline.inventory.key_arns, *seen.inventory.key_arns)))
         keys = describe_keys(self.aws, arns)
         since = scheduling.began_at if scheduling else baseline.at
         names = ("ScheduleKeyDeletion", *REVERSALS, "DeleteKey")
         log.debug("reading CloudTrail for %d keys", len(arns))
         trail = look_up_events(self.aws, arns, names, min(baseline.at, since), now)
         can_check_transit = self.vault is not None and probe_set.transit_ciphertext is not None
-        return Observation(
+        return replace(
+            seen,
             at=now,
-            caller=caller,
             keys=keys,
-            inventory=summary,
             probes=results,
             controls=self._run(controls, fresh),
             sampling=baseline.sampling,
@@ -202,9 +172,6 @@ class Witness:
             trail=merge_supplied_events(trail, [e for e in supplied if e.name in names], arns, since)
             if supplied
             else _prefer_complete_trail(trail, since, previous),
-            resources=_union(last.resources, inventory.resources),
-            buckets=_union(last.buckets, _buckets(inventory)),
-            gone=tuple(sorted({*last.resources} - {*inventory.resources})),
             reversals=tuple(dict.fromkeys(signs_of_reversal(scheduling, previous))) if previous else (),
             refused=refused_so_far(previous) if previous else (),
             copies_settled=settled,
@@ -214,6 +181,31 @@ class Witness:
         """Returns the Transit key's status, checked against the baseline's ciphertext."""
         # An empty ciphertext fails to decrypt, whereas None would encrypt a new one and succeed.
         return self._describe_transit_key(self._load_probe_set().transit_ciphertext or "")[0]
+
+    def _observe_scope(
+        self, occasion: str, entries: Sequence[Entry], **options: Any
+    ) -> tuple[Observation, Inventory]:
+        """Scans the tenant, and returns an observation that has no probes yet. See `scan_tenant`."""
+        log.debug("taking the %s inventory", occasion)
+        caller, now = caller_and_time(self.aws)
+        listing, began = self.probe_set_path.with_suffix(f".{occasion}.listing.gz"), time.monotonic()
+        scan = scan_tenant(
+            self.aws, self.tenant, self.search, entries, self.blind, listing=listing, **options
+        )
+        observation = Observation(
+            format=2,
+            at=now,
+            caller=caller,
+            keys=(),
+            inventory=scan.summary,
+            register=scan.register,
+            tenant_tag=self.tenant.tag,
+            scan_seconds=round(time.monotonic() - began),
+            probes=(),
+            controls=(),
+            sampling="",
+        )
+        return observation, scan.inventory
 
     def _describe_transit_key(self, ciphertext: str | None) -> tuple[TransitKeyStatus | None, str | None]:
         if (key := self.tenant.transit) is None:
@@ -248,33 +240,6 @@ class Witness:
             mode=0o600,
         )
         return probe_set
-
-    def _probe_set_for_this_scope(self) -> ProbeSet:
-        """Returns the saved probes. If the scope has changed, first drops what the old scope still finds.
-
-        A scope that was too wide may have included a neighbour's resources.
-        """
-        probe_set = self._load_probe_set()
-        if probe_set.scope is None or probe_set.scope == self.tenant.scope:
-            return probe_set
-        claimed = take_inventory(self.aws, self.tenant.key_arn, probe_set.scope)
-        resources = tuple(sorted({*probe_set.resources} - {*claimed.resources}))
-        buckets = tuple(sorted({*probe_set.buckets} - {*_buckets(claimed)}))
-        kept = msgspec.structs.replace(
-            probe_set, resources=resources, buckets=buckets, scope=self.tenant.scope
-        )
-        return self._save_probe_set(kept)
-
-    def _deleted_since(self, survey: Observation, now: Inventory) -> dict[str, int]:
-        """Counts, by kind, what was deleted since the survey.
-
-        It counts in the survey's scope, since what has only left the scope is not deleted.
-        """
-        if (scope := survey.inventory.scope) != now.scope:
-            now = take_inventory(
-                self.aws, self.tenant.key_arn, scope, earlier=survey.resources, kept_buckets=survey.buckets
-            )
-        return dict(Counter(survey.inventory.covered) + Counter(survey.deleted) - Counter(now.covered))
 
     def _canaries(self, key_arns: Sequence[str], earlier: Observation | None) -> tuple[Canary, ...]:
         """Returns a canary for each key, reusing earlier ones, and a new one for the control key."""
@@ -357,12 +322,15 @@ def _prefer_complete_trail(trail: Trail, since: datetime, previous: Observation 
     )
 
 
-def _union(*groups: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(set().union(*groups)))
-
-
-def _buckets(inventory: Inventory) -> tuple[str, ...]:
-    return tuple(name for arn in inventory.resources if (name := bucket_of(arn)))
+def _deleted_so_far(now: Observation, survey: Observation | None) -> dict[str, int]:
+    """Counts, by kind, what was under the key and has been deleted."""
+    counts: Counter[str] = Counter()
+    for item in (entry.item for entry in now.register if entry.fate == "deleted" and entry.item.key_arns):
+        counts.update({"S3 object version": item.objects.get("tenant", 0)} if item.objects else [item.kind])
+    earlier = Counter(survey.deleted if survey else {})
+    if survey and not survey.format:  # it kept only totals
+        earlier += Counter(survey.inventory.covered) - Counter(now.inventory.covered)
+    return dict(counts | earlier)
 
 
 def _with_canaries(probe_set: ProbeSet, canaries: Sequence[Canary]) -> tuple[list[AnyProbe], list[AnyProbe]]:

@@ -3,6 +3,12 @@
 1. Any sign that data can be read, or that the key came back, makes it `recoverable`.
 2. Otherwise any problem makes it `inconclusive`. What was not checked is a problem too.
 3. With no problem left it is `destroyed` once KMS knows none of the keys, and `blocked` until then.
+
+An observation is judged by the rules of its own format, so that old bundles go on verifying. Format 2:
+4. passes only if no entry of the register is open;
+5. allows exceptions that were added after the shred, whose signatures `evidence.cases` checks;
+6. takes a probed object that is gone for deleted, as long as the key refuses its canary;
+7. takes CloudTrail's word for a scheduling that nobody saw before KMS deleted the key.
 """
 
 from collections import Counter
@@ -52,6 +58,7 @@ def judge(baseline: Observation, scheduling: Scheduling | None, latest: Observat
         *baseline_problems(baseline),
         *_findings_at_baseline(baseline),
         *_hidden_findings(latest),
+        *_open_entries(latest),
         *_coverage_problems(baseline, latest),
         *_key_problems(scheduling, latest),
         *_trail_problems(scheduling, latest),
@@ -153,6 +160,7 @@ def settles_copies(observation: Observation) -> bool:
     """Whether the key was seen blocked with every replica accounted for. No copy can be made after that."""
     findings = (*observation.inventory.findings, *observation.hidden)
     is_unsettled = any(found.blocks and found.code in ("replicated", "unread") for found in findings)
+    is_unsettled |= any(e.fate == "open" and e.code in ("replicated", "unread") for e in observation.register)
     blocked = bool(observation.probes) and all(map(_is_refused, observation.probes))
     return observation.copies_settled or (blocked and not is_unsettled)
 
@@ -162,13 +170,34 @@ def _is_refused(probe: ProbeResult) -> bool:
 
 
 def _has_expired(probe: ProbeResult, latest: Observation) -> bool:
-    """Whether the probe's data went after the key was seen to block it, and the canary is still blocked."""
+    """Whether the probe's data is gone, and its canary blocked. Format 1 had to see it blocked first."""
     canaries = (each for each in latest.probes if (each.kind, each.key_arn) == ("canary", probe.key_arn))
     is_gone = probe.error in EXPIRY_ERRORS.get(probe.kind, ())
-    return is_gone and probe.id in latest.refused and any(map(_is_refused, canaries))
+    return is_gone and bool(latest.format or probe.id in latest.refused) and any(map(_is_refused, canaries))
+
+
+def _open_entries(observation: Observation) -> Iterator[Cause]:
+    # 4
+    shown = {(found.resource, found.code) for found in observation.inventory.findings if found.blocks}
+    for entry in observation.register:
+        if entry.fate == "open" and (entry.item.arn, entry.code) not in shown:
+            yield Cause("open-entry", f"{entry.item.arn} (`{entry.code}`): {entry.note}")
+
+
+def _scheduled_unseen(scheduling: Scheduling | None, latest: Observation) -> dict[str, datetime]:
+    """Returns, for each key that was already deleted at the first check, when it had been scheduled."""
+    # 7
+    if not (latest.format and scheduling and latest.trail and latest.trail.source == "event-history"):
+        return {}
+    deleted = {key.arn for key in scheduling.keys if key.is_unknown_to_kms}
+    events = (
+        event for event in latest.trail.events if event.name == "ScheduleKeyDeletion" and not event.error
+    )
+    return {e.key_arn: e.at for e in events if e.key_arn in deleted and e.at >= scheduling.began_at}
 
 
 def _hidden_findings(observation: Observation) -> Iterator[Cause]:
+    """Yields what format 1 had in place of open entries."""
     for found in observation.hidden:
         if found.blocks:
             yield Cause(
@@ -216,12 +245,12 @@ def _coverage_problems(baseline: Observation, latest: Observation) -> Iterator[C
     before, after = baseline.inventory, latest.inventory
     for arn in sorted({*before.key_arns, *after.key_arns} - {key.arn for key in latest.keys}):
         yield Cause("key-unchecked", f"{arn} was not looked at")
-    if (after.scope, after.exceptions) != (before.scope, before.exceptions):
+    if after.scope != before.scope or (after.exceptions != before.exceptions and not latest.format):  # 5
         yield Cause("scope-changed", "the scope or its exceptions are not those of the baseline")
     if after.key_arns[:1] != before.key_arns[:1]:
         yield Cause("scope-changed", "the inventory is of another key than the baseline's")
     # With buckets alone, the Regions are only those that the buckets happen to be in.
-    if before.scope.tags or before.scope.name_prefixes:
+    if before.scope.tags or before.scope.name_prefixes or _searched_everywhere(baseline):
         for region in sorted({*before.regions} - {*after.regions}):
             yield Cause("scope-changed", f"{region} was scanned at baseline, and is no longer")
     for finding in after.findings:
@@ -231,8 +260,16 @@ def _coverage_problems(baseline: Observation, latest: Observation) -> Iterator[C
         yield Cause("wrong-account", f"{latest.caller} is not in the account that owns the key")
 
 
+def _searched_everywhere(observation: Observation) -> bool:
+    key_arns, findings = observation.inventory.key_arns, observation.inventory.findings
+    return bool(observation.format) and not any(
+        f.code == "not-scanned" and f.resource in key_arns for f in findings
+    )
+
+
 def _key_problems(scheduling: Scheduling | None, latest: Observation) -> Iterator[Cause]:
     scheduled = {key.arn for key in scheduling.keys if key.is_scheduled} if scheduling else set()
+    scheduled |= _scheduled_unseen(scheduling, latest).keys()
     for key in latest.keys:
         if key.state and not key.is_scheduled:
             yield Cause("not-scheduled", f"{key.arn} is {key.state}, with no deletion scheduled")
@@ -255,6 +292,7 @@ def _trail_problems(scheduling: Scheduling | None, latest: Observation) -> Itera
     if trail.covers_from > scheduling.began_at:
         yield Cause("trail-too-short", "the CloudTrail events do not reach back to the shred")
     due = {key.arn: key.deletion_date or final_date(scheduling.keys) for key in scheduling.keys}
+    due |= _scheduled_unseen(scheduling, latest)
     deletions = [event for event in trail.events if event.name == "DeleteKey" and event.error is None]
     for key in latest.keys:
         if key.is_unknown_to_kms:

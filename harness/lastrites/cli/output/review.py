@@ -76,7 +76,9 @@ def _verdict(case: CaseReview) -> Iterator[str]:
     if case.stated:
         yield f"stated, not observed: {', '.join(case.stated)}"
     for each in case.exceptions:
-        yield f"excepted: {each.resource}{f' ({each.code})' if each.code else ''}: {each.reason}"
+        when = " after the shred" if each in case.added_exceptions else ""
+        yield f"excepted{when}: {each.resource}{f' ({each.code})' if each.code else ''}: {each.reason}"
+    yield from (f"format 1 never looked at: {each}" for each in case.not_looked_at)
     if case.excluded_regions:
         yield f"not scanned: {', '.join(case.excluded_regions)}"
     yield from (f"disclosed: {each}" for each in case.disclosures)

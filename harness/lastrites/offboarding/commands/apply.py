@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from lastrites.errors import ExitCode, LastritesError
 from lastrites.evidence.replication import BundleReplicator
+from lastrites.inventory.codes import CODES
 from lastrites.model.observations import Judgement
 from lastrites.offboarding.bundle_chain import is_sealed
 from lastrites.offboarding.commands.abort import begin_new_attempt
@@ -138,24 +139,27 @@ def _hint_for(session: Session, error: LastritesError, again: str) -> str | None
 
 def _hint_after_verdict(session: Session, judgement: Judgement) -> str:
     invocation, view = session.invocation, session.view
-    has_hidden = any(cause.code == "hidden-finding" for cause in judgement.causes)
     if proof.is_unprovable(view):
         files = ("--config", str(invocation.path), "--trail", "FILES")
         confirm = invocation.command("confirm", str(session.bundles[-1]), *files)
         way = (
             f"CloudTrail's own files can still prove it: {confirm}. Without them it stays unproved."
-            if judgement.verdict == "inconclusive" and not has_hidden
+            if judgement.verdict == "inconclusive"
             else "The key is gone now, so there can be no new attempt, and the evidence cannot pass."
         )
         if left := view.steps_left(session.steps):
             return f"{way} To finish all the same, do the next step yourself: {invocation.attest(left[0])}"
         return way
+    codes = {cause.code for cause in judgement.causes}
+    if "key-came-back" not in codes and codes & {*CODES, "open-entry", "collateral"}:
+        declare = invocation.apply("--accept-changes")
+        return (
+            f"Fix or delete what is OPEN, and run: {invocation.apply()}. To accept it instead, add it to "
+            f"`exceptions`, which a second person must approve, and run: {declare}"
+        )
     if proof.are_keys_gone(view):
         return f"After fixing that, run: {invocation.apply()}"
     abort = invocation.abort("--key-only")
-    if has_hidden:
-        anew = invocation.apply("--new-attempt", "--accept-changes")
-        return f"An approval binds the exceptions, so cancel the deletion: {abort}. Declare it, then: {anew}"
     if judgement.verdict == "inconclusive":
         return f"The deletion stays scheduled. To probe again: {invocation.apply()}"
     anew = f"{abort} && {invocation.apply('--new-attempt')}"

@@ -16,11 +16,12 @@ from lastrites.offboarding.console import (
     as_inventory,
     describe_changes,
     describe_final_date,
+    describe_impact,
     require_typed,
 )
 from lastrites.offboarding.session import connect
 from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
-from lastrites.records import utc_now
+from lastrites.records import digest_of, utc_now
 from lastrites.target.aws import Aws
 from lastrites.text import format_time
 from lastrites.witness.keys import caller_and_time
@@ -98,6 +99,8 @@ def _require_reviewed(package: ReviewPackage, terms: Terms) -> None:
         shown = (inventory.key_arns, inventory.scope, inventory.regions, inventory.exceptions)
         bound = (terms.key_arns, terms.scope, terms.regions, terms.exceptions)
         matches = shown == bound and as_inventory(inventory).digest == terms.digest
+    elif terms.action == "exceptions":
+        matches = not (plan or inventory) and terms.digest == digest_of(terms.exceptions)
     else:
         listed = plan and (plan.kind, plan.digest, plan.listing)
         matches = not inventory and listed == (terms.action, terms.digest, terms.listing)
@@ -118,11 +121,13 @@ def _show(console: Console, aws: Aws, tenant: TenantConfig, package: ReviewPacka
         console.show(Line(f"Exception   {exception.resource}{only}: {exception.reason}"))
     if package.reviewed_plan:
         key = Line(f"Key         {', '.join(terms.key_arns)} (this plan does not shred it)")
-        console.show(key, Line(), *describe_changes(tenant, package.reviewed_plan.changes))
+        console.show(key, Line(), *describe_changes(package.reviewed_plan.changes))
     if package.reviewed_inventory:
         if terms.scope.excluded_regions:
             console.show(Line(f"Not scanned {', '.join(terms.scope.excluded_regions)}"))
         console.show_inventory(as_inventory(package.reviewed_inventory))
         today, deadline = caller_and_time(aws)[1].date(), package.deletion_deadline
         console.show(*describe_final_date(today, terms.key_arns, package.window_days, deadline))
+    if package.impact:
+        console.show(Line(), *describe_impact(package.impact, "OPEN"))
     console.show(Line())

@@ -19,6 +19,7 @@ from lastrites.evidence.layout import private_folder
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.statement_rules import SHREDDED, is_confirmable
 from lastrites.evidence.verify import VerifiedBundle
+from lastrites.model.messages import Manifest
 from lastrites.model.observations import Judgement, Observation, Scheduling, TrailEvent, Verdict
 from lastrites.model.statement import Case, CaseStatus, Predicate, outcome_of
 from lastrites.model.tenant import Control, Tenant, TransitKey
@@ -33,6 +34,7 @@ from lastrites.target.disposable.journal import CLEANED_TAG
 from lastrites.target.disposable.resources import Key
 from lastrites.target.vault import vault_for
 from lastrites.witness.keys import describe_keys
+from lastrites.witness.scanning import Search
 from lastrites.witness.shred import PollPolicy, Witness
 from lastrites.witness.trail_files import read_trail_files
 from lastrites.witness.verdict import describe_causes
@@ -107,9 +109,13 @@ def confirm(
     cases, judgements = {case.name: case for case in earlier.cases}, {}
     polling = PollPolicy.of(config.target.patience_seconds)
     for case, tenant, _ in shreds:
-        witness = Witness(aws, vault, tenant, run.blind, probe_set_path(run, tenant.name), polling)
         try:
             record = CaseRecord(run, case.name)
+            tenant = _as_of_the_latest_row(tenant, LedgerView(record.rows, run.directory))
+            search = Search(everywhere=case.drill is None)
+            witness = Witness(
+                aws, vault, tenant, run.blind, probe_set_path(run, tenant.name), polling, search
+            )
             judgements[case.name] = _judge_again(ShredVerifier(record, witness), supplied)
             cases[case.name] = _judged(case, judgements[case.name], _other_failure(bundle, record))
         except LastritesError as error:
@@ -139,17 +145,25 @@ def _shred(bundle: VerifiedBundle, facts: CaseFacts) -> Shred:
     """Rebuilds the tenant from the sealed baseline alone, so that nobody can narrow the scope in between."""
     row = facts.done["baseline"]
     baseline = bundle.load(str(row.artifact), Observation)
-    inventory = baseline.inventory
+    inventory, latest = baseline.inventory, facts.latest or baseline
     tenant = Tenant(
         name=str(row.tenant),
         account_id=bundle.statement.predicate.target.account_id,
         key_arn=inventory.key_arns[0],
         scope=inventory.scope,
         control=Control(next(canary.key_arn for canary in baseline.canaries if canary.control)),
+        tag=latest.tenant_tag or "tenant",
         exceptions=inventory.exceptions,
         transit=TransitKey.at(baseline.transit.address) if baseline.transit else None,
     )
     return Shred(facts.case, tenant, inventory.key_arns)
+
+
+def _as_of_the_latest_row(tenant: Tenant, view: LedgerView) -> Tenant:
+    """Adds the export that was made, and the exceptions that two people signed last."""
+    row, signed = view.done("export"), view.signed_exceptions()
+    export = view.load(row, Manifest).export if row and row.artifact and not row.person else None
+    return replace(tenant, export=export, exceptions=tenant.exceptions if signed is None else signed)
 
 
 def _require_same_place(bundle: VerifiedBundle, aws: Aws) -> None:

@@ -1,27 +1,24 @@
 """`offboard` with no `--apply`: shows what it would do, and what would stop it. It changes nothing."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lastrites.config.offboarding import CommercialStepConfig, load_tenant_file
 from lastrites.controller.export import (
-    arn_of,
     checked_destination,
-    is_still_there,
-    require_exportable_snapshot,
-    require_no_other_bucket_owner,
 )
 from lastrites.controller.order import end_of
 from lastrites.controller.tagged import TaggedDestroyer
 from lastrites.controller.tofu import TofuDestroyer
+from lastrites.controller.tofu_plan import deleted_by
 from lastrites.errors import ExitCode, InvalidError, LastritesError, UnavailableError
-from lastrites.inventory import take_inventory
-from lastrites.model.observations import Observation
+from lastrites.inventory.codes import CODES
+from lastrites.model.impact import Act
+from lastrites.model.messages import PlannedChange
 from lastrites.model.steps import COMMERCIAL, STEPS
 from lastrites.model.tenant import Contract, Export, TransitKey
 from lastrites.offboarding.console import (
@@ -29,7 +26,7 @@ from lastrites.offboarding.console import (
     Line,
     describe_changes,
     describe_final_date,
-    describe_unexported,
+    describe_impact,
 )
 from lastrites.offboarding.invocation import Invocation, Pause
 from lastrites.offboarding.resolved_config import amended, find_resolved, resolve
@@ -41,6 +38,8 @@ from lastrites.target.account import require_account
 from lastrites.target.aws import AWS_ERRORS, describe_aws_error
 from lastrites.target.vault import vault_for
 from lastrites.text import format_time, pluralise
+from lastrites.witness.gate import Gate
+from lastrites.witness.scanning import Search, scan_tenant
 from lastrites.witness.transit import describe_transit_key
 
 
@@ -65,19 +64,14 @@ def preview(invocation: Invocation, console: Console) -> CommandResult:
 
 class Preview:
     def __init__(self, session: Session) -> None:
-        tenant, survey = session.tenant, session.view.latest("survey", Observation)
         self.session = session
         self.console = session.console
         self.obstacles: list[ExitCode] = []
-        self.surveyed = survey.resources if survey else ()  # which may be gone by now
-        self.inventory = take_inventory(
-            session.aws,
-            tenant.key_arn,
-            tenant.scope,
-            exceptions=tenant.exceptions,
-            protected=session.resolved.protected_buckets,
-            earlier=self.surveyed,
-        )
+        self.changes: Sequence[PlannedChange] = ()
+        entries = session.view.entries_to_scan(session.tenant.scope)
+        search, shredded = Search(session.resolved.protected_buckets), session.view.shredded
+        self.scan = scan_tenant(session.aws, session.tenant, search, entries, str, after_shred=shredded)
+        self.inventory = self.scan.inventory
 
     def show(self) -> None:
         session = self.session
@@ -137,24 +131,30 @@ class Preview:
         self._add(f"export: copy under {export.key_arn}")
         with self._trying("the export's key"):
             checked_destination(aws, tenant, export)
+        in_scope = {entry.item.arn for entry in self.scan.register}
         for bucket in tenant.scope.buckets:
-            copy = f"s3://{bucket.name} to s3://{to.bucket}/{to.prefix}{bucket.name}/"
-            self._copy(
-                arn_of(tenant, bucket), copy, partial(require_no_other_bucket_owner, aws, tenant, bucket)
-            )
+            self._add(f"  copy    s3://{bucket.name} to s3://{to.bucket}/{to.prefix}{bucket.name}/")
         for arn in export.snapshots:
-            self._copy(
-                arn,
-                f"{arn} to {export.copy_of(arn)}",
-                partial(require_exportable_snapshot, aws, tenant, export, arn),
-            )
-        self.console.show(*describe_unexported(self.session.config, self.inventory.resources))
+            with self._trying(arn):
+                if arn not in in_scope:
+                    raise InvalidError(
+                        f"{arn} is not in scope, or does not exist", hint="Check `export.snapshots`."
+                    )
+                self._add(f"  copy    {arn} to {export.copy_of(arn)}")
+        self._show_impact("export")
 
-    def _copy(self, source: str, copy: str, vet: Callable[[], None]) -> None:
-        """Shows one source of the export. One that a survey saw was exported, since that comes first."""
-        with self._trying(source):
-            there = is_still_there(source, self.surveyed, vet)
-            self._add(f"  copy    {copy}" if there else f"  gone    {source}, since it was exported")
+    def _show_impact(self, act: Act) -> None:
+        """Shows the gate's table, as if every earlier step had gone through."""
+        impact = Gate(
+            tenant=self.session.tenant,
+            register=self.scan.register,
+            findings=self.scan.summary.findings,
+            deletions={str(arn) for arn in deleted_by(self.changes)},
+            must_be_empty={change.resource for change in self.changes if change.must_be_empty},
+        ).assess(act)
+        self.console.show(*describe_impact(impact, "WOULD BE REFUSED:"))
+        unread = (CODES[each.code].kind == "unread" for _, each in impact.refusals)
+        self.obstacles += (ExitCode.INCONCLUSIVE if each else ExitCode.FAILED for each in unread)
 
     def _destroy(self, destroyer: TofuDestroyer | TaggedDestroyer | None) -> None:
         session, found = self.session, self.inventory.resources
@@ -175,11 +175,8 @@ class Preview:
                 else destroyer.preview(session.tenant)
             )
             planned = {change.resource for change in changes}
-            self.console.show(
-                *describe_changes(
-                    session.config, changes, already_marked=() if session.view.done("export") else found
-                )
-            )
+            self.changes = changes
+            self.console.show(*describe_changes(changes))
             retained.require_plan_keeps(session.tenant, session.resolved.protected_buckets, changes)
             if isinstance(destroyer, TaggedDestroyer):
                 destroyer.plan(session.tenant)
@@ -189,6 +186,7 @@ class Preview:
                 self._add(f"  keep    {arn}")
         with self._trying("the workspace's state"):
             retained.require_state_exists(session.aws, session.resolved.workspace_state)
+        self._show_impact("destroy")
 
     def _shred(self) -> None:
         session, key_arns, contract = self.session, self.inventory.key_arns, self.session.config.contract
@@ -199,6 +197,9 @@ class Preview:
             with self._trying(transit.address):
                 _require_transit_key(session, transit)
                 self._add(f"  keep    {transit.address}")
+        # What a destroy elsewhere will delete is not known.
+        if session.view.done("destroy") or session.config.workspace or session.config.destroy_by_tag:
+            self._show_impact("crypto-shred")
         soonest = max(session.now(), _due_from("crypto-shred", contract) or session.now())
         self.console.show(
             *describe_final_date(

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from lastrites.controller.tofu_plan import deleted_by
 from lastrites.errors import UsageError
 from lastrites.model.approvals import Terms
-from lastrites.model.messages import Plan
+from lastrites.model.impact import Impact
+from lastrites.model.messages import Plan, PlannedChange
 from lastrites.model.observations import Observation
 from lastrites.model.steps import DESTRUCTIVE
-from lastrites.model.values import bucket_of
-from lastrites.runbook import approvals, retained
+from lastrites.runbook import approvals, gating, retained
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.dispatch import SignedRequest, attempt_approved, resume
 from lastrites.runbook.ledger_view import LedgerView
@@ -26,7 +26,8 @@ def run(runbook: Runbook, step: str) -> None:
     view = runbook.view
     intent, outcome = view.last_try(step)
     if intent and (outcome is None or is_unconfirmed(outcome)):
-        _check_before_applying(runbook, step, intent.approval_request_id)
+        if outcome is None:  # otherwise the controller has finished, and only the check is left
+            _check_before_applying(runbook, step, intent.approval_request_id)
         resume(runbook, intent).require_done()
         runbook.approver.withdraw()
         return
@@ -46,15 +47,13 @@ def request_approval(runbook: Runbook, step: str) -> SignedRequest:
     """Has the lead review the latest plan, and ask for its approval."""
     plan = latest_plan(runbook.view, DESTRUCTIVE[step])
     runbook.lead.review_plan(plan)
-    retained.require_plan_keeps(runbook.tenant, runbook.protected_buckets, plan.changes)
-    if step == "destroy":
-        _require_all_found(runbook, _deletions(plan))
-    return approvals.request_approval(runbook, terms_of(runbook, step, plan), plan)
+    retained.require_plan_keeps(runbook.tenant, runbook.search.protected, plan.changes)
+    impact = _require_allowed(runbook, step, plan.changes)
+    return approvals.request_approval(runbook, terms_of(runbook, step, plan), plan, impact)
 
 
 def apply(runbook: Runbook, step: str, request: SignedRequest) -> None:
     _check_before_applying(runbook, step, request.id)
-    export.require_current(runbook)  # last, since a survey can take long
     log.info("Applying the approved %s plan.", step)
     attempt_approved(runbook, step, request).require_done()
     runbook.approver.withdraw()
@@ -63,7 +62,8 @@ def apply(runbook: Runbook, step: str, request: SignedRequest) -> None:
 def check(runbook: Runbook, step: str) -> CheckResult | None:
     """Asks their own services for what the approved plan deletes, and for what is retained."""
     intent, _ = runbook.view.last_try(step)
-    planned = _approved_deletions(runbook.view, intent.approval_request_id if intent else None)
+    changes = _approved_changes(runbook.view, intent.approval_request_id if intent else None)
+    planned = map(str, deleted_by(changes))
     to_delete = sorted(
         filter(can_look_up, {*planned, *runbook.staged_deletions} - {*runbook.tenant.retained})
     )
@@ -92,39 +92,31 @@ def terms_of(runbook: Runbook, step: str, plan: Plan) -> Terms:
 
 def _check_before_applying(runbook: Runbook, step: str, request_id: str | None) -> None:
     planning.survey(runbook)
-    if step == "destroy":  # a change deletes nothing, and may be what takes a resource out of the workspace
-        _require_all_found(runbook, _approved_deletions(runbook.view, request_id))
+    export.require_current(runbook)  # after the survey, which can take long
+    _require_allowed(runbook, step, _approved_changes(runbook.view, request_id), request_id)
 
 
-def _require_all_found(runbook: Runbook, deletions: Sequence[str]) -> None:
-    """Raises unless what is retained exists, and the survey has seen each bucket that is to go.
-
-    A bucket's replication rule goes with it, and is the only sign of its replicas.
-    """
+def _require_allowed(
+    runbook: Runbook, step: str, changes: Sequence[PlannedChange], request_id: str | None = None
+) -> Impact | None:
+    """Raises unless what is retained exists, and the gate allows the destroy."""
+    if step != "destroy":  # a change deletes nothing, and may be what takes a resource out of the workspace
+        return None
     survey = runbook.view.latest("survey", Observation)
+    found = {entry.item.arn for entry in survey.register if entry.fate == "under-key"} if survey else ()
     for arn in runbook.tenant.retained:
         if arn != runbook.tenant.key_arn:
-            retained.require_exists(runbook.aws, runbook.tenant, arn, survey.found if survey else ())
+            retained.require_exists(runbook.aws, runbook.tenant, arn, found)
     retained.require_state_exists(runbook.aws, runbook.workspace_state)
-    known = {*(survey.resources if survey else ()), *runbook.staged_deletions}
-    if unseen := [arn for arn in deletions if bucket_of(arn) and arn not in known]:
-        raise UsageError(
-            f"the plan deletes {', '.join(unseen)}, which the survey did not look at",
-            hint="Add it to `scope`, or keep it out of the plan: out of the workspace or, for a destroy by "
-            "tag, under `retained`.",
-        )
+    return gating.require_allowed(runbook, "destroy", changes, request_id=request_id)
 
 
-def _approved_deletions(view: LedgerView, request_id: str | None) -> list[str]:
-    """Returns the ARNs that the plan behind this request deletes."""
+def _approved_changes(view: LedgerView, request_id: str | None) -> Sequence[PlannedChange]:
+    """Returns the changes of the destroy plan behind this request."""
     plan = None
     for row in view.rows:
         if (row.step, row.result) == ("destroy-plan", "done") and not row.person:
             plan = row
         elif plan and (row.step, row.approval_request_id) == ("request", request_id):
-            return _deletions(view.load(plan, Plan))
-    return []
-
-
-def _deletions(plan: Plan) -> list[str]:
-    return [str(arn) for arn in deleted_by(plan.changes)]
+            return view.load(plan, Plan).changes
+    return ()

@@ -3,6 +3,7 @@
 import logging
 
 from lastrites.model.tenant import Export
+from lastrites.runbook import gating
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.dispatch import attempt
 from lastrites.runbook.ledger_view import OUTDATED
@@ -11,8 +12,16 @@ from lastrites.witness.export_check import ExportCheck
 
 log = logging.getLogger(__name__)
 
+OWNERSHIP_CODES = ("another-owner", "unknown-owner")
+
 
 def run(runbook: Runbook, step: str) -> None:
+    log.info("Taking the inventory, to see whose data the export would hand over.")
+    runbook.verifier().scan(find_neighbours=False)
+    impact = gating.require_allowed(runbook, "export")
+    # No approval comes before an export, so an exception that it rests on needs one of its own.
+    if impact.needs_exceptions or any(each.code in OWNERSHIP_CODES for each in runbook.tenant.exceptions):
+        gating.require_exceptions_signed(runbook)
     log.info("Exporting, and comparing each copy with its source.")
     attempt(runbook, step).require_done()
 

@@ -10,8 +10,7 @@ SIGN = "openssl dgst -sha256 -sign THEIR_KEY -out receipt.sig receipt.txt"
 
 def run(runbook: Runbook, step: str) -> None:
     export = runbook.view.done("export")
-    if export is None or export.person:  # a stated export has no manifest to sign for
-        raise WaitingError.for_statement(step, "for a statement that the export was received")
+    assert export, "the export comes first"
     if (signature := runbook.lead.export_receipt(runbook.view.load(export, Manifest))) is None:
         raise WaitingError(
             "for the recipient to sign for the export",

@@ -2,6 +2,7 @@
 
 import logging
 
+from lastrites.runbook import gating
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.dispatch import attempt
 from lastrites.runbook.results import WaitingError
@@ -14,6 +15,7 @@ def run(runbook: Runbook, step: str) -> None:
     export.require_current(runbook)
     survey(runbook)
     if not runbook.can_destroy:
+        gating.require_allowed(runbook, "destroy")
         raise WaitingError.for_statement("destroy", "for the tenant's infrastructure to be destroyed")
     lead = runbook.lead.signatory.name  # so that a missing key shows before the slow part
     log.info("Planning the %s, for %s to request.", step.removesuffix("-plan"), lead)

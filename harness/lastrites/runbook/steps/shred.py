@@ -5,17 +5,21 @@ from collections.abc import Iterable, Sequence
 
 from lastrites.errors import InvalidError, LastritesError, UnavailableError
 from lastrites.model.approvals import Terms
-from lastrites.model.observations import InventorySummary, KeyStatus
-from lastrites.runbook import approvals, proof
+from lastrites.model.impact import Impact
+from lastrites.model.observations import KeyStatus, Observation
+from lastrites.runbook import approvals, gating, proof
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.dispatch import SignedRequest, attempt_approved, resume
+from lastrites.runbook.ledger_view import SCANS
 from lastrites.runbook.results import CONFIRMED, UNKNOWN_REASON, CheckResult, StepResult, poll
+from lastrites.runbook.steps import export
 from lastrites.witness.keys import describe_keys
 from lastrites.witness.verdict import describe_causes
 
 log = logging.getLogger(__name__)
 
 STEP = "crypto-shred"
+QUICK_SCAN_SECONDS = 300  # a third of a step-up's life
 
 
 class MayBeScheduledError(UnavailableError):
@@ -33,12 +37,17 @@ def run(runbook: Runbook, step: str) -> None:
     if intent and (is_unknown or (has_failed and may_be_scheduled(keys_now(runbook)))):
         _finish(runbook, _with_scheduling(runbook, resume(runbook, intent)))
         return
-    if (request := approvals.open_request(runbook, step)) is None:
+    baseline = runbook.view.latest("baseline", Observation)
+    # An approval of a baseline in format 1 was given without the register.
+    if not (baseline and baseline.format) or (request := approvals.open_request(runbook, step)) is None:
         log.info("Taking the baseline, for %s to request the shred.", runbook.lead.signatory.name)
+        export.require_current(runbook)
         take_baseline(runbook)
         _try_without_approval(runbook)
         request = request_approval(runbook)
     request = approvals.fully_signed(runbook, step, request)
+    _scan_again_if_quick(runbook)
+    gating.require_allowed(runbook, "crypto-shred", request_id=request.id)
     runbook.lead.confirm_shred(runbook.verifier().baseline.inventory.key_arns)
     # This row keeps the time at which the shred began, and the intent's sync puts it on disk.
     require_enabled("the CMK", runbook.verifier().check_key().keys)
@@ -53,14 +62,15 @@ def take_baseline(runbook: Runbook, *, allow_findings: bool = False) -> None:
     inventory = verifier.baseline.inventory
     runbook.lead.review_baseline(inventory)
     if not allow_findings:
-        _require_no_findings(inventory)
+        gating.require_allowed(runbook, "crypto-shred")
     if problems:
         raise UnavailableError(f"the baseline failed: {describe_causes(problems)}")
 
 
 def request_approval(runbook: Runbook) -> SignedRequest:
     inventory = runbook.verifier().baseline.inventory
-    return approvals.request_approval(runbook, Terms.of_shred(runbook.tenant, inventory), inventory)
+    impact = runbook.view.latest("gate", Impact, after=runbook.view.seq("baseline"))
+    return approvals.request_approval(runbook, Terms.of_shred(runbook.tenant, inventory), inventory, impact)
 
 
 def attempt(runbook: Runbook, request: SignedRequest | None, *, key: str | None = None) -> StepResult:
@@ -126,12 +136,11 @@ def _finish(runbook: Runbook, result: StepResult) -> None:
     runbook.approver.withdraw()
 
 
-def _require_no_findings(inventory: InventorySummary) -> None:
-    if kinds := {finding.kind for finding in inventory.findings if finding.blocks}:
-        raise (UnavailableError if kinds == {"unread"} else InvalidError)(
-            "the shred is refused: the inventory has findings that are not declared",
-            hint="Fix them, or declare exceptions in the tenant's file.",
-        )
+def _scan_again_if_quick(runbook: Runbook) -> None:
+    """Closes the gap between the rescan and the shred, unless the step-up would run out meanwhile."""
+    view, last = runbook.view, runbook.view.latest_scan()
+    if last and view.seq(*SCANS) <= runbook.last_earlier_row and last.scan_seconds <= QUICK_SCAN_SECONDS:
+        runbook.verifier().scan(find_neighbours=True)
 
 
 def _try_without_approval(runbook: Runbook) -> None:

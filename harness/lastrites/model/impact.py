@@ -1,0 +1,65 @@
+"""What an act will do to each entry of the register. The preview, `approve` and the certificate show it."""
+
+from typing import Literal
+
+from lastrites.model.ownership import Owner
+from lastrites.records import Record
+
+Act = Literal["export", "destroy", "crypto-shred"]
+Effect = Literal["export", "delete", "shred", "keep", "gone", "survives"]
+
+ACT_NAMES: dict[Act, str] = {"export": "export", "destroy": "destroy", "crypto-shred": "shred"}
+EFFECT_LABELS: dict[Effect, str] = {
+    "export": "exported",
+    "delete": "deleted",
+    "shred": "shredded",
+    "keep": "left alone",
+    "gone": "already gone",
+    "survives": "SURVIVES",
+}
+OWNER_LABELS: dict[Owner, str] = {"tenant": "the tenant's", "other": "ANOTHER'S", "unknown": "owner unknown"}
+
+
+class Objection(Record):
+    """A reason to refuse an act."""
+
+    code: str
+    why: str
+    excepted: str | None = None  # the reason of the exception that lifts it
+
+
+class ImpactRow(Record):
+    resource: str
+    effect: Effect
+    kind: str = ""
+    owner: Owner = "unknown"
+    prefix: str = ""  # of the objects, in a bucket that is shared
+    objections: tuple[Objection, ...] = ()
+
+    @property
+    def effect_label(self) -> str:
+        return EFFECT_LABELS[self.effect]
+
+    @property
+    def description(self) -> str:
+        return ", ".join(
+            filter(None, (self.kind, self.prefix and f"under {self.prefix}", OWNER_LABELS[self.owner]))
+        )
+
+
+class Impact(Record):
+    act: Act
+    rows: tuple[ImpactRow, ...]
+
+    @property
+    def title(self) -> str:
+        return f"What the {ACT_NAMES[self.act]} does to the register"
+
+    @property
+    def refusals(self) -> list[tuple[str, Objection]]:
+        """Each objection that no exception lifts, with its resource."""
+        return [(row.resource, each) for row in self.rows for each in row.objections if not each.excepted]
+
+    @property
+    def needs_exceptions(self) -> bool:
+        return any(each.excepted for row in self.rows for each in row.objections)

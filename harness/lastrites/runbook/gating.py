@@ -1,0 +1,106 @@
+"""Puts an act to the gate, records and shows what it would do, and has exceptions signed."""
+
+import logging
+from collections.abc import Sequence
+
+from lastrites.controller.tofu_plan import deleted_by
+from lastrites.errors import InvalidError, UnavailableError
+from lastrites.inventory.codes import CODES
+from lastrites.model.approvals import Terms
+from lastrites.model.impact import ACT_NAMES, Act, Impact
+from lastrites.model.messages import PlannedChange
+from lastrites.records import digest_of
+from lastrites.runbook import approvals
+from lastrites.runbook.context import Runbook
+from lastrites.witness.export_check import ExportCheck
+from lastrites.witness.gate import Gate
+from lastrites.witness.register import register_of
+
+log = logging.getLogger(__name__)
+
+MAX_REFUSALS_NAMED = 10
+
+
+def require_allowed(
+    runbook: Runbook, act: Act, changes: Sequence[PlannedChange] = (), *, request_id: str | None = None
+) -> Impact:
+    """Returns what the act will do, as of the latest scan, or raises if the gate refuses it.
+
+    A refusal ends the approval `request_id`, since what was approved is no longer all that would happen.
+    """
+    impact = gate_for(runbook, changes, compare_export=act != "export").assess(act)
+    refusals = impact.refusals
+    runbook.write(
+        "gate",
+        "refused" if refusals else "done",
+        basis="observed",
+        detail=act,
+        reason=refusals[0][1].code if refusals else None,
+        approval_request_id=request_id,
+        artifact=runbook.ledger.case.run.attach("impact", impact),
+    )
+    if refusals or request_id is None:
+        runbook.lead.review_impact(impact)
+    if refusals:
+        raise _refusal(impact)
+    return impact
+
+
+def gate_for(
+    runbook: Runbook, changes: Sequence[PlannedChange] = (), *, compare_export: bool = False
+) -> Gate:
+    scan = runbook.view.latest_scan()
+    assert scan, "the gate needs a scan"
+    entries = register_of(scan)
+    # A drill that searches less than everywhere answers for what it staged outside its scope.
+    unsearched = set(runbook.staged_deletions) - {entry.item.arn for entry in entries}
+    return Gate(
+        tenant=runbook.verifier().witness.tenant,
+        register=entries,
+        findings=scan.inventory.findings,
+        deletions={str(arn) for arn in deleted_by(changes)} - unsearched,
+        must_be_empty={change.resource for change in changes if change.must_be_empty},
+        unexported=_unexported(runbook) if compare_export else {},
+    )
+
+
+def require_exceptions_signed(runbook: Runbook) -> None:
+    """Has the lead and a second person sign the tenant's exceptions as they now are, unless they have."""
+    exceptions = runbook.tenant.exceptions
+    if runbook.view.signed_exceptions() == exceptions:
+        return
+    if (request := approvals.open_request(runbook, "exceptions")) is None:
+        terms = Terms.of_plan("exceptions", runbook.tenant, digest_of(exceptions))
+        impact = gate_for(runbook).assess("crypto-shred" if runbook.view.shredded else "export")
+        request = approvals.request_approval(runbook, terms, None, impact)
+    request = approvals.fully_signed(runbook, "exceptions", request)
+    artifact = runbook.ledger.case.run.attach("authorisation", request.authorisation)
+    runbook.write("exceptions", basis="observed", approval_request_id=request.id, artifact=artifact)
+    runbook.approver.withdraw()
+    log.info("done      the exceptions are signed")
+
+
+def warn_of_open_entries(runbook: Runbook) -> None:
+    """Lists, after the shred, each thing that stands in the way and that an exception could accept."""
+    for resource, objection in gate_for(runbook).open_after_shred():
+        log.warning("  OPEN %s %s: %s", objection.code, resource, objection.why)
+
+
+def _unexported(runbook: Runbook) -> dict[str, int] | None:
+    row, export = runbook.view.done("export"), runbook.tenant.export
+    if not (export and row and row.basis == "observed"):
+        return None
+    return ExportCheck(runbook.aws, runbook.tenant.scope, export, runbook.export_marks).unexported()
+
+
+def _refusal(impact: Impact) -> InvalidError | UnavailableError:
+    refusals = impact.refusals
+    named = [f"{arn} (`{each.code}`): {each.why}" for arn, each in refusals[:MAX_REFUSALS_NAMED]]
+    named += [f"And {len(refusals) - len(named):,} more."] * (len(refusals) > len(named))
+    codes = [CODES[code] for code in dict.fromkeys(each.code for _, each in refusals)]
+    kind = UnavailableError if all(code.kind == "unread" for code in codes) else InvalidError
+    fixes = " ".join(dict.fromkeys(code.fix for code in codes))
+    return kind(
+        f"the {ACT_NAMES[impact.act]} is refused. {' '.join(named)}",
+        hint=f"{fixes} What you accept, declare under `exceptions`, with its `code`.",
+    )

@@ -1,0 +1,79 @@
+"""Takes one inventory of a tenant, and brings the register up to date with it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from lastrites.inventory import Inventory, take_inventory
+from lastrites.model.observations import InventorySummary
+from lastrites.model.register import Entry, Item
+from lastrites.model.tenant import Tenant
+from lastrites.model.values import Arn
+from lastrites.target.aws import Aws
+from lastrites.witness import register
+
+
+class Scan(NamedTuple):
+    inventory: Inventory  # it names objects, so it stays out of the evidence
+    summary: InventorySummary
+    register: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Where a tenant's scans look."""
+
+    protected: Mapping[str, str] = field(default_factory=dict)  # places that must not die with the key
+    # Every service, Region and bucket, whatever the scope says. Only a drill searches less.
+    everywhere: bool = True
+
+
+def scan_tenant(
+    aws: Aws,
+    tenant: Tenant,
+    search: Search,
+    entries: Sequence[Entry],
+    blind: Callable[[str], str],
+    *,
+    siblings: Sequence[str] = (),
+    after_shred: bool = False,
+    find_neighbours: bool = True,
+    copies_settled: bool = False,
+    listing: Path | None = None,
+) -> Scan:
+    """Scans the tenant, with the register's `entries` from earlier scans.
+
+    `find_neighbours` also searches the account's other buckets for objects that a shred would take with it.
+    """
+    to = tenant.export.to if tenant.export else None
+    export = (
+        {f"{to.bucket}/{to.prefix}".rstrip("/"): "the customer's export"} if to and not after_shred else {}
+    )
+    inventory = take_inventory(
+        aws,
+        tenant.key_arn,
+        tenant.scope,
+        exceptions=tenant.exceptions,
+        ownership=tenant.ownership,
+        everywhere=search.everywhere,
+        other_buckets=search.everywhere and find_neighbours and not after_shred,
+        register=[entry for entry in entries if entry.code != register.EXPORT],
+        exported=to,
+        siblings=siblings,
+        protected={**search.protected, **export},
+        copies_settled=copies_settled,
+        listing=listing,
+    )
+    summary = inventory.summary(blind)
+    found = register.ScanResult(summary, inventory.items, inventory.gone, inventory.replica_destinations)
+    updated = register.updated(entries, found, _export_items(tenant))
+    return Scan(inventory, register.without_false_notes(summary, updated), updated)
+
+
+def _export_items(tenant: Tenant) -> list[Item]:
+    if tenant.export is None:
+        return []
+    to = tenant.export.to
+    arn = f"arn:{Arn.parse(tenant.key_arn).partition}:s3:::{to.bucket}"
+    return [Item(id=f"export {arn}/{to.prefix}", arn=arn, kind="export", owner="tenant", prefix=to.prefix)]
