@@ -104,7 +104,7 @@ def test_the_bundle_has_every_scenario_whole_and_in_order(tmp_path):
     assert len(set(workers)) == len(set(sandboxes)) == 2
     assert [done.stdout.count(f"  {name}\n") for name in NAMES] == [1] * 6
     assert done.allure["number 1"]["steps"][0]["attachments"][0]["name"] == "ledger rows"
-    assert not list(tmp_path.glob("evidence/*.private/lane-*"))
+    assert not list(tmp_path.glob("evidence/*.private/worker-*"))
 
 
 def test_a_step_that_does_not_apply_in_a_worker_gets_no_tick(tmp_path):
