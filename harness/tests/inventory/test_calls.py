@@ -168,7 +168,7 @@ def test_an_empty_first_page_of_every_listing_changes_nothing(replay):
 
 
 def test_the_manual_lists_every_permission_and_code():
-    manual = (Path(__file__).parents[4] / "docs" / "inventory.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "inventory.md").read_text()
     assert [call.permission for call in DECLARED if f'"{call.permission}"' not in manual] == []
     assert [code for code, meaning in CODES.items() if f"| `{code}` | {meaning.kind} |" not in manual] == []
 

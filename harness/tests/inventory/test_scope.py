@@ -155,7 +155,7 @@ def test_an_exception_covers_a_resource(tenant):
     "resource", ["*", "**", "arn:*", "arn:aws:s3:::*", "arn:aws:rds:us-east-1:111122223333:*"]
 )
 def test_a_blanket_exception_is_refused(resource):
-    with pytest.raises(UsageError, match="would excuse everything"):
+    with pytest.raises(UsageError, match="would cover a whole service"):
         take_inventory(None, "arn:aws:kms:k1", Scope(), exceptions=[DeclaredException(resource, "All")])
 
 

@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 BOTO3_THREADS = 32  # the size of a client's connection pool
 BOTO3_BATCH = 128
-# These say that the server is busy, not that our request was wrong.
-SERVER_ERRORS = TRANSIENT_ERRORS - {"NoAnswer"}
+# These say that the server is busy or the version is gone, not that our request was wrong.
+UNSUSPICIOUS = TRANSIENT_ERRORS - {"NoAnswer"} | {"404"}
 
 
 class HeadSender:
@@ -53,7 +53,7 @@ class HeadSender:
         """Returns whether the fast client has ever succeeded in this bucket, or boto3 fails the same way."""
         if any(isinstance(answer, dict) for answer in answers):
             self._working.add((bucket, region))
-        if (bucket, region) in self._working or answers[0] in SERVER_ERRORS:
+        if (bucket, region) in self._working or answers[0] in UNSUSPICIOUS:
             return True
         return _head_with_boto3(self._read, bucket, region, entries[0]) == answers[0]
 

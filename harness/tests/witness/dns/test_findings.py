@@ -84,7 +84,7 @@ def test_a_cname_dangles_if_the_zone_would_not_answer_for_its_target(target, bro
 
 
 @pytest.mark.parametrize(
-    ("leaving", "vouched"),
+    ("leaving", "declared"),
     [
         (record("www", "CNAME", "Edge.CDN.example"), "cdn.example."),
         (DnsRecord(f"www.{ZONE}", "A", alias="edge.cdn.example."), "cdn.example."),
@@ -93,7 +93,7 @@ def test_a_cname_dangles_if_the_zone_would_not_answer_for_its_target(target, bro
         (DnsRecord(f"www.{ZONE}", "CNAME"), f"www.{ZONE}"),
     ],
 )
-def test_what_is_not_followed_is_not_a_pass_until_someone_vouches_for_it(leaving, declared):
+def test_what_is_not_followed_is_not_a_pass_until_it_is_declared(leaving, declared):
     assert judge(leaving, elsewhere=[declared[1:]]).outcome == "inconclusive"
     assert judge(leaving, elsewhere=[declared]).outcome == "passed"
 
