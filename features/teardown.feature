@@ -33,7 +33,6 @@ Feature: The whole offboarding, with a governed destroy
     When the recipient signs the export's receipt
 
     # Runbook steps 5 and 6: the destroy
-    And the witness surveys the tenant
     And a destroy is planned
     Then the plan deletes the workspace's resources, and nothing that is retained
     When a second person approves the plan

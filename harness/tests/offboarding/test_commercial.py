@@ -33,7 +33,7 @@ class TestCommercialSteps:
 
     def test_a_check_that_was_edited_must_be_seen_to_fail_again(self, office):
         self.with_step(office, run=["true"], check=["false"])
-        assert "the witness sees otherwise" in office.apply(expect=1).text
+        assert "the witness did not find" in office.apply(expect=1).text
         assert office.bundle().statement.predicate.outcome == "failed"
 
         self.with_step(office, run=["true"], check=["true"])

@@ -173,7 +173,7 @@ def test_a_key_that_someone_else_scheduled_is_not_claimed_as_our_shred(office):
     office.reach_the_shred()
     office.kms.schedule_key_deletion(KeyId=office.key, PendingWindowInDays=7)
 
-    assert "no approved step of this offboarding accounts for" in office.apply(expect=1).text
+    assert "no approved step accounts for" in office.apply(expect=1).text
     assert office.rows("crypto-shred") == []
 
 

@@ -120,7 +120,7 @@ def test_an_approval_that_a_stranger_put_in_the_store_destroys_nothing(office):
     request = ReviewPackage.claimed_by(exchange_of(office).get("dossier", Envelope)).request
     exchange_of(office).put("approval", Signatory.throwaway("second-approver").approve(request))
 
-    assert "approve refused" in office.apply(expect=1).text
+    assert "approve was refused" in office.apply(expect=1).text
     office.s3.head_bucket(Bucket=office.scratch)
     office.approve(expect=0)
     assert "to approve the crypto-shred" in office.apply(expect=WAITING).text
@@ -182,7 +182,7 @@ def test_a_secret_is_kept_out_of_a_note_and_does_not_hold_up_a_halt(office):
 
     office.lead("halt", "acme.toml", "--reason", PASSPHRASE, expect=0)
     exchange = exchange_of(office)
-    assert [exchange.memo(name).text for name in exchange.memo_names()] == ["No reason was given."]
+    assert [exchange.note(name).text for name in exchange.note_names()] == ["No reason was given."]
     office.lead(*ABORT, "--reason", PASSPHRASE, expect=0)
     assert [row.detail for row in office.rows("abort")] == [None]
 

@@ -224,10 +224,10 @@ def test_a_step_that_the_witness_does_not_see_is_not_done(day, monkeypatch):
     monkeypatch.setattr(
         controller, "handle", lambda m: Reply("done") if isinstance(m, RunStep) else honest(m)
     )
-    row = day.shred(day.signed_request).row
-    assert (row.result, row.reason) == ("failed", "not-observed")
+    result = day.shred(day.signed_request)
+    assert (result.row.result, result.row.reason) == ("failed", "not-observed")
     with pytest.raises(InvalidError):
-        row.require_done()
+        result.require_done()
 
 
 def test_a_second_person_can_look_for_themselves(day, controls):

@@ -1,5 +1,6 @@
 """Writes the readable list of every object version in scope: gzipped JSON lines, after one header line."""
 
+import errno
 import gzip
 import io
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from lastrites.errors import UsageError
+from lastrites.errors import UnavailableError, UsageError
 from lastrites.inventory.s3.versions import Version
 
 HEADER = {"format": "lastrites-listing", "version": 1}
@@ -33,7 +34,8 @@ def open_listing(path: Path | None) -> Iterator[Callable[[Version], object]]:
             yield lambda version: file.write(msgspec.json.encode(version) + b"\n")
         partial.replace(path)
     except OSError as error:
-        raise UsageError(f"{path}: cannot be written: {error.strerror}") from error
+        kind = UnavailableError if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else UsageError
+        raise kind(f"{path}: cannot be written: {error.strerror}") from error
     finally:
         with suppress(OSError):
             partial.unlink()
