@@ -9,6 +9,7 @@ from lastrites.inventory.resources import Resource, identity
 from lastrites.inventory.scan import Lister, Scan, region_of
 from lastrites.inventory.services import SERVICES
 from lastrites.model.values import Arn
+from lastrites.target.aws import tags_of
 
 CALLER = Call("sts", "GetCallerIdentity")
 REGIONS = Call("ec2", "DescribeRegions")
@@ -23,13 +24,18 @@ HOLDS_NO_DATA = re.compile(
 )
 
 
-def choose_regions(scan: Scan) -> tuple[str, ...]:
-    """Returns the enabled Regions that are not excluded, and reports credentials of the wrong account."""
-    home = scan.key.region or scan.read.aws.region
+def check_account(scan: Scan) -> None:
+    """Reports credentials that are not of the key's account."""
     with scan.reading():
-        account_id = scan.read.get(CALLER, home).get("Account")
-        if account_id != scan.key.account_id:
+        account_id = scan.read.get(CALLER, scan.key.region or scan.read.aws.region).get("Account")
+        scan.is_keys_account = account_id == scan.key.account_id
+        if not scan.is_keys_account:
             scan.report("wrong-account", scan.key_arn, f"The credentials belong to account {account_id}.")
+
+
+def choose_regions(scan: Scan) -> tuple[str, ...]:
+    """Returns the enabled Regions that are not excluded."""
+    home = scan.key.region or scan.read.aws.region
     enabled = {home}
     with scan.reading():
         enabled |= (
@@ -43,15 +49,18 @@ def choose_regions(scan: Scan) -> tuple[str, ...]:
 
 
 def find_tagged(scan: Scan, regions: Sequence[str]) -> None:
-    """Adds to `scan.tagged` each ARN that the Tagging API lists with all of the scope's tags."""
-    filters = [{"Key": name, "Values": [value]} for name, value in scan.scope.tags.items()]
+    """Adds to `scan.tagged` each ARN that the Tagging API lists with either set of the tenant's tags."""
+    sets = {frozenset(each.items()) for each in scan.ours if each}
+    widest = [dict(sorted(each)) for each in sets if not any(other < each for other in sets)]
 
-    def search(region: str) -> None:
+    def search(job: tuple[dict[str, str], str]) -> None:
+        tags, region = job
+        filters = [{"Key": name, "Values": [value]} for name, value in tags.items()]
         with scan.reading(region=region):
             for hit in scan.read.each(TAGGED, region, TagFilters=filters, ResourcesPerPage=100):
-                scan.tagged.add(hit["ResourceARN"])
+                scan.tagged[hit["ResourceARN"]] = tags | tags_of(hit.get("Tags"))
 
-    scan.in_parallel(search, regions if filters else ())
+    scan.in_parallel(search, [(tags, region) for tags in widest for region in regions])
 
 
 def list_resources(scan: Scan, regions: Sequence[str]) -> list[Resource]:
@@ -68,15 +77,15 @@ def list_resources(scan: Scan, regions: Sequence[str]) -> list[Resource]:
     return [resource for found in scan.in_parallel(run, jobs) for resource in found]
 
 
-def describe_resources(scan: Scan, resources: Iterable[Resource]) -> list[Resource]:
-    """Returns the resources with their details filled in, leaving out those that turn out to be gone."""
+def describe_resources(scan: Scan, resources: Iterable[Resource]) -> list[Resource | None]:
+    """Returns each resource with its details filled in, or None if it turns out to be gone."""
 
     def describe_one(resource: Resource) -> Resource | None:
         with scan.reading(resource.arn):
             return resource.describe(resource) if resource.describe else resource
         return resource
 
-    return list(filter(None, scan.in_parallel(describe_one, resources)))
+    return scan.in_parallel(describe_one, resources)
 
 
 def report_unconfirmed_hits(scan: Scan, seen: Collection[str], key_arns: Collection[str]) -> None:
@@ -86,8 +95,8 @@ def report_unconfirmed_hits(scan: Scan, seen: Collection[str], key_arns: Collect
     """
     confirmable = {"s3:bucket", *(each for service in SERVICES for each in service.types)}
     all_read = not any(found.kind == "unread" for found in scan.findings)
-    for arn in sorted(scan.tagged - set(key_arns)):
-        kind = _type_of(Arn.parse(arn))
+    for arn in sorted(scan.tagged.keys() - set(key_arns)):
+        kind = type_of(Arn.parse(arn))
         if identity(arn) in seen:
             continue
         if kind == "kms:key":
@@ -108,8 +117,10 @@ def _confirm_key(scan: Scan, arn: str) -> None:
             scan.report("other-tenant-key", arn, f"This key ({state}) is tagged as the tenant's too.")
 
 
-def _type_of(arn: Arn) -> str:
+def type_of(arn: Arn) -> str:
     """Returns the ARN's resource type as `service:type`."""
+    if arn.service == "dynamodb" and arn.resource.count("/") == 3:  # table/NAME/backup/ID
+        return f"dynamodb:{arn.resource.split('/')[2]}"
     kind, *name = re.split("[:/]", arn.resource, maxsplit=1)
     if name:
         return f"{arn.service}:{kind}"

@@ -44,7 +44,8 @@ CODES = {
     "shared": FindingSpec(
         "survivor",
         "Another account may have copied it under its own key, and no API lists such copies.",
-        "Have that account confirm that it holds no copy, then stop sharing it.",
+        "Have that account confirm that it holds no copy, and stop sharing it. In an offboarding, only an "
+        "exception settles it.",
     ),
     "cached-data-key": FindingSpec(
         "survivor",
@@ -73,6 +74,36 @@ CODES = {
         "collateral",
         "It has to outlive the shred, which would make it unreadable.",
         "Write it again under a key that stays, and delete the old versions.",
+    ),
+    "another-owner": FindingSpec(
+        "collateral",
+        "It, or its key, is tagged as someone else's, and the step would copy it, delete it or end access.",
+        "Move it out of the step's reach or, if it is the tenant's, correct the tag.",
+    ),
+    "unknown-owner": FindingSpec(
+        "collateral",
+        "Nothing shows that it is the tenant's, and the step would hand it over or delete it.",
+        "Tag it as the tenant's, name its prefix in the tenant's file, or move it out of the step's reach.",
+    ),
+    "locked": FindingSpec(
+        "collateral",
+        "It is under a legal hold or a retention lock, and the step would end access to it.",
+        "Have the hold released, wait for the lock to expire, or declare an exception with counsel's reason.",
+    ),
+    "not-exported": FindingSpec(
+        "collateral",
+        "An export is contracted, and the step would lose data of which it has no verified copy.",
+        "Export it, or declare an exception that says why the customer gets no copy.",
+    ),
+    "deletion-blocked": FindingSpec(
+        "collateral",
+        "Its service would refuse to delete it, so the destroy would stop halfway.",
+        "Turn off its deletion protection or release its lock, or list it under `retained`.",
+    ),
+    "would-remain": FindingSpec(
+        "collateral",
+        "It would still be there after the step, and would fail the checks that follow.",
+        "Delete it, move it under the tenant's key, or declare an exception.",
     ),
     "unread": FindingSpec(
         "unread",
@@ -110,7 +141,18 @@ CODES = {
     "possible-copy": FindingSpec(
         "unread",
         "EBS does not record where a copy came from, so it may hold the tenant's data.",
-        "Look up its CopySnapshot event in CloudTrail, then tag it as the tenant's or as someone else's.",
+        "Look up its CopySnapshot event in CloudTrail, then tag it as the tenant's or as someone else's. In "
+        "an offboarding, only deleting it, tagging it as the tenant's or an exception settles it.",
+    ),
+    "left-scope": FindingSpec(
+        "unread",
+        "It was in scope and is no longer scanned, but its service has not said that it is gone.",
+        "Bring it back into the scope, delete it, or declare an exception.",
+    ),
+    "exported": FindingSpec(
+        "unread",
+        "An earlier export wrote the tenant's data there, and the tenant's file no longer names that place.",
+        "Delete those copies, or declare an exception that says who keeps them.",
     ),
     "key-state": FindingSpec("note", "Nothing can be decrypted with it in this state.", _NOTHING),
     "sibling": FindingSpec(

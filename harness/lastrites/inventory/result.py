@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from lastrites.errors import Outcome
 from lastrites.inventory.s3.objects import ObjectVersion
 from lastrites.model.observations import Finding, InventorySummary
+from lastrites.model.register import Item
 from lastrites.model.scope import DeclaredException, Scope
 from lastrites.records import Record, digest_of
 
@@ -36,8 +37,10 @@ class Inventory:
     objects: tuple[ObjectVersion, ...]  # a sample to probe
     sampling: str
     snapshots: tuple[RdsSnapshot, ...]
-    rule_ends: tuple[tuple[str, str], ...] = ()  # ARN and prefix of the buckets that replication rules join
     replicated: dict[str, int] = field(default_factory=dict)  # by bucket, a digest of replicated versions
+    items: tuple[Item, ...] = ()  # each resource in scope, and each prefix in scope of each bucket
+    gone: tuple[str, ...] = ()  # ids of the register's entries that their own services no longer know
+    replica_destinations: tuple[str, ...] = ()  # buckets where all that the scope's rules send is scanned
 
     @property
     def outcome(self) -> Outcome:
@@ -66,6 +69,5 @@ class Inventory:
             covered=self.covered,
             findings=findings,
             digest=self.digest,
-            rule_ends=self.rule_ends,
             replicated={bucket: blind(str(digest)) for bucket, digest in self.replicated.items()},
         )

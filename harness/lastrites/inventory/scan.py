@@ -1,16 +1,19 @@
 """Defines the state that the stages of one inventory share, and the interface of a service module."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lastrites.inventory.calls import AwsReader, ReadError
 from lastrites.inventory.codes import finding
 from lastrites.inventory.resources import Resource
 from lastrites.model.observations import Finding
+from lastrites.model.ownership import OwnerTags
+from lastrites.model.register import Entry, Item
 from lastrites.model.scope import Scope
 from lastrites.model.values import Arn
 
@@ -26,8 +29,23 @@ class Scan:
     pool: Executor
     key_arn: str
     scope: Scope
-    tagged: set[str] = field(default_factory=set)  # the Tagging API's hits, not yet confirmed
+    ours: OwnerTags
+    register: Sequence[Entry] = ()
+    reads_locks: bool = True
+    is_keys_account: bool = False  # the credentials are known to be of the key's account
+    # The Tagging API's hits with their tags, not yet confirmed.
+    tagged: dict[str, dict[str, str]] = field(default_factory=dict)
+    own_buckets: dict[str, str] | None = None  # each one's Region by its name, if all were listed
     findings: list[Finding] = field(default_factory=list)
+    _results: dict[Hashable, Future[Any]] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def followed_entries(self) -> list[Entry]:
+        """Returns the register's entries that stay in scope by their ids."""
+        return [
+            each for each in self.register if each.followed and not each.suspected and each.fate != "deleted"
+        ]
 
     @property
     def key(self) -> Arn:
@@ -54,12 +72,25 @@ class Scan:
             area = resource or self.arn(service, region, f"listing/{action}")
             self.report("unread", area, f"{error}.")
 
+    def once(self, name: Hashable, work: Callable[[], R]) -> R:
+        """Returns what `work` returned, or raises what it raised, the first time that `name` was given."""
+        mine: Future[R] = Future()
+        with self._lock:
+            result: Future[R] = self._results.setdefault(name, mine)
+        if result is mine:
+            try:
+                mine.set_result(work())
+            except BaseException as error:  # other threads are waiting for it
+                mine.set_exception(error)
+        return result.result()
+
     def in_parallel(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Maps `work` over the items in the pool. `work` must not call this itself: that can deadlock."""
         return list(self.pool.map(work, items))
 
 
 Lister = Callable[[Scan, str], Iterator[Resource]]
+Lookup = Callable[[Scan, Item, Arn], bool]  # true only if the service says that there is no such thing
 
 
 @dataclass(frozen=True)
@@ -68,6 +99,7 @@ class Service:
 
     types: tuple[str, ...]  # those that its listings confirm, as `service:type` from their ARNs
     listings: tuple[Lister, ...]  # each is run in every Region
+    lookups: Mapping[str, Lookup]  # by `service:type`
 
 
 def parse_arn(arn: str) -> Arn:

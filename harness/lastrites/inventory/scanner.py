@@ -12,21 +12,12 @@ from lastrites.inventory import account
 from lastrites.inventory.calls import AwsReader
 from lastrites.inventory.codes import finding
 from lastrites.inventory.exemptions import ExemptionMatcher
+from lastrites.inventory.judging import judge_resources
 from lastrites.inventory.key import read_key
-from lastrites.inventory.resources import (
-    KeyFamily,
-    Resource,
-    has_name,
-    has_tags,
-    identity,
-    is_covered,
-    judge_in_scope,
-    judge_out_of_scope,
-    possible_copies,
-    split_by_scope,
-)
+from lastrites.inventory.lookups import find_gone
+from lastrites.inventory.resources import KeyFamily, Resource, has_name, is_covered
 from lastrites.inventory.result import Inventory, RdsSnapshot
-from lastrites.inventory.s3.buckets import WHOLE, Bucket, choose_buckets, open_bucket
+from lastrites.inventory.s3.buckets import Bucket, choose_buckets, list_buckets, open_bucket
 from lastrites.inventory.s3.checkpoint import open_checkpoint
 from lastrites.inventory.s3.cluster import join_cluster
 from lastrites.inventory.s3.contents import ContentScanner
@@ -36,7 +27,10 @@ from lastrites.inventory.s3.version_scan import VersionScanner
 from lastrites.inventory.s3.versions import VersionInspector
 from lastrites.inventory.scan import Scan, region_of
 from lastrites.model.observations import Finding, FindingKind
+from lastrites.model.ownership import OwnerTags
+from lastrites.model.register import Entry
 from lastrites.model.scope import DeclaredException, Scope
+from lastrites.model.tenant import Location
 from lastrites.target.aws import Aws
 
 log = logging.getLogger(__name__)
@@ -53,8 +47,11 @@ def take_inventory(
     siblings: Sequence[str] = (),
     protected: Mapping[str, str] = MappingProxyType({}),
     listing: Path | None = None,
-    earlier: Sequence[str] = (),
-    kept_buckets: Sequence[str] = (),
+    ownership: OwnerTags | None = None,
+    everywhere: bool = False,
+    register: Sequence[Entry] = (),
+    exported: Location | None = None,
+    other_buckets: bool = False,
     copies_settled: bool = False,
     standalone: bool = False,
     checkpoint: Path | None = None,
@@ -66,11 +63,15 @@ def take_inventory(
     `siblings`: multi-Region siblings known from a baseline, since the key may be gone by now.
     `protected`: maps `BUCKET` or `BUCKET/PREFIX` to a description of its data, which must outlive the key.
     `listing`: where to write every object version in scope, with readable names.
-    `earlier`: the `resources` of an earlier inventory. They may be gone, and their copies stay in scope.
-    `kept_buckets`: buckets that this scope included before, so that removing a tag does not hide one.
-    `copies_settled`: versions under the key were paired with their replicas after the key was blocked, and
-        need not be paired again.
-    `standalone`: there is no baseline, so a missing key or bucket may be a typing error.
+    `ownership`: the tags that mark a thing as the tenant's, and bring it into scope. By default, the scope's.
+    `everywhere`: search every service and enabled Region, even if the scope is buckets alone.
+    `register`: what earlier scans found. It stays in scope by its id, with its copies, or is looked up.
+    `exported`: where the customer's export is. What is there and not under the key is no finding.
+    `other_buckets`: search all of the account's other buckets for objects under the key.
+    `copies_settled`: versions were paired with their replicas after the key was blocked, and need not be
+        paired again.
+    `standalone`: there is no baseline, so a missing key or bucket may be a typing error. Nothing is about to
+        be deleted either, so locks are not asked for.
     `checkpoint`: a new file to save the object scan in or, with `resume`, an existing one to continue.
     `scheduler`: the address of a Dask cluster to read the objects on.
     """
@@ -83,25 +84,42 @@ def take_inventory(
         open_checkpoint(checkpoint, aws, subject, resume=resume) as saved,
         ThreadPoolExecutor(THREADS) as pool,
     ):
-        scan = Scan(AwsReader(aws), pool, key_arn, scope)
+        scan = Scan(
+            AwsReader(aws),
+            pool,
+            key_arn,
+            scope,
+            ownership or OwnerTags({}, scope.tags),
+            register,
+            reads_locks=not standalone,
+        )
         log.debug("reading the key %s", key_arn)
         key = read_key(scan, siblings, must_exist=standalone)
         after_shred = key.shredded and not standalone
-        wide = bool(scope.tags or scope.name_prefixes or not scope.buckets)
+        wide = everywhere or bool(scope.tags or scope.name_prefixes or not scope.buckets)
+        listed: dict[str, str] = {}
+        if wide or register or other_buckets:
+            account.check_account(scan)
+            listed = list_buckets(scan)
         regions = account.choose_regions(scan) if wide else ()
         log.debug("searching %d Regions by tag", len(regions))
         account.find_tagged(scan, regions)
-        chosen = dict.fromkeys(kept_buckets, WHOLE) | choose_buckets(scan, key.keys, wide=wide)
-        buckets = _open_buckets(scan, chosen, earlier, after_shred=after_shred)
-        log.debug("%d buckets are in scope; listing the other services", len(buckets))
-        resources = _judge_resources(scan, key.keys, regions, [*earlier, *(each.arn for each in buckets)])
-        log.debug("%d other resources are in scope; reading the objects", len(resources))
+        chosen, namesakes = choose_buckets(scan, key.keys, listed, wide=wide)
+        buckets = _open_buckets(scan, chosen, after_shred=after_shred)
+        log.debug("%d buckets are in scope; reading the objects", len(buckets))
         versions = VersionScanner(VersionInspector(scan.read), pool, saved, cluster)
         contents = ContentScanner(
-            scan, versions, key.keys, buckets, protected, groups, record, copies_settled
+            scan, versions, key.keys, buckets, protected, groups, record, copies_settled, exported
         )
         contents.read(standalone=standalone)
         log.debug("read %d object versions, of which %d are under the key", contents.seen, contents.covered)
+        items = contents.items()
+        judged = judge_resources(scan, key.keys, regions, items)
+        resources, items = judged.inside, [*items, *judged.items]
+        log.debug("%d other resources are in scope", len(resources))
+        for name in sorted(namesakes):
+            contents.search(name, listed[name])
+        gone = find_gone(scan, items)
         if saved:
             scan.findings += saved.notes(key_arn)
             saved.is_complete = all(each.code != "unread" for each in (*scan.findings, *groups.findings()))
@@ -109,9 +127,9 @@ def take_inventory(
     if not wide:
         scan.report("not-scanned", key_arn, "The scope is buckets alone, so no other service was scanned.")
         regions = tuple(sorted({*map(region_of, key.keys.arns), *(each.region for each in buckets)} - {""}))
-    if not (contents.seen or after_shred or earlier or any(each.keys is not None for each in resources)):
+    if not (contents.seen or after_shred or register or any(each.keys is not None for each in resources)):
         scan.report("empty-scope", key_arn, "No data was found in the scope.")
-    elif not (after_shred or earlier):
+    elif not (after_shred or register):
         scan.findings += _unmatched_scope_notes(scan, buckets, resources)
     covered = {each.arn: each for each in resources if is_covered(each, key.keys)}.values()
     counts = Counter(each.kind for each in covered) + Counter({"S3 object version": contents.covered})
@@ -131,36 +149,20 @@ def take_inventory(
         objects=contents.sample.chosen(),
         sampling=contents.sample.describe(contents.covered),
         snapshots=tuple(_snapshots(resources, key.keys)),
-        rule_ends=tuple(sorted(contents.rule_ends)),
         replicated=dict(sorted(contents.replicated.items())),
+        items=tuple(sorted(items, key=lambda each: each.id)),
+        gone=gone,
+        replica_destinations=contents.replica_destinations(),
     )
 
 
-def _open_buckets(
-    scan: Scan, prefixes: Mapping[str, tuple[str, ...]], earlier: Sequence[str], *, after_shred: bool
-) -> list[Bucket]:
-    def open_one(chosen: tuple[str, tuple[str, ...]]) -> Bucket | None:
-        return open_bucket(scan, *chosen, may_be_gone=after_shred or scan.bucket_arn(chosen[0]) in earlier)
+def _open_buckets(scan: Scan, prefixes: Mapping[str, set[str]], *, after_shred: bool) -> list[Bucket]:
+    known = {each.item.arn for each in scan.register if not each.suspected}
+
+    def open_one(chosen: tuple[str, set[str]]) -> Bucket | None:
+        return open_bucket(scan, *chosen, may_be_gone=after_shred or scan.bucket_arn(chosen[0]) in known)
 
     return list(filter(None, scan.in_parallel(open_one, prefixes.items())))
-
-
-def _judge_resources(
-    scan: Scan, keys: KeyFamily, regions: Sequence[str], ancestors: Sequence[str]
-) -> list[Resource]:
-    """Lists and judges every service's resources but S3's, and returns those in scope."""
-    listed = account.list_resources(scan, regions)
-    seen = {identity(each.arn) for each in listed}
-    # A deleted resource that the Tagging API still lists is the only link left to its untagged copies.
-    deleted = [arn for arn in scan.tagged if identity(arn) not in seen]
-    named = [scan.bucket_arn(each.name) for each in scan.scope.buckets]
-    inside, outside = split_by_scope(listed, scan.scope, [*ancestors, *deleted, *named])
-    inside = account.describe_resources(scan, inside)
-    account.report_unconfirmed_hits(scan, seen, keys.arns)
-    scan.findings += (found for each in inside for found in judge_in_scope(each, keys, scan.scope, seen))
-    scan.findings += (found for each in outside for found in judge_out_of_scope(each, keys))
-    scan.findings += possible_copies(inside, outside, scan.scope)
-    return inside
 
 
 def _unmatched_scope_notes(
@@ -171,7 +173,8 @@ def _unmatched_scope_notes(
     for prefix in scan.scope.name_prefixes:
         if not has_name(Scope(name_prefixes=(prefix,)), *names):
             yield finding("matches-nothing", scan.key_arn, f"No name starts with {prefix}.")
-    if scan.scope.tags and not scan.tagged and not any(has_tags(scan.scope, each.tags) for each in resources):
+    carried = [*scan.tagged.values(), *(each.tags for each in resources)]
+    if scan.scope.tags and not any(scan.scope.tags.items() <= tags.items() for tags in carried):
         yield finding("matches-nothing", scan.key_arn, "Nothing carries all of the scope's tags.")
 
 

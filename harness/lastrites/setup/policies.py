@@ -12,11 +12,11 @@ WRITER_ROLE = "lastrites-evidence-writer"
 CONTROLLER_ROLE = "lastrites-controller"
 # The inventory looks at everything in the account, for copies of the tenant's data.
 INVENTORY_ACTIONS = {
-    "backup": "ListBackupVaults ListCopyJobs ListRecoveryPointsByBackupVault",
+    "backup": "ListBackupVaults ListCopyJobs ListLegalHolds ListRecoveryPointsByBackupVault",
     "cloudtrail": "LookupEvents",
     "dynamodb": "DescribeBackup DescribeExport DescribeTable ListBackups ListExports ListTables",
-    "ec2": "DescribeRegions DescribeSnapshots DescribeTags DescribeVolumes ListSnapshotsInRecycleBin"
-    " ListVolumesInRecycleBin",
+    "ec2": "DescribeLockedSnapshots DescribeRegions DescribeSnapshots DescribeTags DescribeVolumes"
+    " ListSnapshotsInRecycleBin ListVolumesInRecycleBin",
     "kms": "DescribeKey GetKeyPolicy ListAliases ListGrants",
     "rds": "DescribeDBClusterAutomatedBackups DescribeDBClusterSnapshots DescribeDBClusters"
     " DescribeDBInstanceAutomatedBackups DescribeDBInstances DescribeDBSnapshotAttributes DescribeDBSnapshots"
@@ -71,8 +71,9 @@ def drill_statements(account_id: str, region: str) -> list[Statement]:
         _allow(
             "RehearsalBuckets",
             {
-                "s3": "CreateBucket DeleteBucket GetBucketTagging GetReplicationConfiguration ListBucket"
-                " ListBucketMultipartUploads ListBucketVersions PutBucketTagging TagResource"
+                "s3": "CreateBucket DeleteBucket GetBucketObjectLockConfiguration GetBucketTagging"
+                " GetReplicationConfiguration ListBucket ListBucketMultipartUploads ListBucketVersions"
+                " PutBucketTagging TagResource"
             },
             *(arn("s3", name, "", "") for name in BUCKETS),
         ),

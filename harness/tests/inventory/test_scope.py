@@ -7,9 +7,10 @@ import pytest
 
 from lastrites.errors import UsageError
 from lastrites.inventory import take_inventory
+from lastrites.model.register import Entry, Item
 from lastrites.model.scope import BucketScope, DeclaredException, Scope
 from lastrites.rehearsal.survivors import EXAMPLES
-from tests.support.inventory import Tenant, altering, blocking, with_code
+from tests.support.inventory import Tenant, altering, blocking, entries, with_code
 
 
 def test_buckets_alone_scan_nothing_else(tenant, controls, account_id):
@@ -36,7 +37,10 @@ def test_parts_of_the_scope_that_match_nothing_are_noted(tenant):
 def test_a_missing_bucket_is_unread_unless_it_was_seen_earlier(tenant):
     scope, arn = Scope((BucketScope(tenant.bucket), BucketScope("no-such"))), "arn:aws:s3:::no-such"
     assert blocking(tenant.inventory(scope)) == {("missing-bucket", arn)}
-    assert tenant.inventory(scope, earlier=[arn]).outcome == "passed"
+    assert (
+        tenant.inventory(scope, register=[Entry(Item(arn, arn, "S3 bucket", "tenant"), "open")]).outcome
+        == "passed"
+    )
 
 
 def test_an_earlier_inventory_keeps_the_copies_of_what_was_destroyed_in_scope(tenant):
@@ -45,7 +49,7 @@ def test_an_earlier_inventory_keeps_the_copies_of_what_was_destroyed_in_scope(te
     [original] = before.snapshots
     assert (original.key_arn, original.region, original.cluster) == (tenant.key_arn, "us-east-1", False)
     tenant.client("rds").delete_db_snapshot(DBSnapshotIdentifier=original.identifier)
-    assert blocking(tenant.inventory(earlier=before.resources)) == {("other-key", copy)}
+    assert blocking(tenant.inventory(register=entries(before))) == {("other-key", copy)}
 
 
 def test_an_excluded_region_is_not_called_but_a_known_copy_there_is_unread(tenant, controls, account_id):
@@ -155,7 +159,7 @@ def test_an_exception_covers_a_resource(tenant):
     "resource", ["*", "**", "arn:*", "arn:aws:s3:::*", "arn:aws:rds:us-east-1:111122223333:*"]
 )
 def test_a_blanket_exception_is_refused(resource):
-    with pytest.raises(UsageError, match="would excuse everything"):
+    with pytest.raises(UsageError, match="would cover a whole service"):
         take_inventory(None, "arn:aws:kms:k1", Scope(), exceptions=[DeclaredException(resource, "All")])
 
 

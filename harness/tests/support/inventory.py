@@ -7,9 +7,10 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from lastrites.inventory import take_inventory
+from lastrites.model.register import Entry
 from lastrites.model.scope import BucketScope, Scope
 from lastrites.rehearsal.survivors import ExampleTenant
-from lastrites.target.aws import Aws
+from lastrites.target.aws import Aws, service_time
 
 
 class Tenant(ExampleTenant):
@@ -44,11 +45,36 @@ class Tenant(ExampleTenant):
             Bucket=bucket or self.bucket, Key=name, Body=body, **encryption, **options
         )
 
+    def now(self):
+        return service_time(self.client("sts").get_caller_identity())
+
+    def enable_object_lock(self):
+        enabled = {"ObjectLockEnabled": "Enabled"}
+        self.client("s3").put_object_lock_configuration(Bucket=self.bucket, ObjectLockConfiguration=enabled)
+
+    def lock_backups(self):
+        """Returns the ARNs of a new recovery point and a new EBS snapshot, both locked."""
+        backup, ec2, vault = self.client("backup"), self.client("ec2"), {"BackupVaultName": self.own_name()}
+        backup.create_backup_vault(**vault, EncryptionKeyArn=self.key_arn)
+        job = backup.start_backup_job(**vault, ResourceArn=self.bucket_arn, IamRoleArn=self.role)
+        backup.put_backup_vault_lock_configuration(**vault, MinRetentionDays=7)
+        selection = {"VaultNames": list(vault.values())}
+        backup.create_legal_hold(Title="Case", Description="Case", RecoveryPointSelection=selection)
+        tags = [{"ResourceType": "volume", "Tags": self.tag_list}]
+        volume = ec2.create_volume(AvailabilityZone="us-east-1a", Size=77, TagSpecifications=tags)
+        snapshot = ec2.create_snapshot(VolumeId=volume["VolumeId"])["SnapshotId"]
+        ec2.lock_snapshot(SnapshotId=snapshot, LockMode="governance", LockDuration=7)
+        return job["RecoveryPointArn"], f"arn:aws:ec2:us-east-1::snapshot/{snapshot}"
+
     def inventory(self, scope=None, *, aws=None, **options):
         return take_inventory(aws or self.aws, self.key_arn, scope or self.scope, **options)
 
     def bucket_inventory(self, *prefixes, **options):
         return self.inventory(Scope((BucketScope(self.bucket, prefixes),)), **options)
+
+
+def entries(inventory, fate="open", **fields):
+    return [Entry(item, fate, **fields) for item in inventory.items]
 
 
 def blocking(inventory):

@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
-from lastrites.inventory.calls import Call
-from lastrites.inventory.resources import KeyFamily, has_name, has_tags
+from lastrites.inventory.calls import DENIALS, Call, ReadError
+from lastrites.inventory.key_tags import tags_of_key
+from lastrites.inventory.resources import KeyFamily, has_name
+from lastrites.inventory.s3.locks import time_if_lockable
 from lastrites.inventory.scan import Scan
+from lastrites.model.ownership import owner_of
+from lastrites.model.values import bucket_of
 from lastrites.target.aws import tags_of
 
 BUCKETS = Call("s3", "ListBuckets", "Buckets", action="s3:ListAllMyBuckets")
@@ -35,75 +40,151 @@ class Bucket:
     name: str
     arn: str
     region: str
-    prefixes: tuple[str, ...]  # none overlaps another
-    tags: dict[str, str]
+    account_id: str  # empty unless it is the scanned account's
+    parts: tuple[str, ...]  # the prefixes that each get an item
+    prefixes: tuple[str, ...]  # the outermost of those
+    named: tuple[str, ...]  # the prefixes that the scope names
+    is_shared: bool  # it is in scope by prefix, so its tags do not say whose its objects are
+    tags: dict[str, str] | None  # None if they are unread
     replicates: tuple[tuple[str, str], ...]  # (destination ARN, the prefix of the tenant's that goes there)
+    lock_time: datetime | None  # by S3's clock, if it has Object Lock
 
 
-def choose_buckets(scan: Scan, keys: KeyFamily, *, wide: bool) -> dict[str, tuple[str, ...]]:
-    """Returns the prefixes in scope, by bucket, and reports any other bucket that defaults to the key."""
-    named: dict[str, list[str]] = {}
-    for each in scan.scope.buckets:
-        named.setdefault(each.name, []).extend(each.prefixes or WHOLE)
-    chosen = {name: _outermost(prefixes) for name, prefixes in named.items()}
-    listed: list[dict[str, Any]] = []
-    if wide:
-        with scan.reading():
-            # Without a page size, S3 leaves out Regions and refuses accounts with a raised bucket quota.
-            listed.extend(scan.read.each(BUCKETS, scan.read.aws.region, MaxBuckets=1000))
-    rest = [
-        each
-        for each in listed
-        if each["Name"] not in chosen and each.get("BucketRegion") not in scan.scope.excluded_regions
-    ]
-    claimed = scan.in_parallel(lambda each: _is_in_scope(scan, keys, each), rest)
-    return chosen | {each["Name"]: WHOLE for each, ours in zip(rest, claimed, strict=True) if ours}
+def list_buckets(scan: Scan) -> dict[str, str]:
+    """Returns the Region of each of the caller's buckets. A complete list also sets `scan.own_buckets`."""
+    listed: dict[str, str] = {}
+    with scan.reading():
+        # Without a page size, S3 leaves out Regions and refuses accounts with a raised bucket quota.
+        for page in scan.read.pages(BUCKETS, scan.read.aws.region, MaxBuckets=1000):
+            if "Buckets" not in page:  # botocore takes an empty body for an empty list
+                raise ReadError(BUCKETS, "IncompleteAnswer")
+            listed |= {
+                each["Name"]: each.get("BucketRegion") or scan.read.aws.region for each in page["Buckets"]
+            }
+        scan.own_buckets = listed if scan.is_keys_account else None
+    return listed
 
 
-def _is_in_scope(scan: Scan, keys: KeyFamily, listed: dict[str, Any]) -> bool:
-    """Returns whether a bucket is the tenant's by name or tag, and reports any other that uses the key."""
-    name, region = listed["Name"], listed.get("BucketRegion") or scan.read.aws.region
-    arn = scan.bucket_arn(name)
-    if has_name(scan.scope, name):
-        return True
-    with scan.reading(arn):
-        if arn in scan.tagged and has_tags(scan.scope, _tags(scan, name, region)):
-            return True
-        if defaults_to_key(scan, keys, name, region):
-            scan.report("not-the-tenants", arn, "This bucket is outside the scope, but defaults to the key.")
-    return False
+def choose_buckets(
+    scan: Scan, keys: KeyFamily, listed: dict[str, str], *, wide: bool
+) -> tuple[dict[str, set[str]], set[str]]:
+    """Returns the prefixes in scope by bucket, and the buckets that have a tenant's name but are another's.
+
+    It reports any bucket outside the scope that defaults to the key.
+    """
+    chosen = {each.name: set(_outermost(_named(scan, each.name))) for each in scan.scope.buckets}
+    followed = [each.item for each in scan.followed_entries if bucket_of(each.item.arn)]
+    for item in followed:
+        chosen.setdefault(bucket_of(item.arn), set()).add(item.prefix)
+    deleted = {bucket_of(each.item.arn) for each in scan.register if each.fate == "deleted"}
+    # The scope means the bucket that was deleted, so a new one of that name only matches by name.
+    reused = (deleted & chosen.keys() & listed.keys()) - {bucket_of(item.arn) for item in followed}
+    namesakes = set()
+
+    def place(name: str) -> None:
+        arn, region = scan.bucket_arn(name), listed[name]
+        matches = name in reused or (name not in chosen and has_name(scan.scope, name))
+        if matches:
+            chosen.setdefault(name, set(WHOLE))
+        with scan.reading(arn):
+            if (arn in scan.tagged or matches) and scan.ours.are_on(_tags(scan, name, region)):
+                chosen.setdefault(name, set()).update(WHOLE)
+            elif matches and _is_anothers(scan, keys, name, region):
+                del chosen[name]
+                namesakes.add(name)
+            if name not in chosen and defaults_to_key(scan, keys, name, region):
+                scan.report(
+                    "not-the-tenants", arn, "This bucket is outside the scope, but defaults to the key."
+                )
+
+    searched = {name for name, region in listed.items() if wide and region not in scan.scope.excluded_regions}
+    scan.in_parallel(place, sorted(searched | reused))
+    return dict(sorted(chosen.items())), namesakes
+
+
+def _named(scan: Scan, name: str) -> list[str]:
+    """Returns the prefixes that the scope gives for the bucket. An empty one stands for all of it."""
+    return [prefix for each in scan.scope.buckets if each.name == name for prefix in each.prefixes or WHOLE]
+
+
+def _is_anothers(scan: Scan, keys: KeyFamily, name: str, region: str) -> bool:
+    """Returns whether the bucket's tags, or those of its default key, name another owner."""
+    others = [key for key in _default_keys(scan, name, region) if not keys.resolve(key, region)]
+    key_tags = [tags_of_key(scan, key, region) for key in others]
+    return owner_of(scan.ours, tags=_tags(scan, name, region), other_keys=key_tags) == "other"
 
 
 def defaults_to_key(scan: Scan, keys: KeyFamily, name: str, region: str) -> bool:
     """Returns whether the bucket's default encryption uses one of the keys."""
-    settings = scan.read.get(ENCRYPTION, region, Bucket=name).get("ServerSideEncryptionConfiguration", {})
-    defaults = (rule.get("ApplyServerSideEncryptionByDefault", {}) for rule in settings.get("Rules", ()))
-    return any(keys.resolve(default.get("KMSMasterKeyID"), region) for default in defaults)
+    return any(keys.resolve(key, region) for key in _default_keys(scan, name, region))
 
 
-def locate(scan: Scan, name: str) -> str | None:
-    """Returns the bucket's Region, or None if there is no such bucket."""
-    head = scan.read.get(LOCATE, scan.read.aws.region, Bucket=name)
+def _default_keys(scan: Scan, name: str, region: str) -> list[str]:
+    answer = scan.once((ENCRYPTION, name), lambda: scan.read.get(ENCRYPTION, region, Bucket=name))
+    rules = answer.get("ServerSideEncryptionConfiguration", {}).get("Rules", ())
+    defaults = (rule.get("ApplyServerSideEncryptionByDefault", {}) for rule in rules)
+    return [key for default in defaults if (key := default.get("KMSMasterKeyID"))]
+
+
+def locate(scan: Scan, name: str, **expected: str) -> str | None:
+    """Returns the bucket's Region, or None if there is no such bucket.
+
+    A bucket that was the account's, and that it no longer lists, is gone, whoever has its name by now.
+    """
+    if scan.own_buckets is not None and name not in scan.own_buckets:
+        ours = (scan.bucket_arn(name), scan.key.account_id)
+        if any((each.item.arn, each.item.account_id) == ours for each in scan.register if not each.suspected):
+            return None
+    head = scan.read.get(LOCATE, scan.read.aws.region, Bucket=name, **expected)
     return (head.get("BucketRegion") or scan.read.aws.region) if head else None
 
 
-def open_bucket(scan: Scan, name: str, prefixes: tuple[str, ...], *, may_be_gone: bool) -> Bucket | None:
-    """Reads a bucket's Region, tags and replication rules. A missing bucket is reported, and gives None."""
+def _locate_with_account(scan: Scan, name: str) -> tuple[str | None, str]:
+    """Returns the bucket's Region, and the scanned account's id if the bucket is that account's."""
+    account_id = scan.key.account_id
+    if scan.own_buckets is not None or not account_id:
+        return locate(scan, name), account_id if name in (scan.own_buckets or ()) else ""
+    try:
+        return locate(scan, name, ExpectedBucketOwner=account_id), account_id
+    except ReadError as error:
+        if error.code not in DENIALS:
+            raise
+    return locate(scan, name), ""
+
+
+def open_bucket(scan: Scan, name: str, parts: set[str], *, may_be_gone: bool) -> Bucket | None:
+    """Reads a bucket's Region and settings. A missing bucket is reported, and gives None."""
     arn, region = scan.bucket_arn(name), scan.read.aws.region
+    account_id = scan.key.account_id if name in (scan.own_buckets or ()) else ""
     with scan.reading(arn):
-        if (located := locate(scan, name)) is None:
+        located, account_id = _locate_with_account(scan, name)
+        if located is None:
             scan.report("gone" if may_be_gone else "missing-bucket", arn, "There is no such bucket.")
             return None
         region = located
-    tags: dict[str, str] = {}
-    if scan.scope.tags and prefixes == WHOLE:
-        with scan.reading(arn):
-            tags = _tags(scan, name, region)
-    rules = []
+    prefixes, named = _outermost(parts), _named(scan, name)
+    is_shared = "" not in (named or parts)
+    tags, lock_time, rules = None, None, []
+    with scan.reading(arn):
+        tags = {} if is_shared else _tags(scan, name, region)
+    with scan.reading(arn):
+        lock_time = time_if_lockable(scan, name, region) if scan.reads_locks else None
     with scan.reading(arn):
         settings = scan.read.get(REPLICATION, region, Bucket=name)
         rules = settings.get("ReplicationConfiguration", {}).get("Rules", [])
-    return Bucket(name, arn, region, prefixes, tags, tuple(sorted(set(_replicated(rules, prefixes)))))
+    return Bucket(
+        name=name,
+        arn=arn,
+        region=region,
+        account_id=account_id,
+        parts=tuple(sorted(parts)),
+        prefixes=prefixes,
+        named=tuple(filter(None, named)),
+        is_shared=is_shared,
+        tags=tags,
+        replicates=tuple(sorted(set(_replicated(rules, prefixes)))),
+        lock_time=lock_time,
+    )
 
 
 def _replicated(rules: Sequence[Any], prefixes: Sequence[str]) -> Iterable[tuple[str, str]]:
@@ -120,7 +201,10 @@ def _replicated(rules: Sequence[Any], prefixes: Sequence[str]) -> Iterable[tuple
 
 
 def _tags(scan: Scan, name: str, region: str) -> dict[str, str]:
-    return tags_of(scan.read.get(TAGS, region, Bucket=name).get("TagSet"))
+    """Returns the bucket's tags, or none if the tenant has no tags to compare them with."""
+    if not any(scan.ours):
+        return {}
+    return tags_of(scan.once((TAGS, name), lambda: scan.read.get(TAGS, region, Bucket=name)).get("TagSet"))
 
 
 def _outermost(prefixes: Iterable[str]) -> tuple[str, ...]:

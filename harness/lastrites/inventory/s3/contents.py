@@ -6,14 +6,18 @@ from contextlib import closing
 from itertools import islice
 
 from lastrites.inventory.calls import Call
-from lastrites.inventory.resources import KeyFamily, has_other_owners_tag
+from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.s3.buckets import WHOLE, Bucket, defaults_to_key, locate
+from lastrites.inventory.s3.items import BucketTally
 from lastrites.inventory.s3.objects import KMS_ENCRYPTION, FindingGroups, ProbeSample, classify_uncovered
 from lastrites.inventory.s3.replicas import ReplicaMatcher
 from lastrites.inventory.s3.shards import Shard
 from lastrites.inventory.s3.version_scan import VersionScanner
 from lastrites.inventory.s3.versions import Version, VersionInspector
 from lastrites.inventory.scan import Scan
+from lastrites.model.ownership import owner_of
+from lastrites.model.register import Item
+from lastrites.model.tenant import Location
 from lastrites.records import sha256_hex
 
 UPLOADS = Call("s3", "ListMultipartUploads", "Uploads", action="s3:ListBucketMultipartUploads")
@@ -34,18 +38,23 @@ class ContentScanner:
         groups: FindingGroups,
         record: Callable[[Version], object],
         copies_settled: bool,
+        exported: Location | None,
     ) -> None:
         self.seen = 0
         self.covered = 0
         self.sample = ProbeSample()
-        self.rule_ends: set[tuple[str, str]] = set()
         self.replicated: Counter[str] = Counter()  # sums of digests, since versions come in any order
         self._copies_settled = copies_settled
+        self._exported = exported
         self._scan = scan
         self._versions = versions
         self._keys = keys
         self._buckets = {bucket.arn: bucket for bucket in buckets}
+        self._tallies = {bucket.arn: BucketTally(scan, keys, bucket) for bucket in buckets}
         self._protected = [(*place.partition("/")[::2], what) for place, what in protected.items()]
+        self._anothers = {
+            each.arn for each in buckets if owner_of(scan.ours, tags=each.tags or {}) == "other"
+        }
         self._groups = groups
         self._record = record
         self._replicas = ReplicaMatcher(VersionInspector(scan.read), self._buckets)
@@ -64,16 +73,37 @@ class ContentScanner:
                     name, prefix, what, "missing-bucket" if standalone else "matches-nothing"
                 )
 
+    def items(self) -> list[Item]:
+        """Returns the items of the buckets that were read, but none for one that holds only the export."""
+        scan = self._scan
+        found = scan.in_parallel(lambda tally: list(tally.items()), self._tallies.values())
+        kept = {each.item.id for each in scan.followed_entries}
+        kept |= {each.resource for each in scan.findings if each.code == "unread"}
+        export = self._exported and scan.bucket_arn(self._exported.bucket)
+        return [
+            item
+            for items in found
+            for item in items
+            if item.arn != export or item.objects or kept & {item.id, item.arn}
+        ]
+
+    def replica_destinations(self) -> tuple[str, ...]:
+        """Returns the buckets in which all that the rules of the buckets in scope send is scanned."""
+        rules = [rule for bucket in self._buckets.values() for rule in bucket.replicates]
+        unscanned = {to for to, prefix in rules if not self._replicas.is_scanned(to, prefix)}
+        return tuple(sorted({to for to, _ in rules} - unscanned))
+
+    def search(self, name: str, region: str) -> None:
+        """Searches a bucket outside the scope for objects under the key."""
+        skip = tuple(prefix for bucket, prefix, _ in self._protected if bucket == name)
+        with self._scan.reading(self._scan.bucket_arn(name)):
+            versions = self._versions.read(Shard(name, region, skip=skip))
+            self._search(name, region, versions, "not-the-tenants", "outside the scope, but under the key")
+
     def _read_bucket(self, bucket: Bucket) -> None:
         """Checks one bucket's replication rules, versions, unfinished uploads and neighbours."""
         scan = self._scan
-        unscanned = set()
-        for to, prefix in bucket.replicates:
-            self.rule_ends.add((to, prefix))
-            if self._replicas.is_scanned(to, prefix):
-                self.rule_ends.add((bucket.arn, prefix))
-            else:
-                unscanned.add(to)
+        unscanned = {to for to, prefix in bucket.replicates if not self._replicas.is_scanned(to, prefix)}
         for destination in sorted(unscanned):
             scan.report("replication-rule", destination, f"{bucket.name} replicates to this bucket.")
         for prefix in bucket.prefixes:
@@ -98,24 +128,25 @@ class ContentScanner:
         def report(code: str, detail: str) -> None:
             self._groups.add(bucket.arn, version.name, code, detail, latest=version.latest)
 
-        self.seen += 1
         self._record(version)
         key_arn = self._key_of(version, bucket.region)
-        if version.replication and not (key_arn and self._copies_settled):
-            self.replicated[bucket.arn] += int(
-                sha256_hex(f"{version.version_id} {version.name}".encode()), 16
-            )
-            if self._replicas.leaves_the_scope(bucket, version):
-                report("replicated", "replicated to or from a bucket outside the scope")
-        elif version.replication:
-            self._replicas.offer(bucket, version, needs_pair=False)
+        if not (key_arn or version.error) and self._is_exported(version):
+            if version.replication:
+                self._replicas.offer(bucket, version, needs_pair=False)
+            return
+        self.seen += 1
+        self._tallies[bucket.arn].add(version, key_arn)
+        if version.replication and not self._copies_settled and self._is_replicated_away(bucket, version):
+            report("replicated", "replicated to or from a bucket outside the scope")
         if key_arn is None:
             report(*classify_uncovered(version))
         elif what := self._protected_as(version):
             report("protected", f"part of {what}, but under the key")
+        elif bucket.is_shared and not version.name.startswith(tuple(filter(None, bucket.parts))):
+            report("not-the-tenants", "outside the tenant's prefixes, but under the key")
         else:
             self.covered += 1
-            if has_other_owners_tag(self._scan.scope, bucket.tags):
+            if bucket.arn in self._anothers:
                 report("not-the-tenants", "under the key, in a bucket that is tagged as someone else's")
             if version.bucket_key:
                 report("bucket-key", "under the key by way of a Bucket Key")
@@ -123,6 +154,11 @@ class ContentScanner:
                 report("archived", "archived under the key")
             elif version.size:
                 self.sample.offer(version, bucket.region, key_arn)
+
+    def _is_replicated_away(self, bucket: Bucket, version: Version) -> bool:
+        """Records a replicated version, and returns whether the rules show a copy outside the scope."""
+        self.replicated[bucket.arn] += int(sha256_hex(f"{version.version_id} {version.name}".encode()), 16)
+        return self._replicas.leaves_the_scope(bucket, version)
 
     def _report_unpaired(self, bucket: Bucket) -> None:
         for entry, error in self._replicas.unpaired(bucket):
@@ -167,6 +203,10 @@ class ContentScanner:
 
     def _key_of(self, version: Version, region: str) -> str | None:
         return self._keys.resolve(version.key, region) if version.encryption in KMS_ENCRYPTION else None
+
+    def _is_exported(self, version: Version) -> bool:
+        to = self._exported
+        return bool(to and to.bucket == version.bucket and version.name.startswith(to.prefix))
 
     def _protected_as(self, version: Version) -> str | None:
         """Returns the description of the protected location that the version is in, if any."""

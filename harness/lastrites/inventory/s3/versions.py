@@ -34,6 +34,8 @@ class Version(Record):
     archived: bool = False
     replication: str | None = None
     error: str | None = None  # why its encryption is unknown
+    held: bool = False  # by a legal hold, or by an event hold
+    retain_until: str | None = None
 
 
 class InspectedPage(Record):
@@ -104,6 +106,8 @@ def _version(bucket: str, entry: ListedVersion, head: dict[str, str]) -> Version
         bucket_key=head.get("server-side-encryption-bucket-key-enabled", "").lower() == "true",
         archived=head.get("storage-class") in ("GLACIER", "DEEP_ARCHIVE") or "archive-status" in head,
         replication=head.get("replication-status"),
+        held="ON" in (head.get("object-lock-legal-hold"), head.get("object-lock-event-hold")),
+        retain_until=head.get("object-lock-retain-until-date"),
     )
 
 

@@ -6,7 +6,7 @@ Both services keep an export's record long after its files are deleted, or its k
 from dataclasses import replace
 
 from lastrites.inventory.calls import ReadError
-from lastrites.inventory.resources import AWS_KEY, Resource
+from lastrites.inventory.resources import AWS_KEY, NO_KEY, Resource
 from lastrites.inventory.s3.buckets import locate
 from lastrites.inventory.s3.request_template import HEAD
 from lastrites.inventory.s3.shards import Shard, list_all, list_page
@@ -38,6 +38,11 @@ def describe_export(
     return replace(export, keys=None) if by_alias else export
 
 
+def has_no_files(export: Resource) -> bool:
+    """Returns whether the export has ended, and its files are gone."""
+    return export.describe is not None and export.describe(export) is None
+
+
 def _keys_in(scan: Scan, folder: Shard) -> tuple[str, ...]:
     """Returns the keys of the folder's files. S3 gives the ARN that an alias meant when each was written."""
     inspector = VersionInspector(scan.read)
@@ -53,4 +58,4 @@ def _keys_in(scan: Scan, folder: Shard) -> tuple[str, ...]:
 def _key_of(file: Version) -> str:
     if file.error:
         raise ReadError(HEAD, "Unread", file.error)
-    return file.key or (AWS_KEY if file.encryption == "AES256" else file.encryption or "no key")
+    return file.key or (AWS_KEY if file.encryption == "AES256" else file.encryption or NO_KEY)

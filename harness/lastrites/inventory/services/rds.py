@@ -7,10 +7,12 @@ from typing import Any
 
 from lastrites.inventory.calls import Call
 from lastrites.inventory.codes import finding
-from lastrites.inventory.resources import AWS_KEY, Resource
+from lastrites.inventory.resources import AWS_KEY, Resource, source_ids
 from lastrites.inventory.scan import Scan, Service
-from lastrites.inventory.services.exports import describe_export
+from lastrites.inventory.services.exports import describe_export, has_no_files
 from lastrites.model.observations import Finding
+from lastrites.model.register import Item
+from lastrites.model.values import Arn
 from lastrites.target.aws import tags_of
 
 INSTANCES = Call("rds", "DescribeDBInstances", "DBInstances")
@@ -24,6 +26,12 @@ CLUSTER_SHARES = Call(
 BACKUPS = Call("rds", "DescribeDBInstanceAutomatedBackups", "DBInstanceAutomatedBackups")
 CLUSTER_BACKUPS = Call("rds", "DescribeDBClusterAutomatedBackups", "DBClusterAutomatedBackups")
 EXPORTS = Call("rds", "DescribeExportTasks", "ExportTasks")
+INSTANCE = replace(INSTANCES, absent=("DBInstanceNotFound",))
+CLUSTER = replace(CLUSTERS, absent=("DBClusterNotFoundFault",))
+SNAPSHOT = replace(SNAPSHOTS, absent=("DBSnapshotNotFound",))
+CLUSTER_SNAPSHOT = replace(CLUSTER_SNAPSHOTS, absent=("DBClusterSnapshotNotFoundFault",))
+BACKUP = replace(BACKUPS, absent=("DBInstanceAutomatedBackupNotFound",))
+CLUSTER_BACKUP = replace(CLUSTER_BACKUPS, absent=("DBClusterAutomatedBackupNotFoundFault",))
 
 NOT_SERVING = ("stopped", "inaccessible-encryption-credentials")
 MULTI_AZ_ENGINES = ("mysql", "postgres")  # RDS cannot copy the snapshot of such a cluster
@@ -41,11 +49,16 @@ def instances(scan: Scan, region: str) -> Iterator[Resource]:
             "RDS instance",
             region,
             keys=None if cluster else _keys(each),  # a cluster's storage is the cluster's
+            id=each.get("DbiResourceId"),
             names=(each["DBInstanceIdentifier"],),
             tags=tags_of(each.get("TagList")),
             same_data=(each.get("DbiResourceId"), cluster, source),
             copies=(*filter(None, replicas), *_replicated_backups(each)),
             findings_if_under_key=_if_serving(arn, "instance", each["DBInstanceStatus"]),
+            holds_data=not cluster,
+            part_of=cluster,
+            deletion_protected=bool(each.get("DeletionProtection")),
+            being_deleted=each["DBInstanceStatus"] == "deleting",
         )
 
 
@@ -59,11 +72,14 @@ def clusters(scan: Scan, region: str) -> Iterator[Resource]:
             "RDS cluster",
             region,
             _keys(each),
+            id=each.get("DbClusterResourceId"),
             names=(each["DBClusterIdentifier"],),
             tags=tags_of(each.get("TagList")),
             same_data=(each.get("DbClusterResourceId"), source, family, each.get("CloneGroupId")),
             copies=tuple(name for name in each.get("ReadReplicaIdentifiers", ()) if name.startswith("arn:")),
             findings_if_under_key=_if_serving(arn, "cluster", each["Status"]),
+            deletion_protected=bool(each.get("DeletionProtection")),
+            being_deleted=each["Status"] == "deleting",
         )
 
 
@@ -72,15 +88,20 @@ def snapshots(scan: Scan, region: str, **only: str) -> Iterator[Resource]:
         name, database = each["DBSnapshotIdentifier"], each.get("DBInstanceIdentifier")
         source = _arn(scan, region, "snapshot", each.get("SourceDBSnapshotIdentifier"))
         shares = partial(_with_shares, scan, SHARES, "DBSnapshot", name)
+        parent = _arn(scan, each.get("SourceRegion") or region, "db", database)
         yield Resource(
             each["DBSnapshotArn"],
             "RDS snapshot",
             region,
             _keys(each),
+            id=_snapshot_id(each),
             names=(name, database),
             tags=tags_of(each.get("TagList")),
             same_data=(each.get("DbiResourceId"), source),
-            made_from=(_arn(scan, each.get("SourceRegion") or region, "db", database),),
+            made_from=(parent,),
+            source_ids=source_ids(parent, each.get("DbiResourceId")),
+            part_of=parent if each["SnapshotType"] == "automated" else None,
+            being_deleted=each["Status"] == "deleting",
             probe_id=name if _can_be_copied(each) else None,
             describe=shares if each["SnapshotType"] == "manual" else None,
         )
@@ -91,15 +112,20 @@ def cluster_snapshots(scan: Scan, region: str) -> Iterator[Resource]:
         name, database = each["DBClusterSnapshotIdentifier"], each.get("DBClusterIdentifier")
         shares = partial(_with_shares, scan, CLUSTER_SHARES, "DBClusterSnapshot", name)
         multi_az = each.get("Engine") in MULTI_AZ_ENGINES
+        parent = _arn(scan, region, "cluster", database)
         yield Resource(
             each["DBClusterSnapshotArn"],
             "RDS cluster snapshot",
             region,
             _keys(each),
+            id=_snapshot_id(each),
             names=(name, database),
             tags=tags_of(each.get("TagList")),
             same_data=(each.get("DbClusterResourceId"), each.get("SourceDBClusterSnapshotArn")),
-            made_from=(_arn(scan, region, "cluster", database),),
+            made_from=(parent,),
+            source_ids=source_ids(parent, each.get("DbClusterResourceId")),
+            part_of=parent if each["SnapshotType"] == "automated" else None,
+            being_deleted=each["Status"] == "deleting",
             probe_id=name if _can_be_copied(each) and not multi_az else None,
             describe=shares if each["SnapshotType"] == "manual" else None,
         )
@@ -115,8 +141,8 @@ def cluster_backups(scan: Scan, region: str) -> Iterator[Resource]:
         yield from _backup(region, each, "DBCluster", each.get("DbClusterResourceId"))
 
 
-def exports(scan: Scan, region: str) -> Iterator[Resource]:
-    for each in scan.read.each(EXPORTS, region):
+def exports(scan: Scan, region: str, **only: str) -> Iterator[Resource]:
+    for each in scan.read.each(EXPORTS, region, **only):
         name, source = each["ExportTaskIdentifier"], each["SourceArn"]
         folder = "/".join(filter(None, (each.get("S3Prefix", "").rstrip("/"), f"{name}/")))
         ended = each["Status"].upper() in ("COMPLETE", "FAILED", "CANCELED")
@@ -143,7 +169,10 @@ def _backup(region: str, each: dict[str, Any], of: str, resource_id: str | None)
             tags=tags_of(each.get("TagList")),
             same_data=(resource_id,),
             made_from=(each.get(f"{of}Arn"),),
+            source_ids=source_ids(each.get(f"{of}Arn"), resource_id),
             copies=_replicated_backups(each),
+            part_of=each.get(f"{of}Arn"),
+            being_deleted=each.get("Status") == "deleting",
         )
 
 
@@ -160,6 +189,13 @@ def _with_shares(scan: Scan, call: Call, shape: str, name: str, snapshot: Resour
     ]
     shared = finding("shared", snapshot.arn, f"This {snapshot.kind} is shared with {', '.join(accounts)}.")
     return replace(snapshot, findings=(shared,)) if accounts else snapshot
+
+
+def _snapshot_id(snapshot: dict[str, Any]) -> str:
+    """Returns the snapshot's ARN with its database's id. Its creation time is not fixed until it is done."""
+    arn = snapshot.get("DBSnapshotArn") or snapshot["DBClusterSnapshotArn"]
+    database = snapshot.get("DbiResourceId") or snapshot.get("DbClusterResourceId")
+    return f"{arn}@{database}" if database else str(arn)
 
 
 def _can_be_copied(snapshot: dict[str, Any]) -> bool:
@@ -190,6 +226,37 @@ def _arn(scan: Scan, region: str, kind: str, name: str | None) -> str | None:
     return name if not name or name.startswith("arn:") else scan.arn("rds", region, f"{kind}:{name}")
 
 
+def _database_is_gone(call: Call, shape: str, id_filter: str, scan: Scan, item: Item, arn: Arn) -> bool:
+    by_name = {f"{shape}Identifier": arn.resource.partition(":")[2]}
+    asked = by_name if item.id == item.arn else {"Filters": [{"Name": id_filter, "Values": [item.id]}]}
+    return not any(scan.read.each(call, arn.region, **asked))
+
+
+def _snapshot_is_gone(call: Call, shape: str, scan: Scan, item: Item, arn: Arn) -> bool:
+    name = arn.resource.partition(":")[2]
+    asked = {f"{shape}Identifier": name}
+    if kind := {"rds": "automated", "awsbackup": "awsbackup"}.get(name.rpartition(":")[0]):
+        asked["SnapshotType"] = kind  # RDS does not find these by name alone
+    ids = map(_snapshot_id, scan.read.each(call, arn.region, **asked))
+    return not any(each == item.id or item.arn in (each, item.id) for each in ids)
+
+
+def _backup_is_gone(scan: Scan, item: Item, arn: Arn) -> bool:
+    return not any(scan.read.each(BACKUP, arn.region, DBInstanceAutomatedBackupsArn=item.arn))
+
+
+def _cluster_backup_is_gone(scan: Scan, item: Item, arn: Arn) -> bool:
+    """Asks for the backup by its cluster's id, since RDS does not take its own ARN."""
+    cluster = next((each for each in item.same_data if each.startswith("cluster-")), None)
+    return bool(cluster) and not any(scan.read.each(CLUSTER_BACKUP, arn.region, DbClusterResourceId=cluster))
+
+
+def _export_is_gone(scan: Scan, _: Item, arn: Arn) -> bool:
+    """Returns whether the export's files are gone. They outlive its record, so a missing one says nothing."""
+    found = exports(scan, arn.region, ExportTaskIdentifier=arn.resource.partition(":")[2])
+    return any(map(has_no_files, found))
+
+
 SERVICE = Service(
     types=(
         "rds:db",
@@ -209,4 +276,13 @@ SERVICE = Service(
         cluster_backups,
         exports,
     ),
+    lookups={
+        "rds:db": partial(_database_is_gone, INSTANCE, "DBInstance", "dbi-resource-id"),
+        "rds:cluster": partial(_database_is_gone, CLUSTER, "DBCluster", "db-cluster-resource-id"),
+        "rds:snapshot": partial(_snapshot_is_gone, SNAPSHOT, "DBSnapshot"),
+        "rds:cluster-snapshot": partial(_snapshot_is_gone, CLUSTER_SNAPSHOT, "DBClusterSnapshot"),
+        "rds:auto-backup": _backup_is_gone,
+        "rds:cluster-auto-backup": _cluster_backup_is_gone,
+        "rds:export-task": _export_is_gone,
+    },
 )

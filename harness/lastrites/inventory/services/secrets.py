@@ -8,6 +8,7 @@ from typing import Any
 from lastrites.inventory.calls import Call
 from lastrites.inventory.resources import AWS_KEY, Resource
 from lastrites.inventory.scan import Scan, Service, region_of
+from lastrites.model.register import Item
 from lastrites.model.values import Arn
 from lastrites.target.aws import tags_of
 
@@ -20,14 +21,17 @@ DEFAULT_KEYS = (None, "", "DefaultEncryptionKey", "alias/aws/secretsmanager")
 
 def secrets(scan: Scan, region: str) -> Iterator[Resource]:
     for each in _listed_or_tagged(scan, region):
+        primary = each.get("PrimaryRegion", region)
         yield Resource(
             each["ARN"],
-            "secret" if each.get("PrimaryRegion", region) == region else "replica of a secret",
+            "secret" if primary == region else "replica of a secret",
             region,
             (_key(each.get("KmsKeyId")),),
             names=(each["Name"],),
             tags=tags_of(each.get("Tags")),
             same_data=(_in_region(each["ARN"], ""),),
+            part_of=None if primary == region else _in_region(each["ARN"], primary),
+            being_deleted="DeletedDate" in each,
             describe=partial(_with_versions_and_replicas, scan),
         )
 
@@ -59,7 +63,16 @@ def _with_versions_and_replicas(scan: Scan, secret: Resource) -> Resource | None
     copies += (each["ReplicaSecretARN"] for each in described.get("CrossAccountReplicas", ()))
     if primary := described.get("CrossAccountPrimary"):
         copies.append(primary["PrimarySecretARN"])
-    return replace(secret, keys=tuple(sorted(keys)) or secret.keys, copies=tuple(copies))
+    return replace(
+        secret,
+        keys=tuple(sorted(keys)) or secret.keys,
+        copies=tuple(copies),
+        being_deleted="DeletedDate" in described,
+    )
+
+
+def _is_gone(scan: Scan, _: Item, arn: Arn) -> bool:
+    return not scan.read.get(SECRET, arn.region, SecretId=str(arn))
 
 
 def _key(reference: str | None) -> str:
@@ -71,4 +84,6 @@ def _in_region(arn: str, region: str) -> str:
     return str(Arn.parse(arn)._replace(region=region))
 
 
-SERVICE = Service(types=("secretsmanager:secret",), listings=(secrets,))
+SERVICE = Service(
+    types=("secretsmanager:secret",), listings=(secrets,), lookups={"secretsmanager:secret": _is_gone}
+)

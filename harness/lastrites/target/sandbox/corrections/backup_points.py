@@ -1,4 +1,7 @@
-"""Adds recovery points and their copies, which moto lacks. A job ends at once, under its vault's key."""
+"""Adds recovery points, copies and legal holds, which moto lacks.
+
+A job ends at once, under its vault's key.
+"""
 
 import uuid
 from collections import defaultdict
@@ -12,6 +15,7 @@ from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 _points: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)  # by the vault's ARN, then their own
 _copy_jobs: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+_holds: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = defaultdict(dict)  # the points, by hold
 
 empty_until_used("backup", ListBackupVaults="BackupVaultList")
 
@@ -44,6 +48,32 @@ def list_copy_jobs(call: ApiCall, _: Proceed) -> HttpReply:
 def list_points(call: ApiCall, _: Proceed) -> HttpReply:
     vault = _own_vault(call, "BackupVaultName")
     return call.reply({"RecoveryPoints": list(_points[vault.backup_vault_arn].values())})
+
+
+@corrects("backup", "DescribeRecoveryPoint")
+def describe_point(call: ApiCall, _: Proceed) -> HttpReply:
+    return call.reply(_point(call, "BackupVaultName"))
+
+
+@corrects("backup", "CreateLegalHold")
+def hold(call: ApiCall, _: Proceed) -> HttpReply:
+    """Holds the recovery points that the named vaults have now."""
+    place, hold_id = (call.caller.account_id, call.region), str(uuid.uuid4())
+    vaults = [_vault(*place, name) for name in call.params["RecoveryPointSelection"]["VaultNames"]]
+    _holds[place][hold_id] = [point for each in vaults for point in _points[each.backup_vault_arn].values()]
+    return call.reply({"LegalHoldId": hold_id, "Status": "ACTIVE"})
+
+
+@corrects("backup", "ListLegalHolds")
+def list_holds(call: ApiCall, _: Proceed) -> HttpReply:
+    holds = _holds[call.caller.account_id, call.region]
+    return call.reply({"LegalHolds": [{"LegalHoldId": each, "Status": "ACTIVE"} for each in holds]})
+
+
+@corrects("backup", "ListRecoveryPointsByLegalHold")
+def list_held_points(call: ApiCall, _: Proceed) -> HttpReply:
+    holds = _holds[call.caller.account_id, call.region]
+    return call.reply({"RecoveryPoints": holds.get(call.params["LegalHoldId"], [])})
 
 
 @corrects("backup", "DeleteRecoveryPoint")

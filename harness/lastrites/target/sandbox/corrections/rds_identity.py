@@ -1,9 +1,10 @@
-"""Gives each RDS instance a resource id of its own, where moto gives them all the same one."""
+"""Gives each RDS instance its own resource id, which moto does not, and finds clusters by theirs."""
 
 import secrets
 from typing import Any
 
-from moto.rds.models import DBInstance
+from moto.rds.models import DBCluster, DBInstance
+from moto.rds.utils import FilterDef
 
 _create = DBInstance.__init__
 
@@ -14,3 +15,4 @@ def _create_with_own_id(database: Any, *arguments: Any, **options: Any) -> None:
 
 
 DBInstance.__init__ = _create_with_own_id  # type: ignore[assignment, method-assign]
+DBCluster.SUPPORTED_FILTERS["db-cluster-resource-id"] = FilterDef(["db_cluster_resource_id"], "Resource Ids")
