@@ -1,5 +1,6 @@
 """The OpenTofu or Terraform workspace that holds a tenant's infrastructure."""
 
+import re
 from pathlib import Path
 
 from lastrites.model.values import Text
@@ -29,3 +30,11 @@ class Workspace(Record):
     policies: tuple[Path, ...] = ()  # Rego of your own, which must pass as well as ours
     state: StateObject | None = None  # for the witness to find it retained
     minutes: int = 120  # the limit on one plan or apply
+    holds_no_data: tuple[str, ...] = ()  # more resource types that may go without the teardown tag
+
+    def __post_init__(self) -> None:
+        for name in self.holds_no_data:
+            if not re.fullmatch(r"[A-Za-z][\w-]*", name):
+                raise ValueError(
+                    f"`holds_no_data` takes whole resource types, such as postgresql_role, not {name!r}"
+                )

@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 
 from lastrites.config.workspace import Workspace
+from lastrites.controller.tofu_plan import ResourceChange, redactor_for
+from lastrites.controller.tofu_redaction import Redactor
 from lastrites.errors import RefusedError, UnavailableError
 from lastrites.model.messages import PlanKind
 from lastrites.model.tenant import Tenant
@@ -35,16 +37,22 @@ REASONS = {
     ),
     "other-account": ("would delete data in another account", "Check which workspace is configured."),
     "retained-in-plan": (
-        "would delete what has to stay",
+        "would delete what has to stay, or its contents or settings",
         "Move it out of the workspace with a `removed` block, as a reviewed change.",
     ),
     "unknown-action": ("has an action that the gate does not know", None),
     "not-a-destroy-plan": ("creates or updates, so it is not a destroy plan", None),
     "change-destroys": ("is a change, and would delete or replace", "Leave that to the destroy."),
-    "undeclared-forget": ("would leave data behind", "Declare it as retained, or let the destroy take it."),
+    "undeclared-forget": (
+        "would leave data behind",
+        "Declare it as retained, or let the destroy take it. If its type holds no data, list the type in "
+        "`tenant.workspace.holds_no_data`.",
+    ),
     "no-teardown-tag": (
-        "would delete stateful resources that lack the teardown tag",
-        "Add the tag in the workspace's code, and apply that as a reviewed change.",
+        "would delete resources that may hold data and lack the teardown tag",
+        "Add the tag in the workspace's code, and apply that as a reviewed change. What cannot be tagged "
+        "goes with a tagged parent in the same plan. Otherwise delete it by hand and reconcile or, if its "
+        "type holds no data, list the type in `tenant.workspace.holds_no_data`.",
     ),
 }
 
@@ -65,21 +73,28 @@ def require_policy_allows(
         "owner_tags": tenant.owner_tags,
         "teardown_tag": {"key": workspace.teardown_tag.key, "value": workspace.teardown_tag.value},
         "retained": tenant.protected_arns(workspace.state.bucket if workspace.state else None),
+        "holds_no_data": workspace.holds_no_data,
     }
+    redactor = redactor_for(msgspec.convert(plan.get("resource_changes", ()), list[ResourceChange]))
     document = msgspec.json.encode({**plan, "lastrites": settings})
-    denials = msgspec.convert(_evaluate(OUR_POLICY, document), list[Denial])
+    denials = msgspec.convert(_evaluate(OUR_POLICY, document, redactor), list[Denial])
     if denials:
         reason = min((denial.reason for denial in denials), key=list(REASONS).index)
-        addresses = sorted(denial.address for denial in denials if denial.reason == reason)
+        addresses = sorted(redactor.address(each.address) for each in denials if each.reason == reason)
         what, hint = REASONS[reason]
         raise RefusedError(reason, f"the plan {what}: {_listed(addresses)}", hint=hint)
     # Each on its own, so that no policy can redefine another's rules, or hide that its own is undefined.
     for policy in workspace.policies:
-        if messages := _evaluate(policy, document):
-            raise RefusedError("policy", f"{policy} refuses the plan: {_listed(list(map(str, messages)))}")
+        if messages := _evaluate(policy, document, redactor):
+            said = [redactor.message(_as_text(each)) for each in messages]
+            raise RefusedError("policy", f"{policy} refuses the plan: {_listed(said)}")
 
 
-def _evaluate(policy: Path, document: bytes) -> list[Any]:
+def _as_text(denial: object) -> str:
+    return denial if isinstance(denial, str) else msgspec.json.encode(denial).decode()
+
+
+def _evaluate(policy: Path, document: bytes, redactor: Redactor) -> list[Any]:
     """Returns a policy's denials, and raises RefusedError if it gives no answer."""
     log.debug("evaluating the policy %s", policy.name)
     if not policy.exists():
@@ -97,7 +112,7 @@ def _evaluate(policy: Path, document: bytes) -> list[Any]:
     except (OSError, subprocess.TimeoutExpired, UnavailableError) as error:
         raise _broken(policy, f"OPA could not be run ({error})") from error
     if ran.returncode:
-        said = (ran.stderr or ran.stdout).decode(errors="replace").strip()
+        said = redactor.message((ran.stderr or ran.stdout).decode(errors="replace").strip())
         raise _broken(policy, said or f"{QUERY} is undefined")
     try:
         return msgspec.json.decode(ran.stdout, type=list[Any])

@@ -11,18 +11,42 @@ from contextlib import contextmanager, suppress
 
 from lastrites.config.workspace import TeardownTag
 from lastrites.controller.snapshots import NO_SUCH_SNAPSHOT, database_of, is_automated
+from lastrites.error_hints import ErrorHint
 from lastrites.errors import RefusedError, UnavailableError
 from lastrites.model.messages import Plan, PlanKind, PlannedChange
+from lastrites.model.ownership import owner_of
 from lastrites.model.tenant import Tenant
 from lastrites.model.values import Arn
 from lastrites.records import digest_of
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, paged, tags_of
+from lastrites.target.bucket_deletion import delete_bucket
 
 log = logging.getLogger(__name__)
 
 TagsByArn = dict[str, dict[str, str]]
 
 GONE_OR_UNTAGGED = ("NoSuchBucket", "NoSuchTagSet", "DBInstanceNotFound")
+WHY_NOT_DELETED = {
+    "BucketNotEmpty": ErrorHint(
+        "it was written to while it was being emptied",
+        "Stop whatever writes to it, such as an application, replication or access logging. Then plan again.",
+    ),
+    "InvalidParameterCombination": ErrorHint(
+        "RDS refused, as it does while deletion protection is on",
+        "If it is to go, run `aws rds modify-db-instance --no-deletion-protection --db-instance-identifier "
+        "NAME`, and plan again. If not, list it under `retained`.",
+    ),
+    "InvalidDBInstanceState": ErrorHint(
+        "it is being changed or deleted already", "Wait until it is available or gone, and plan again."
+    ),
+    "InvalidDBClusterStateFault": ErrorHint(
+        "the state of its cluster does not allow that",
+        "Start the cluster or, if it is a read replica, promote it. Then plan again.",
+    ),
+    "WaiterError": ErrorHint(
+        "RDS took the request, and the database was not seen to go", "Wait until it is gone, and plan again."
+    ),
+}
 
 
 class TaggedDestroyer:
@@ -67,10 +91,7 @@ class TaggedDestroyer:
             log.debug("deleting resource %d of %d", number, len(changes))
             if tags := self._tags_if_owned(tenant, change.resource):  # the last deletion may have taken hours
                 _require_tag(self._teardown_tag, {change.resource: tags})
-                if _is_bucket(arn := Arn.parse(change.resource)):
-                    _delete_bucket(self._aws, arn, tenant.account_id)
-                else:
-                    delete_database(self._aws, arn)
+                _delete_resource(self._aws, Arn.parse(change.resource), tenant.account_id)
 
     def _find_deletions(self, tenant: Tenant) -> TagsByArn:
         candidates, to_delete = self._candidates(tenant), {}
@@ -105,7 +126,7 @@ class TaggedDestroyer:
                 hint="It takes s3:GetBucketTagging or rds:DescribeDBInstances. If another account now has "
                 "a bucket of that name, try again once the Tagging API has dropped it.",
             ) from error
-        return tags if tenant.owner_tags.items() <= tags.items() else None
+        return tags if _is_to_go(tenant, tags) else None
 
     def _candidates(self, tenant: Tenant) -> TagsByArn:
         return {
@@ -118,6 +139,14 @@ class TaggedDestroyer:
                 TagFilters=[{"Key": key, "Values": [value]} for key, value in tenant.owner_tags.items()],
             )
         }
+
+
+def _is_to_go(tenant: Tenant, tags: dict[str, str]) -> bool:
+    """Returns whether the tags make a resource the tenant's, and put it in this deployment.
+
+    The tenant's tag or the scope's are enough to say whose it is. A deletion takes both.
+    """
+    return owner_of(tenant.ownership, tags=tags) == "tenant" and tenant.owner_tags.items() <= tags.items()
 
 
 def _is_bucket(arn: Arn) -> bool:
@@ -166,14 +195,20 @@ def _require_deletable(arn: Arn) -> None:
         raise RefusedError("cannot-destroy", f"a destroy by tag covers buckets and databases, not {arn}")
 
 
-def _delete_bucket(aws: Aws, arn: Arn, owner: str) -> None:
-    s3, bucket = aws.client("s3"), {"Bucket": arn.resource, "ExpectedBucketOwner": owner}
-    with suppress(s3.exceptions.NoSuchBucket):
-        for page in s3.get_paginator("list_object_versions").paginate(**bucket):
-            versions = (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
-            if objects := [{"Key": v["Key"], "VersionId": v["VersionId"]} for v in versions]:
-                s3.delete_objects(**bucket, Delete={"Objects": objects, "Quiet": True})
-        s3.delete_bucket(**bucket)
+def _delete_resource(aws: Aws, arn: Arn, owner: str) -> None:
+    """Deletes a bucket or a database, or raises an UnavailableError that says which, why and what to do."""
+    try:
+        if _is_bucket(arn):
+            delete_bucket(aws.client("s3"), arn.resource, owner)
+        else:
+            delete_database(aws, arn)
+    except AWS_ERRORS as error:
+        if error_code(error) == "NoSuchBucket":
+            return
+        why, hint = describe_aws_error(error), None  # with no hint here, the cause's own is shown
+        if known := WHY_NOT_DELETED.get(error_code(error)):
+            why, hint = f"{known.description} ({why})", known.advice
+        raise UnavailableError(f"{arn} could not be deleted: {why}", hint=hint) from error
 
 
 def delete_database(aws: Aws, arn: Arn) -> None:

@@ -18,7 +18,8 @@ from lastrites.atomic_write import write_atomically
 from lastrites.config.workspace import Workspace
 from lastrites.controller.policy import require_policy_allows
 from lastrites.controller.tofu_cli import Tofu
-from lastrites.controller.tofu_plan import ShownPlan, TofuState, read, redacted_changes
+from lastrites.controller.tofu_plan import ShownPlan, TofuState, read, redacted_changes, redactor_for
+from lastrites.controller.tofu_redaction import Redactor
 from lastrites.errors import RefusedError
 from lastrites.model.messages import Plan, PlanKind, PlannedChange
 from lastrites.model.tenant import Tenant
@@ -56,10 +57,7 @@ class TofuDestroyer:
         shown = self._checked_plan(content, kind, tenant)
         if kind == "destroy":
             self._require_reconciled(shown)
-        listed = shown.deleted_externally if kind == "reconcile" else shown.resource_changes
-        changes = redacted_changes(
-            listed, "forget" if kind == "reconcile" else None, beside=state.deletions()
-        )
+        changes = redacted_changes(shown.listed_as(kind), "forget" if kind == "reconcile" else None)
         plan = Plan(digest=sha256_hex(content), changes=changes, kind=kind, state=state.version)
         write_atomically(self.plan_file(plan), content, scratch=self._tofu.folder, mode=0o600)
         return plan
@@ -107,6 +105,7 @@ class TofuDestroyer:
                 self._shown[digest] = self._tofu.run("show", "-json", plan=file, capture=True)
         printed = self._shown[digest]
         shown = read(printed, ShownPlan, "no-plan")
+        self._tofu.note(redactor_for(shown.listed_as(kind)).legend)
         if kind != "reconcile":  # 2: a reconcile plan is never applied
             require_policy_allows(read(printed, dict[str, Any], "no-plan"), kind, tenant, self._workspace)
         return shown
@@ -114,9 +113,11 @@ class TofuDestroyer:
     def _require_reconciled(self, shown: ShownPlan) -> None:
         listed = self._tofu.run("state", "list", capture=True).decode().splitlines()
         if gone := shown.omitted_addresses(listed):
+            redactor = Redactor(gone)
+            self._tofu.note(redactor.legend)
             raise RefusedError(
                 "unreconciled",
-                f"deleted outside the workspace: {', '.join(gone)}",
+                f"deleted outside the workspace: {', '.join(map(redactor.address, gone))}",
                 hint="Reconcile the state, with a note of who deleted it and why.",
             )
 

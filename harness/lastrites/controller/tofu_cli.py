@@ -59,6 +59,11 @@ class Tofu:
             printed.seek(0)
             return printed.read()
 
+    def note(self, text: str) -> None:
+        """Adds text of our own to the log."""
+        with self._locked_log() as log_file:
+            log_file.write(text.encode())
+
     def _program(self) -> str:
         program = self.workspace.program
         if not self.workspace.directory.is_dir():

@@ -2,18 +2,41 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
+from lastrites.controller.tofu_redaction import Redactor
 from lastrites.errors import RefusedError
-from lastrites.model.messages import PlannedChange
+from lastrites.model.messages import PlanKind, PlannedChange
 from lastrites.model.values import Arn
 
 DATA_SOURCE = re.compile(r'(module\.[^.\[]+(\[("(\\.|[^"\\])*"|\d+)\])?\.)*data\.')
-NAMED_INDEX = re.compile(r'\["(?:\\.|[^"\\])*"\]')
 OBJECT_TYPES = ("aws_s3_object", "aws_s3_bucket_object", "aws_s3_object_copy")
+# The types that are deleted only when empty, each with the attribute, if any, that has it emptied first.
+EMPTIED_BY = {
+    "aws_backup_logically_air_gapped_vault": None,
+    "aws_backup_vault": "force_destroy",
+    "aws_ecr_repository": "force_delete",
+    "aws_ecrpublic_repository": "force_destroy",
+    "aws_glacier_vault": None,
+    "aws_lightsail_bucket": "force_delete",
+    "aws_s3_bucket": "force_destroy",
+    "aws_s3_directory_bucket": "force_destroy",
+    "aws_s3control_bucket": None,
+    "aws_s3tables_table_bucket": "force_destroy",
+    "aws_s3vectors_vector_bucket": "force_destroy",
+    "awscc_backup_backup_vault": None,
+    "awscc_ecr_repository": "empty_on_delete",
+    "awscc_s3_bucket": None,
+    "awscc_s3express_directory_bucket": None,
+    "AWS::Backup::BackupVault": None,
+    "AWS::ECR::Repository": "EmptyOnDelete",
+    "AWS::S3::Bucket": None,
+    "AWS::S3Express::DirectoryBucket": None,
+}
 LONGEST_IDENTIFIER = 512
 
 T = TypeVar("T")
@@ -30,6 +53,35 @@ class ResourceChange(msgspec.Struct):
     type: str
     change: ChangeDetail
     previous_address: str | None = None
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """Returns its attributes before the change, with a Cloud Control resource's properties among them."""
+        found = dict(self.change.before or {})
+        if self.type == "aws_cloudcontrolapi_resource":
+            for name in ("desired_state", "properties"):
+                with suppress(msgspec.DecodeError):
+                    found |= msgspec.json.decode(found.get(name) or "", type=dict[str, Any])
+        return found
+
+    @property
+    def kind(self) -> str:
+        """Returns its type or, for a Cloud Control resource, the type that it makes."""
+        is_generic = self.type == "aws_cloudcontrolapi_resource"
+        return str(self.attributes.get("type_name")) if is_generic else self.type
+
+    @property
+    def arn(self) -> str:
+        """Returns its ARN, or an empty string. Through Cloud Control, a vault's has a name of its own."""
+        is_vault = self.kind in ("awscc_backup_backup_vault", "AWS::Backup::BackupVault")
+        names = ("backup_vault_arn", "BackupVaultArn") if is_vault else ("arn", "Arn")
+        return str(next(filter(None, map(self.attributes.get, names)), ""))
+
+    @property
+    def must_be_empty(self) -> bool:
+        if "delete" not in self.change.actions or self.kind not in EMPTIED_BY:
+            return False
+        return self.attributes.get(EMPTIED_BY[self.kind] or "") is not True
 
 
 class ShownPlan(msgspec.Struct):
@@ -49,6 +101,10 @@ class ShownPlan(msgspec.Struct):
     def deleted_externally(self) -> list[ResourceChange]:
         """Lists the resources that the provider found to have been deleted outside the workspace."""
         return [each for each in self.resource_drift if each.change.actions == ["delete"]]
+
+    def listed_as(self, kind: PlanKind) -> list[ResourceChange]:
+        """Lists the resources that a plan of this kind is about."""
+        return self.deleted_externally if kind == "reconcile" else self.resource_changes
 
     def omitted_addresses(self, state_list: Iterable[str]) -> list[str]:
         """Lists the managed resources in the state that the plan does not mention.
@@ -107,18 +163,22 @@ def read(printed: bytes, shape: type[T], reason: str) -> T:
         raise RefusedError(reason, f"the workspace gave no {reason.removeprefix('no-')}: {error}") from error
 
 
-def redacted_changes(
-    resources: Sequence[ResourceChange], action: str | None = None, *, beside: Sequence[ResourceChange] = ()
-) -> tuple[PlannedChange, ...]:
-    """Returns the changes with only their actions and names, since attributes hold secrets.
+def redactor_for(resources: Sequence[ResourceChange]) -> Redactor:
+    """Returns what hides the string indexes of these resources, and the names of those that are objects."""
+    objects = (each.attributes for each in resources if each.type in OBJECT_TYPES)
+    names = [str(each["key"]) for each in objects if each.get("key")]
+    # Data sources come last, so that a state and its destroy plan give an index the same number.
+    ordered = sorted(resources, key=lambda each: (each.mode == "data", each.address))
+    return Redactor([each.address for each in ordered], names)
 
-    An index in an S3 object's address can be the object's name, so the indexes of objects in `resources` or
-    `beside` are hidden in every address.
-    """
-    objects = (each for each in (*resources, *beside) if each.type in OBJECT_TYPES)
-    hidden = {index for each in objects for index in NAMED_INDEX.findall(each.address)}
+
+def redacted_changes(
+    resources: Sequence[ResourceChange], action: str | None = None
+) -> tuple[PlannedChange, ...]:
+    """Returns the changes with only their actions and names, since attributes hold secrets."""
+    redactor = redactor_for(resources)
     return tuple(
-        _redacted(each, action or _action(each.change.actions), hidden)
+        _redacted(each, action or _action(each.change.actions), redactor)
         for each in resources
         if each.mode != "data" and each.change.actions != ["no-op"]
     )
@@ -142,12 +202,14 @@ def _action(actions: list[str]) -> str:
     return "replace" if sorted(actions) == ["create", "delete"] else "-".join(actions)
 
 
-def _redacted(resource: ResourceChange, action: str, hidden: set[str]) -> PlannedChange:
-    address = NAMED_INDEX.sub(lambda index: "[...]" if index[0] in hidden else index[0], resource.address)
-    arn = (resource.change.before or {}).get("arn")
-    if arn and resource.type in OBJECT_TYPES:
+def _redacted(resource: ResourceChange, action: str, redactor: Redactor) -> PlannedChange:
+    address, arn = redactor.address(resource.address), resource.arn
+    if resource.type in OBJECT_TYPES:
         arn = arn.partition("/")[0]
-    return PlannedChange(action=action, resource=_identifier(str(arn or address)), address=address)
+    elif redactor.names_an_object(arn):
+        arn = ""
+    must_be_empty = action != "forget" and resource.must_be_empty
+    return PlannedChange(action, _identifier(arn or address), address, must_be_empty)
 
 
 def _identifier(text: str) -> str:

@@ -91,6 +91,7 @@ class PlannedChange(Record):
     action: Code  # `delete`, in a destroy plan
     resource: Identifier  # an ARN where there is one
     address: str | None = None  # its name in the infrastructure's code
+    must_be_empty: bool = False  # the provider will not delete it while it holds anything
 
 
 class Plan(Record):

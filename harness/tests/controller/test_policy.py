@@ -1,5 +1,6 @@
 """The Rego gate, run by OPA."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from lastrites.config.workspace import StateObject, TeardownTag, Workspace
 from lastrites.controller import policy
+from lastrites.errors import RefusedError
 from lastrites.model.scope import Scope
 from lastrites.model.tenant import Control, Export, Location, Tenant
 from tests.support.saga import refusal
@@ -58,6 +60,7 @@ def gate(*changes, kind="destroy", **settings):
         ("destroy", change("aws_organizations_account", **TAGGED), "key-in-plan"),
         ("change", change("aws_kms_key", "create delete"), "key-in-plan"),
         ("change", change("aws_kms_key", "update", {"is_enabled": False}, is_enabled=True), "key-in-plan"),
+        ("destroy", change("vault_mount", type="kv"), "no-teardown-tag"),
         ("destroy", change("aws_db_instance"), "no-teardown-tag"),
         ("destroy", change("aws_s3_bucket", tags=None, tags_all=None), "no-teardown-tag"),
         ("destroy", change("aws_s3_bucket", tags={"teardown": "pending"}), "no-teardown-tag"),
@@ -94,7 +97,6 @@ def test_it_passes_a_sound_destroy_and_a_sound_change():
             change("awscc_s3_bucket", tags=[{"key": "teardown", "value": "approved"}]),
             change("aws_vpc"),
             change("aws_kms_alias"),
-            change("vault_mount", type="kv"),
             {**change("aws_kms_key"), "mode": "data"},
         ),
         gate(
@@ -149,3 +151,201 @@ def test_an_opa_that_is_missing_or_silent_refuses(monkeypatch, tmp_path, program
     monkeypatch.setattr(policy, "find_tool", lambda _: tmp_path / program)
     with refusal("no-gate"):
         gate()
+
+
+def refused(monkeypatch, reason, changes, *, retained=(), kind="destroy", **settings):
+    """Returns the changes that the gate refuses for this reason. One run of OPA judges them all."""
+    named = {f"{each['type']}.n{number}": each for number, each in enumerate(changes)}
+    plan = {"resource_changes": [each | {"address": address} for address, each in named.items()]}
+    monkeypatch.setattr(policy, "ADDRESSES_SHOWN", len(named))
+    try:
+        tenant = replace(TENANT, retained=tuple(retained))
+        policy.require_policy_allows(plan, kind, tenant, replace(WORKSPACE, **settings))
+    except RefusedError as error:
+        if error.reason != reason:
+            raise
+        listed = str(error).partition(": ")[2].split(", ")
+        return [each for address, each in named.items() if address in listed]
+    return []
+
+
+def arn(service, resource):
+    return f"arn:aws:{service}:us-east-1:{TENANT.account_id}:{resource}"
+
+
+def cloud_control(type_name, desired=None, **properties):
+    documents = {"properties": json.dumps(properties), "desired_state": json.dumps(desired or properties)}
+    return change("aws_cloudcontrolapi_resource", type_name=type_name, **documents)
+
+
+PAIRS = [{"Key": "teardown", "Value": "approved"}]
+LOWER_PAIRS = [{"key": "teardown", "value": "approved"}]
+SECRET = arn("secretsmanager", "secret:acme/db-AbCdEf")
+QUEUE_URL = f"https://sqs.us-east-1.amazonaws.com/{TENANT.account_id}/jobs"
+PARENTS = {
+    "arn:aws:s3:::files": "aws_s3_bucket",
+    SECRET: "aws_secretsmanager_secret",
+    arn("dynamodb", "table/rows"): "aws_dynamodb_table",
+    arn("rds", "db:main"): "aws_db_instance",
+    arn("rds", "cluster:docs"): "aws_docdb_cluster",
+    arn("rds", "snapshot:final"): "aws_db_snapshot",
+    arn("sqs", "jobs"): "aws_sqs_queue",
+    arn("logs", "log-group:/acme"): "aws_cloudwatch_log_group",
+    arn("backup", "backup-vault:nightly"): "aws_backup_vault",
+    arn("ecr", "repository/web"): "aws_ecr_repository",
+    arn("elasticfilesystem", "file-system/fs-1"): "aws_efs_file_system",
+    arn("ec2", "snapshot/snap-1"): "aws_ebs_snapshot",
+    arn("ec2", "volume/vol-1"): "aws_ebs_volume",
+}
+PARTS = [
+    *(
+        change(f"aws_s3_bucket_{setting}", bucket="files")
+        for setting in ("policy", "public_access_block", "versioning", "logging", "setting_of_next_year")
+    ),
+    change("awscc_s3_bucket_policy", bucket="files"),
+    cloud_control("AWS::S3::BucketPolicy", Bucket="files"),
+    change("aws_secretsmanager_secret_version", secret_id=SECRET),
+    change("aws_secretsmanager_secret_rotation", secret_id="acme/db"),
+    change("aws_secretsmanager_secret_policy", secret_arn=SECRET),
+    change("aws_dynamodb_table_item", table_name="rows", region="us-east-1"),
+    change("aws_dynamodb_resource_policy", resource_arn=arn("dynamodb", "table/rows")),
+    change("aws_db_instance_role_association", db_instance_identifier="main"),
+    change("aws_db_instance_automated_backups_replication", source_db_instance_arn=arn("rds", "db:main")),
+    change("aws_sqs_queue_policy", queue_url=QUEUE_URL),
+    change("aws_cloudwatch_log_stream", log_group_name="/acme"),
+    change("aws_backup_vault_lock_configuration", backup_vault_name="nightly"),
+    change("aws_ecr_lifecycle_policy", repository="web"),
+    change("aws_efs_backup_policy", file_system_id="fs-1"),
+    change("aws_snapshot_create_volume_permission", snapshot_id="snap-1"),
+]
+
+
+def test_a_type_that_is_not_listed_needs_the_tag_in_whatever_shape_it_keeps_tags(monkeypatch):
+    lacking = [
+        change("aws_dynamodb_global_table", name="rows"),
+        change("aws_s3tables_table", tags=None),
+        change("aws_docdb_cluster_snapshot"),
+        change("awscc_logs_log_group", tags=[{"key": "tenant", "value": "acme"}]),
+        cloud_control("AWS::S3::Bucket", BucketName="b"),
+        cloud_control("AWS::S3::Bucket", {"Tags": PAIRS}, BucketName="lost-its-tag"),
+        change("aws_cloudcontrolapi_resource"),
+        change("postgresql_database"),
+        change("aws_instance", tags={}, volume_tags={"teardown": "approved"}),
+    ]
+    tagged = [
+        change("aws_s3tables_table", **TAGGED),
+        change("awscc_logs_log_group", tags=LOWER_PAIRS),
+        change("awscc_ssm_parameter", tags={"teardown": "approved"}),
+        change("awscc_efs_file_system", file_system_tags=LOWER_PAIRS),
+        change("awscc_backup_backup_vault", backup_vault_tags={"teardown": "approved"}),
+        cloud_control("AWS::S3::Bucket", Tags=PAIRS),
+        cloud_control("AWS::EFS::FileSystem", FileSystemTags=PAIRS),
+        change("google_storage_bucket", labels={"teardown": "approved"}),
+    ]
+    assert refused(monkeypatch, "no-teardown-tag", lacking + tagged) == lacking
+
+
+def test_another_tenants_tag_is_seen_through_cloud_control():
+    with refusal("other-tenant"):
+        gate(cloud_control("AWS::S3::Bucket", Tags=[*PAIRS, {"Key": "tenant", "Value": "globex"}]))
+
+
+def test_an_ordinary_module_needs_no_additions():
+    types = """aws_vpc aws_subnet aws_route aws_route_table_association aws_nat_gateway aws_eip aws_iam_role
+    aws_iam_role_policy_attachment aws_security_group aws_vpc_security_group_ingress_rule random_password
+    null_resource terraform_data time_sleep tls_private_key aws_route53_record aws_lb aws_lb_listener
+    aws_acm_certificate aws_db_subnet_group aws_ecs_service aws_lambda_permission awscc_ec2_vpc"""
+    gate(*map(change, types.split()), cloud_control("AWS::EC2::VPCEndpoint"), cloud_control("AWS::IAM::Role"))
+
+
+def test_a_team_adds_to_the_list_and_that_lifts_nothing_else():
+    gate(change("postgresql_role"), holds_no_data=("postgresql_role",))
+    for resource, reason in (
+        (change("aws_s3_bucket_policy", bucket="kept"), "retained-in-plan"),
+        (change("aws_kms_key"), "key-in-plan"),
+    ):
+        with refusal(reason):
+            gate(resource, holds_no_data=(resource["type"],))
+    with pytest.raises(ValueError, match="whole resource types"):
+        Workspace(Path(), holds_no_data=("aws_*",))
+
+
+def test_what_cannot_be_tagged_goes_only_with_a_tagged_parent_in_the_plan(monkeypatch):
+    parents = [change(kind, arn=name, **TAGGED) for name, kind in PARENTS.items()]
+    parents += [change("x_store", id="s", **TAGGED), change("x_store_rule", store="s")]
+    others = [
+        change("aws_docdb_cluster_snapshot", db_cluster_identifier="docs"),
+        change("aws_dynamodb_global_table", name="rows"),
+        change("aws_dynamodb_table_item", table_name="rows", region="eu-west-1"),
+        change("aws_s3_bucket_logging", bucket="another", target_bucket="files"),
+        change("aws_s3_object", bucket="files", tags={}),
+    ]
+    assert refused(monkeypatch, "no-teardown-tag", parents + PARTS + others) == others
+    untagged = [change(kind, arn=name) for name, kind in PARENTS.items()]
+    assert refused(monkeypatch, "no-teardown-tag", untagged + PARTS) == untagged + PARTS
+
+
+def test_a_retained_resource_keeps_its_parts_and_not_what_only_uses_it(monkeypatch):
+    retained = [*PARENTS, KEY]
+    parts = [
+        *PARTS,
+        change("aws_s3_object", bucket="files", key="a", **TAGGED),
+        change("aws_s3_object", arn="arn:aws:s3:::files/a", **TAGGED),
+        change("aws_s3_bucket_versioning", bucket="hand-off"),
+        change("aws_kms_alias", target_key_id="k"),
+        change("aws_kms_grant", key_id=KEY),
+        change("aws_kms_key_policy", key_id="k"),
+        change("aws_rds_cluster_instance", cluster_identifier="docs", **TAGGED),
+        change("awscc_rds_db_instance", db_cluster_identifier="docs", tags=LOWER_PAIRS),
+        change("aws_appautoscaling_target", resource_id="table/rows"),
+        change("awscc_logs_log_group", arn=arn("logs", "log-group:/acme:*"), tags=LOWER_PAIRS),
+        cloud_control("AWS::S3::Bucket", Arn="arn:aws:s3:::files", Tags=PAIRS),
+    ]
+    users = [
+        change("aws_db_instance", kms_key_id=KEY, snapshot_identifier="final", db_name="main", **TAGGED),
+        change("awscc_rds_db_instance", source_db_instance_identifier="main", tags=LOWER_PAIRS),
+        change("aws_db_snapshot", db_instance_identifier="main", **TAGGED),
+        change("aws_db_snapshot_copy", source_db_snapshot_identifier=SNAPSHOT, **TAGGED),
+        change("aws_ebs_volume", snapshot_id="snap-1", kms_key_id=KEY, **TAGGED),
+        change("aws_iam_role_policy", role="files", policy='{"Resource": "arn:aws:s3:::files"}'),
+        change("aws_s3_bucket", arn="arn:aws:s3:::files-2", **TAGGED),
+        change("aws_s3_bucket_logging", bucket="files-2", target_bucket="files"),
+        change("aws_s3_object", bucket="files-2", key="files", kms_key_id=KEY, **TAGGED),
+        change("aws_cloudwatch_log_group", arn=arn("logs", "log-group:/acme/web"), **TAGGED),
+        change("aws_cloudwatch_event_target", arn=arn("sqs", "jobs")),
+        change("aws_lambda_function", s3_bucket="files", kms_key_arn=KEY),
+        change("aws_kms_ciphertext", key_id="k"),
+        change("aws_volume_attachment", volume_id="vol-1"),
+        change("terraform_data", input="arn:aws:s3:::files"),
+    ]
+    assert refused(monkeypatch, "retained-in-plan", parts + users, retained=retained) == parts
+    assert refused(monkeypatch, None, users, retained=retained) == []
+
+    def doing(*actions):
+        return [each | {"change": each["change"] | {"actions": actions}} for each in parts]
+
+    replaced = doing("delete", "create")
+    assert refused(monkeypatch, "retained-in-plan", replaced, retained=retained, kind="change") == replaced
+    assert refused(monkeypatch, None, doing("forget"), retained=retained, kind="change") == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason"),
+    [
+        (
+            'deny contains sprintf("%s: %v", [r.address, r.change]) if some r in input.resource_changes',
+            "policy",
+        ),
+        ("deny contains r if some r in input.resource_changes", "policy"),
+        ("deny contains to_number(r.change.before.key) if some r in input.resource_changes", "no-gate"),
+        (None, "no-teardown-tag"),
+    ],
+)
+def test_no_refusal_names_an_object(tmp_path, rule, reason):
+    name, tags = "hr/dismissal of Zoë.pdf", TAGGED if rule else {}
+    stored = change("aws_s3_object", key=name, id=f"b/{name}", arn=f"arn:aws:s3:::b/{name}", **tags)
+    (tmp_path / "theirs.rego").write_text(f"package lastrites.gate\n{rule}")
+    with pytest.raises(RefusedError) as caught:
+        gate(stored | {"address": 'aws_s3_object.f["dismissal"]'}, policies=(tmp_path / "theirs.rego",))
+    assert caught.value.reason == reason
+    assert not any(word in str(caught.value) for word in ("dismissal", "Zo"))

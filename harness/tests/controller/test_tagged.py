@@ -1,7 +1,7 @@
 import json
+from types import SimpleNamespace
 
 import pytest
-from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
 from lastrites.config.workspace import TeardownTag
@@ -11,6 +11,7 @@ from lastrites.model.scope import Scope
 from lastrites.model.tenant import Export, Location
 from lastrites.target.aws import tag_list
 from tests.support.saga import buckets, refusal, tagged_bucket
+from tests.support.sandbox import new_bucket
 
 
 @pytest.fixture
@@ -185,8 +186,93 @@ def test_a_name_that_another_account_has_taken_is_not_touched(aws, controls, ten
 
     s3.meta.events.register("before-call.s3.ListObjectVersions", change_hands)
     plan = destroyer.plan(tenant)
-    with destroyer.checked(tenant, plan) as apply, pytest.raises(ClientError, match="AccessDenied"):
+    with destroyer.checked(tenant, plan) as apply, pytest.raises(UnavailableError, match="AccessDenied"):
         apply()
     with pytest.raises(UnavailableError, match=f"{bucket} could not be read: AccessDenied"):
         destroyer.plan(tenant)
     assert s3.list_objects_v2(Bucket=bucket)["KeyCount"] == 1
+
+
+def destroy(destroyer, tenant):
+    with destroyer.checked(tenant, destroyer.plan(tenant)) as apply:
+        apply()
+
+
+def test_one_set_of_owner_tags_is_not_enough_for_a_deletion(aws, tenant, destroyer):
+    tenant = replace(tenant, scope=Scope(tags={"stage": "test"}))
+    made = [tagged_bucket(aws, tenant.name) for _ in range(2)]
+    for bucket in made:
+        retag(aws, bucket, **tenant.owner_tags)
+    with destroyer.checked(tenant, destroyer.plan(tenant)) as apply:
+        retag(aws, made[0], tenant=tenant.name)
+        retag(aws, made[1], stage="test")
+        apply()
+    assert set(made) <= buckets(aws)
+
+
+def test_a_bucket_of_many_pages_and_any_names_is_emptied(aws, tenant, destroyer):
+    s3, bucket = aws.client("s3"), tagged_bucket(aws, tenant.name)
+    s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    for name in 2 * ("a\x10b", "\x01", "\uffff", "c\rd", "e\tf", "<&>", "g+h %2F", " i ", "😀"):
+        s3.put_object(Bucket=bucket, Key=name, Body=b"rows")
+    s3.delete_object(Bucket=bucket, Key="a\x10b")
+    s3.meta.events.register(
+        "provide-client-params.s3.ListObjectVersions", lambda params, **_: params.update(MaxKeys=3)
+    )
+    destroy(destroyer, tenant)
+    assert bucket not in buckets(aws)
+
+
+def test_the_sandbox_lists_on_after_a_version_that_was_deleted(aws):
+    s3, bucket, seen = aws.client("s3"), new_bucket(aws), []
+    s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    for name in "aaabccd":
+        s3.put_object(Bucket=bucket, Key=name, Body=b"")
+    for page in s3.get_paginator("list_object_versions").paginate(Bucket=bucket, MaxKeys=2):
+        for each in page["Versions"]:
+            seen.append(each["Key"])
+            s3.delete_object(Bucket=bucket, Key=each["Key"], VersionId=each["VersionId"])
+    assert "".join(seen) == "aaabccd"
+
+
+@pytest.mark.parametrize("name", ["payslip.pdf", "payslip\x10.pdf"])
+def test_a_held_object_is_counted_and_not_named(aws, tenant, destroyer, name):
+    s3, bucket = aws.client("s3"), new_bucket(aws, ObjectLockEnabledForBucket=True)
+    retag(aws, bucket, tenant=tenant.name)
+    s3.put_object(Bucket=bucket, Key=name, Body=b"rows", ObjectLockLegalHoldStatus="ON")
+    with pytest.raises(
+        UnavailableError, match=f"{bucket} could not be emptied.* 1 of .*AccessDenied"
+    ) as caught:
+        destroy(destroyer, tenant)
+    assert "legal hold" in caught.value.hint
+    assert "payslip" not in f"{caught.value} {caught.value.hint}"
+
+
+def test_a_version_that_s3_fails_on_once_is_tried_again(aws, tenant, destroyer):
+    s3, bucket = aws.client("s3"), tagged_bucket(aws, tenant.name)
+    s3.put_object(Bucket=bucket, Key="a", Body=b"rows")
+    failed = {"Errors": [{"Key": "a", "Code": "InternalError"}]}
+    s3.meta.events.register(
+        "before-call.s3.DeleteObjects", lambda **_: (SimpleNamespace(status_code=200), failed)
+    )
+    destroy(destroyer, tenant)
+    assert bucket not in buckets(aws)
+
+
+def test_a_late_write_is_explained(aws, tenant, destroyer):
+    s3, bucket = aws.client("s3"), tagged_bucket(aws, tenant.name)
+
+    def write(**_):
+        s3.put_object(Bucket=bucket, Key="late", Body=b"rows")
+
+    s3.meta.events.register("before-call.s3.DeleteBucket", write)
+    with pytest.raises(UnavailableError, match=f"{bucket} could not be deleted: it was written to"):
+        destroy(destroyer, tenant)
+
+
+def test_deletion_protection_is_explained(aws, tenant, destroyer):
+    new_database(aws, "guarded", tenant=tenant.name)
+    aws.client("rds").modify_db_instance(DBInstanceIdentifier="guarded", DeletionProtection=True)
+    with pytest.raises(UnavailableError, match=r"db:guarded could not be deleted.*protection") as caught:
+        destroy(destroyer, tenant)
+    assert "--no-deletion-protection" in caught.value.hint

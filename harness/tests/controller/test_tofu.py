@@ -13,9 +13,17 @@ from msgspec.structs import replace
 from lastrites.config.workspace import Workspace
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.controller.tofu_cli import Tofu
-from lastrites.controller.tofu_plan import ChangeDetail, ResourceChange, ShownPlan, read, redacted_changes
+from lastrites.controller.tofu_plan import (
+    ChangeDetail,
+    ResourceChange,
+    ShownPlan,
+    TofuState,
+    read,
+    redacted_changes,
+)
 from lastrites.errors import UnavailableError
 from lastrites.model.approvals import Terms
+from lastrites.model.messages import PlannedChange
 from lastrites.records import sha256_hex
 from tests.support.cli import wait_until
 from tests.support.saga import refusal
@@ -230,18 +238,87 @@ def test_an_objects_name_stays_out_of_the_evidence():
         'aws_s3_object.f["payroll.csv"]', "managed", "aws_s3_object", ChangeDetail(["delete"], before)
     )
     (kept,) = redacted_changes([resource])
-    assert (kept.resource, kept.address) == ("arn:aws:s3:::files", "aws_s3_object.f[...]")
+    assert (kept.resource, kept.address) == ("arn:aws:s3:::files", "aws_s3_object.f[...1]")
 
 
 @pytest.mark.parametrize("index", ['["payslip.pdf"]', r'["a\"].b[\"payslip\\"]'])
-def test_an_objects_name_is_hidden_in_a_modules_index_and_in_its_neighbours(index):
-    def deletion(address):
-        return ResourceChange(address, "managed", address.split(".")[-2], ChangeDetail(["delete"]))
+def test_every_string_index_becomes_a_number_though_no_object_is_left(index):
+    addresses = [
+        f"module.files{index}.time_sleep.wait[0]",
+        f"terraform_data.a{index}",
+        'terraform_data.a["z"]',
+    ]
+    assert [each.address for each in redacted_changes([deletion("x", each) for each in addresses])] == [
+        "module.files[...1].time_sleep.wait[0]",
+        "terraform_data.a[...1]",
+        "terraform_data.a[...2]",
+    ]
 
-    stored = deletion(f"module.files{index}.aws_s3_object.this[0]")
-    others = [deletion(f"module.files{index}.time_sleep.wait"), deletion('aws_route53_record.each["www"]')]
-    expected = ["module.files[...].time_sleep.wait", 'aws_route53_record.each["www"]']
 
-    together, apart = redacted_changes([stored, *others]), redacted_changes(others, beside=[stored])
-    assert [each.address for each in together] == ["module.files[...].aws_s3_object.this[0]", *expected]
-    assert [each.resource for each in apart] == expected
+def deletion(kind, address="a.b", **before):
+    return ResourceChange(address, "managed", kind, ChangeDetail(["delete"], before))
+
+
+def test_an_arn_is_left_out_if_it_names_an_object_and_the_witness_does_not_need_it():
+    parameter, role = "arn:aws:ssm:us-east-1:1:parameter/sums/", "arn:aws:iam::1:role/web"
+    changes = redacted_changes(
+        [
+            deletion("aws_lakeformation_resource", arn="arn:aws:s3:::files/hr/letter.pdf"),
+            deletion("aws_ssm_parameter", 'a.b["hr/letter.pdf"]', arn=f"{parameter}hr/letter.pdf"),
+            deletion("aws_ssm_parameter", arn=f"{parameter}logs"),
+            deletion("aws_s3_object", key="logs"),
+            deletion("aws_s3_bucket", 'a.b["logs"]', arn="arn:aws:s3:::acme-logs"),
+            deletion("aws_iam_role", 'a.b["web"]', arn=role),
+        ]
+    )
+    assert [each.resource for each in changes] == [
+        "a.b",
+        "a.b[...1]",
+        "a.b",
+        "a.b",
+        "arn:aws:s3:::acme-logs",
+        role,
+    ]
+
+
+def test_the_lead_can_look_an_index_up_and_a_plan_that_0_1_0_listed_still_applies(destroyer, tenant):
+    plan = destroyer.plan(tenant, "destroy")
+    assert '"' not in "".join(each.address for each in plan.changes)
+    assert '[...1] is ["one"]' in (destroyer.plan_file(plan).parent / "tofu.log").read_text()
+    names = ('terraform_data.each["one"]', 'terraform_data.each["two"]', "terraform_data.last")
+    plan = replace(plan, changes=tuple(PlannedChange("delete", name, name) for name in names))
+    with destroyer.checked(tenant, plan) as apply:
+        apply()
+    assert destroyer.is_applied(tenant, plan)
+
+
+def test_what_was_deleted_by_hand_is_named_without_its_index(destroyer, tenant, monkeypatch):
+    monkeypatch.setattr(ShownPlan, "omitted_addresses", lambda *_: ['aws_s3_object.f["hr/letter.pdf"]'])
+    with refusal("unreconciled", match=r"aws_s3_object\.f\[\.\.\.1\]$"):
+        destroyer.plan(tenant, "destroy")
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes", "must_be_empty"),
+    [
+        ("aws_s3_bucket", {"force_destroy": False}, True),
+        ("aws_s3_bucket", {"force_destroy": None}, True),
+        ("aws_s3_bucket", {"force_destroy": True}, False),
+        ("aws_backup_vault", {}, True),
+        ("aws_backup_vault", {"force_destroy": True}, False),
+        ("aws_ecr_repository", {"force_delete": True}, False),
+        ("awscc_s3_bucket", {}, True),
+        ("aws_cloudcontrolapi_resource", {"type_name": "AWS::S3::Bucket", "properties": "{}"}, True),
+        ("aws_s3_object", {"force_destroy": False}, False),
+    ],
+)
+def test_a_deletion_says_whether_the_resource_must_be_empty(kind, attributes, must_be_empty):
+    resource = {"mode": "managed", "type": kind, "name": "it", "instances": [{"attributes": attributes}]}
+    state = msgspec.convert({"lineage": "l", "serial": 2, "resources": [resource]}, TofuState)
+    assert redacted_changes(state.deletions())[0].must_be_empty == must_be_empty
+    assert not redacted_changes(state.deletions(), "forget")[0].must_be_empty
+
+
+def test_a_bucket_made_through_cloud_control_is_listed_by_its_arn():
+    made = deletion("aws_cloudcontrolapi_resource", properties='{"Arn": "arn:aws:s3:::files"}')
+    assert redacted_changes([made])[0].resource == "arn:aws:s3:::files"

@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 from lastrites.errors import UnavailableError
 from lastrites.target.aws import Aws, error_code, paged, tags_of
 from lastrites.target.base import VaultAccess
+from lastrites.target.bucket_deletion import delete_bucket
 from lastrites.target.disposable.journal import CLEANED_TAG, RUN_TAG, CreatedResource
 
 SHORTEST_WINDOW_DAYS = 7
@@ -70,12 +71,7 @@ class S3Bucket:
         return None
 
     def remove(self) -> None:
-        """Deletes every version and delete marker, and then the bucket."""
-        for page in self.s3.get_paginator("list_object_versions").paginate(**self._identity):
-            versions = (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
-            if objects := [{"Key": each["Key"], "VersionId": each["VersionId"]} for each in versions]:
-                self.s3.delete_objects(**self._identity, Delete={"Objects": objects, "Quiet": True})
-        self.s3.delete_bucket(**self._identity)
+        delete_bucket(self.s3, self.name, self.owner)
 
 
 @dataclass(frozen=True)
