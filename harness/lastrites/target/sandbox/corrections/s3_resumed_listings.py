@@ -18,7 +18,9 @@ def _list_after_deleted_marker(backend: S3Backend, bucket_name: str, **options: 
     stored = backend.get_bucket(bucket_name).keys
     if marker and version_id and all(each.version_id != version_id for each in stored.getlist(marker, [])):
         name = max((each for each in stored if each < marker), default=None)
-        newest_first = sorted(stored.getlist(name, []), key=lambda each: each.last_modified, reverse=True)
+        newest_first = sorted(
+            stored.getlist(name or "", []), key=lambda each: each.last_modified, reverse=True
+        )
         options |= {"key_marker": name, "version_id_marker": name and newest_first[-1].version_id}
     return _list_versions(backend, bucket_name, **options)
 
