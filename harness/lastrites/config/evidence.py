@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from lastrites.errors import UsageError
-from lastrites.model.values import Region, Text
+from lastrites.model.values import AccountId, Region, Text
 from lastrites.records import Record
 
 RetentionDays = Annotated[int, Meta(ge=1, le=36_500)]  # S3 allows up to 100 years
@@ -47,6 +48,7 @@ class WormConfig(Record):
     profile: Text | None = None
     role_arn: Text | None = None
     endpoint_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
+    account_id: AccountId | None = None  # the bucket's owner
 
     def __post_init__(self) -> None:
         if self.bucket and not self.retention_days:
@@ -69,6 +71,10 @@ class EvidenceConfig(WormConfig, rename={"runner_key_file": "runner_key"}):
             raise ValueError("give `postgres_url` or `postgres_url_env`, not both")
         if self.runner_key_file and self.runner_signer:
             raise ValueError("give `runner_key` or `runner_signer`, not both")
+
+    def owned_by_default(self, account_id: str) -> "EvidenceConfig":
+        """Returns it with that account as the owner, unless it names one or its store is not AWS's."""
+        return self if self.account_id or self.endpoint_url else replace(self, account_id=account_id)
 
     @property
     def runner_key(self) -> str | None:

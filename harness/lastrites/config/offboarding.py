@@ -75,6 +75,7 @@ class StoreConfig(Record):
 
     bucket: Name
     prefix: Prefix = ""
+    account_id: AccountId | None = None  # the bucket's owner, if that is not the tenant's account
 
     @property
     def location(self) -> Location:
@@ -102,6 +103,7 @@ class ExportConfig(Record):
     snapshots: tuple[AwsName, ...] = ()
     recipient_key: Path | None = None
     source_keys: tuple[AwsName, ...] = ()
+    account_id: AccountId | None = None  # the bucket's owner, if that is not the tenant's account
 
     def __post_init__(self) -> None:
         if self.snapshots and not self.recipient_key:
@@ -145,6 +147,13 @@ class TenantConfig(Record):
             raise ValueError("give `workspace` or `destroy_by_tag`, not both")
         if self.teardown_tag and not self.destroy_by_tag:
             raise ValueError("`teardown_tag` goes with `destroy_by_tag`, or else under `workspace`")
+
+    @property
+    def bucket_owners(self) -> dict[str, str]:
+        """Returns the account that must own the store and the export's bucket, by the bucket's name."""
+        tables = [table for table in (self.export, self.store) if table]
+        named = {table.bucket: table.account_id for table in tables if table.account_id}
+        return {table.bucket: self.account_id for table in tables} | named
 
     def step(self, name: str) -> CommercialStepConfig:
         step: CommercialStepConfig = getattr(self.steps, name)

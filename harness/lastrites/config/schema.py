@@ -36,6 +36,8 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
     config, folder = read_toml(path, Config), path.absolute().parent
+    if config.tenant:
+        config = replace(config, evidence=config.evidence.owned_by_default(config.tenant.account_id))
     return replace(
         config, controller=config.controller.resolved_from(folder), reaper=config.reaper.resolved_from(folder)
     )

@@ -2,32 +2,30 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import UTC
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from botocore.exceptions import WaiterError
 
-from lastrites.controller.ownership import (
-    is_tenants_key,
-    require_no_other_owner,
-    require_tenants_object,
-    require_tenants_snapshot,
-)
+from lastrites.controller.ownership import ExportGuard, bucket_arn, is_tenants_key
 from lastrites.controller.snapshots import NO_SUCH_SNAPSHOT, RDS_KINDS, describe_snapshot
 from lastrites.errors import InvalidError, RefusedError, UnavailableError
 from lastrites.model.messages import Manifest
 from lastrites.model.scope import BucketScope
 from lastrites.model.tenant import Export, Location, Tenant
 from lastrites.model.values import Arn
-from lastrites.records import Record
-from lastrites.target.aws import AWS_ERRORS, Aws, error_code, tags_of
+from lastrites.records import Record, sha256_hex
+from lastrites.target.aws import AWS_ERRORS, Aws, error_code, paged
+from lastrites.target.bucket_owner import is_denied, require_owner
 
 log = logging.getLogger(__name__)
 
 COPIES_AT_ONCE = 8
+T = TypeVar("T")
 
 
 class Exported(Record):
@@ -38,52 +36,75 @@ class Exported(Record):
     to: Location
     key_arn: str
     sources: tuple[str, ...]  # ARNs
+    in_account: tuple[str, ...] = ()  # those of the buckets that were in the tenant's account
 
 
-def sources_of(tenant: Tenant, export: Export) -> list[str]:
-    """Lists the ARNs of the buckets and snapshots that the export reads."""
-    return [*(arn_of(tenant, bucket) for bucket in tenant.scope.buckets), *export.snapshots]
+def exported_to(export: Export, stored: Exported | None) -> Exported:
+    """Returns what has been handed over to this export's place, under its key."""
+    is_same_place = stored and (stored.to, stored.key_arn) == (export.to, export.key_arn)
+    return stored if stored and is_same_place else Exported(export.to, export.key_arn, ())
 
 
 def arn_of(tenant: Tenant, bucket: BucketScope) -> str:
-    return f"arn:{Arn.parse(tenant.key_arn).partition}:s3:::{bucket.name}"
+    return bucket_arn(tenant, bucket.name)
 
 
-def run_export(aws: Aws, tenant: Tenant, export: Export, exported: Collection[str] = ()) -> Manifest:
-    """Copies everything in scope, checks each copy, and returns the manifest.
+def run_export(
+    aws: Aws, tenant: Tenant, export: Export, before: Exported | None = None
+) -> tuple[Manifest, Exported]:
+    """Copies everything in scope and checks each copy. Returns the manifest, and what is now handed over.
 
-    `exported` names the sources that an earlier export finished, which may since have been destroyed.
+    A source that was exported `before` may since have been destroyed. Its copies are left as they are.
     """
+    before = exported_to(export, before)
     key_arn, s3 = checked_destination(aws, tenant, export), aws.client("s3")
+    guard = ExportGuard(aws, tenant, export)
     # Check every source before copying any: one that is not the tenant's means that the scope is wrong.
     log.debug("checking who owns the sources of the export")
     snapshots = [
         arn
         for arn in export.snapshots
-        if is_still_there(arn, exported, partial(require_exportable_snapshot, aws, tenant, export, arn))
+        if is_still_there(arn, before.sources, partial(require_exportable_snapshot, aws, tenant, export, arn))
     ]
-    buckets = [
-        bucket
-        for bucket in tenant.scope.buckets
-        if is_still_there(
-            arn_of(tenant, bucket), exported, partial(_require_exportable_bucket, aws, tenant, export, bucket)
-        )
-    ]
+    buckets, in_account = [], set(before.in_account)
+    for bucket in sorted(tenant.scope.buckets, key=lambda each: f"{each.name}/"):
+        arn = arn_of(tenant, bucket)
+        if _is_in_account(aws, tenant, bucket.name):
+            in_account.add(arn)
+            aws.bucket_owners[bucket.name] = tenant.account_id
+        elif arn in in_account and all(
+            each["Name"] != bucket.name for each in paged(s3, "list_buckets", "Buckets")
+        ):
+            continue  # it was deleted, whoever has its name now
+        if is_still_there(arn, before.sources, partial(_check_bucket, s3, guard, bucket)):
+            buckets.append(bucket)
     log.debug("copying %d snapshots", len(snapshots))
+    contents = hashlib.sha256()
     for snapshot in snapshots:
         _start_copy(aws, Arn.parse(snapshot), Arn.parse(export.copy_of(snapshot)), key_arn)
     for snapshot in snapshots:
-        _check_copy(aws, Arn.parse(snapshot), Arn.parse(export.copy_of(snapshot)), key_arn)
+        contents.update(_check_copy(aws, Arn.parse(snapshot), Arn.parse(export.copy_of(snapshot)), key_arn))
     # Last, since waiting for a snapshot is what may have to be tried again.
     log.debug("copying the objects of %d buckets", len(buckets))
-    objects, size = _for_each_object(s3, buckets, partial(_export_one, s3, tenant, export, key_arn))
-    if not objects and not export.snapshots:
+    objects = size = 0
+    for bucket in buckets:
+        for line, length in _for_each_object(s3, bucket, partial(_export_one, s3, guard, export, key_arn)):
+            contents.update(line)
+            objects, size = objects + 1, size + length
+    if not (objects or export.snapshots or before.sources):
         raise InvalidError("there is nothing to export", hint="Name the tenant's buckets in its scope.")
-    return Manifest(tenant=tenant.name, export=export, objects=objects, size=size)
+    sources = {*before.sources, *snapshots, *(arn_of(tenant, bucket) for bucket in buckets)}
+    return (
+        Manifest(tenant.name, export, objects, size, contents=contents.hexdigest()),
+        Exported(export.to, export.key_arn, tuple(sorted(sources)), tuple(sorted(in_account))),
+    )
 
 
 def checked_destination(aws: Aws, tenant: Tenant, export: Export) -> str:
-    """Checks that the export's key and bucket are usable and will survive, and returns the key's ARN."""
+    """Checks that the export's key and bucket are usable, will survive and are not another's.
+
+    It pins the bucket's owner for every later call, and returns the key's ARN.
+    """
     kms = aws.client("kms", Arn.parse(export.key_arn).region)
     key = kms.describe_key(KeyId=export.key_arn)["KeyMetadata"]
     if is_tenants_key(tenant, key["Arn"]):
@@ -92,12 +113,14 @@ def checked_destination(aws: Aws, tenant: Tenant, export: Export) -> str:
         raise RefusedError("export-key-unusable", f"the export's key is {key['KeyState']}")
     if export.to.bucket in {bucket.name for bucket in tenant.scope.buckets}:
         raise RefusedError("export-in-scope", f"{export.to.bucket} is one of the buckets to be exported")
+    require_owner(aws, export.to.bucket, tenant.export_account_id or tenant.account_id, "tenant.export")
     try:
         aws.client("s3").head_bucket(Bucket=export.to.bucket)
     except AWS_ERRORS as error:
         if error_code(error) in ("404", "NoSuchBucket"):  # a recipient's bucket may take objects, and no list
             missing = f"the export's bucket, {export.to.bucket}, does not exist"
             raise InvalidError(missing, hint="Check `export.bucket`.") from error
+    ExportGuard(aws, tenant, export).check_destination(key["Arn"])
     return str(key["Arn"])
 
 
@@ -121,42 +144,42 @@ def is_still_there(source: str, exported: Collection[str], check: Callable[[], N
 
 def require_exportable_snapshot(aws: Aws, tenant: Tenant, export: Export, arn: str) -> None:
     """Raises RefusedError unless the snapshot's key and tags show that it is the tenant's."""
-    require_tenants_snapshot(tenant, export, arn, describe_snapshot(aws, arn))
+    ExportGuard(aws, tenant, export).check_snapshot(arn, describe_snapshot(aws, arn))
 
 
 def require_no_other_bucket_owner(aws: Aws, tenant: Tenant, bucket: BucketScope) -> None:
     """Raises RefusedError if a bucket that is wholly in scope is tagged as another tenant's."""
-    if bucket.prefixes:  # a shared one may have any owner
-        return
+    if tenant.export:
+        ExportGuard(aws, tenant, tenant.export).check_bucket(bucket)
+
+
+def _is_in_account(aws: Aws, tenant: Tenant, bucket: str) -> bool:
+    """Returns whether S3 confirms that the tenant's account owns the bucket."""
     try:
-        tags = aws.client("s3").get_bucket_tagging(Bucket=bucket.name)["TagSet"]
+        aws.client("s3").list_objects_v2(Bucket=bucket, MaxKeys=0, ExpectedBucketOwner=tenant.account_id)
     except AWS_ERRORS as error:
-        if error_code(error) == "NoSuchTagSet":
-            return
-        raise
-    require_no_other_owner(tenant, bucket.name, tags_of(tags), hint="Check the scope.")
+        if not is_denied(error) and error_code(error) != "NoSuchBucket":
+            raise
+        return False
+    return True
 
 
-def _require_exportable_bucket(aws: Aws, tenant: Tenant, export: Export, bucket: BucketScope) -> None:
-    require_no_other_bucket_owner(aws, tenant, bucket)
-    s3 = aws.client("s3")
-    _for_each_object(s3, [bucket], partial(_require_exportable_object, s3, tenant, export))
+def _check_bucket(s3: Any, guard: ExportGuard, bucket: BucketScope) -> None:
+    guard.check_bucket(bucket)
+    for _ in _for_each_object(s3, bucket, partial(_check_object, s3, guard)):
+        pass
 
 
-def _for_each_object(
-    s3: Any, buckets: Sequence[BucketScope], act: Callable[[BucketScope, str], None]
-) -> tuple[int, int]:
-    """Calls `act` on every object in scope, and returns their count and total size."""
-    objects = size = 0
-    listing = s3.get_paginator("list_objects_v2")
+def _check_object(s3: Any, guard: ExportGuard, bucket: BucketScope, name: str) -> None:
+    guard.check_object(bucket, name, s3.head_object(Bucket=bucket.name, Key=name))
+
+
+def _for_each_object(s3: Any, bucket: BucketScope, act: Callable[[BucketScope, str], T]) -> Iterator[T]:
+    """Yields what `act` returns for each object in scope, in the order of their names."""
     with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
-        for bucket in buckets:
-            for prefix in _outermost(bucket.prefixes):
-                for page in listing.paginate(Bucket=bucket.name, Prefix=prefix):
-                    found = page.get("Contents", ())
-                    objects += len(list(pool.map(partial(act, bucket), (entry["Key"] for entry in found))))
-                    size += sum(entry["Size"] for entry in found)
-    return objects, size
+        for prefix in _outermost(bucket.prefixes):
+            for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket.name, Prefix=prefix):
+                yield from pool.map(partial(act, bucket), (each["Key"] for each in page.get("Contents", ())))
 
 
 def _outermost(prefixes: tuple[str, ...]) -> list[str]:
@@ -168,20 +191,15 @@ def _outermost(prefixes: tuple[str, ...]) -> list[str]:
     return kept
 
 
-def _require_exportable_object(
-    s3: Any, tenant: Tenant, export: Export, bucket: BucketScope, name: str
-) -> None:
-    require_tenants_object(tenant, export, bucket, name, s3.head_object(Bucket=bucket.name, Key=name))
-
-
 def _export_one(
-    s3: Any, tenant: Tenant, export: Export, key_arn: str, bucket: BucketScope, name: str
-) -> None:
+    s3: Any, guard: ExportGuard, export: Export, key_arn: str, bucket: BucketScope, name: str
+) -> tuple[bytes, int]:
+    """Copies an object and checks the copy. Returns its line in the digest of the contents, and its size."""
     source = {"Bucket": bucket.name, "Key": name}
     copy = {"Bucket": export.to.bucket, "Key": f"{export.to.prefix}{bucket.name}/{name}"}
     original = s3.get_object(**source)
     digest = _digest(original)
-    require_tenants_object(tenant, export, bucket, name, original)  # it may be newer than the first check
+    guard.check_object(bucket, name, original)  # it may be newer than the first check
     encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key_arn}
     s3.copy(source, **copy, ExtraArgs={**encryption, "CopySourceIfMatch": original["ETag"]})
     stored = s3.get_object(**copy)
@@ -189,6 +207,7 @@ def _export_one(
         raise InvalidError(f"an object of {bucket.name} differs from its exported copy")
     if stored.get("SSEKMSKeyId") != key_arn:
         raise InvalidError(f"an object of {bucket.name} was not stored under the export's key")
+    return f"{digest.hex()} {sha256_hex(copy['Key'].encode())}\n".encode(), original["ContentLength"]
 
 
 def _digest(reply: dict[str, Any]) -> bytes:
@@ -207,7 +226,8 @@ def _start_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> None:
             raise
 
 
-def _check_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> None:
+def _check_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> bytes:
+    """Waits for a snapshot's copy and checks it. Returns its line in the digest of the contents."""
     kind, _, name = copy.resource.partition(":")
     noun, operation = RDS_KINDS[kind]
     with suppress(WaiterError):  # its status says why
@@ -219,8 +239,15 @@ def _check_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> None:
         raise UnavailableError(
             f"{copy} is {copied['Status']}", hint="Run the export again once it is available."
         )
-    if copied.get("KmsKeyId") != key_arn or _origin(copied) != _origin(original):
-        raise InvalidError(f"{copy} is not a copy of {source} under the export's key")
+    made = copied["SnapshotCreateTime"]
+    is_stale = made < original["SnapshotCreateTime"]  # a copy of an earlier snapshot of that name
+    if is_stale or copied.get("KmsKeyId") != key_arn or _origin(copied) != _origin(original):
+        raise InvalidError(
+            f"{copy} is not a copy of {source} under the export's key",
+            hint="Delete it, or export the snapshot under another name.",
+        )
+    database = copied.get("DbiResourceId") or copied.get("DbClusterResourceId")
+    return f"{copy} {database} {made.astimezone(UTC).isoformat()}\n".encode()
 
 
 def _origin(snapshot: dict[str, Any]) -> object:

@@ -14,7 +14,7 @@ from lastrites.approval.attestation import Attestation
 from lastrites.approval.rules import verify_document
 from lastrites.controller.approvals import ApprovalGate
 from lastrites.controller.dependencies import Destroyer, SagaDependencies
-from lastrites.controller.export import Exported, run_export, sources_of
+from lastrites.controller.export import Exported, exported_to, run_export
 from lastrites.controller.export_receipt import check_receipt
 from lastrites.controller.halt import HaltStore
 from lastrites.controller.order import check_dates, check_order
@@ -152,14 +152,12 @@ class Saga:
 
     def export(self, export: Export) -> Manifest:
         earlier = self.store.get(self.tenant.name, Manifest)
-        if earlier and earlier.export == export and "destroy" in self.steps_done():
-            return earlier  # what it was made from is gone
+        if earlier and earlier.export == export and "crypto-shred" in self.steps_done():
+            return earlier  # what it was made from can no longer be read
         self.store.mark_undone(self.tenant.name, "export")
-        before, place = self.store.get(self.tenant.name, Exported), (export.to, export.key_arn)
-        exported = before.sources if before and (before.to, before.key_arn) == place else ()
-        manifest = run_export(self.dependencies.aws, self.tenant, export, exported)
-        sources = sorted({*exported, *sources_of(self.tenant, export)})
-        self.store.put(self.tenant.name, Exported(*place, tuple(sources)))
+        before = exported_to(export, self.store.get(self.tenant.name, Exported))
+        manifest, exported = run_export(self.dependencies.aws, self.tenant, export, before)
+        self.store.put(self.tenant.name, exported)
         if manifest != earlier:
             self.store.mark_undone(self.tenant.name, "export-receipt")
         self.store.put(self.tenant.name, manifest)

@@ -5,16 +5,21 @@ import hashlib
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import IO, Any
+
+from botocore.exceptions import ClientError
 
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.layout import MIB
 from lastrites.evidence.receipt import Locked
+from lastrites.target.account import is_aws_itself
 from lastrites.target.aws import AWS_ERRORS, Aws, create_bucket, describe_aws_error, error_code, service_time
+from lastrites.target.bucket_owner import require_owner
 
 
 @dataclass
@@ -64,17 +69,42 @@ class Worm:
                 f"s3://{self.bucket} could not be used: {describe_aws_error(error)}"
             ) from error
 
-    def _client(self, service: str, region: str | None = None) -> Any:
+    def _principal(self) -> Aws:
         if self._aws is None:
             config = self.config
             aws = Aws.ambient(profile=config.profile, region=config.region)
             aws.endpoint_url = config.endpoint_url
             self._aws = aws.assume(config.role_arn) if config.role_arn else aws
-        return self._aws.client(service, region)
+        return self._aws
+
+    def _client(self, service: str, region: str | None = None) -> Any:
+        return self._principal().client(service, region)
+
+    @cached_property
+    def _owner(self) -> str | None:
+        """The account that must own the bucket: the config's, or else the one that the writer is in.
+
+        A store that is not S3 has no accounts.
+        """
+        if self.config.account_id or self.config.endpoint_url or self.sandbox:
+            return self.config.account_id
+        sts = self._client("sts")
+        if is_aws_itself(self._principal()):
+            return str(sts.get_caller_identity()["Account"])
+        if sts.meta.endpoint_url == self._client("s3").meta.endpoint_url:  # it may stand in for all of AWS
+            with suppress(ClientError):
+                return str(sts.get_caller_identity()["Account"])
+        return None
 
     def check(self, tenant_keys: Collection[str] = ()) -> datetime:
-        """Raises UsageError unless the bucket would keep evidence safe. Returns the time by S3's clock."""
+        """Raises UsageError unless the bucket would keep evidence safe. Returns the time by S3's clock.
+
+        It comes before any write, and pins the bucket's owner for every call from then on.
+        """
         with self._translating_errors():
+            if owner := self._owner:
+                read = "get_object_lock_configuration"
+                require_owner(self._principal(), self.bucket, owner, "evidence", read)
             reply = self._setting("get_object_lock_configuration", "ObjectLockConfigurationNotFoundError")
             lock = reply.get("ObjectLockConfiguration", {})
             if lock.get("ObjectLockEnabled") != "Enabled":

@@ -119,6 +119,7 @@ class Manifest(Record):
     objects: int
     size: int
     signature: bytes | None = None
+    contents: Identifier | None = None  # a SHA-256 over all that was copied. Format 1 has none.
 
     def receipt_text(self) -> bytes:
         """Returns the text that the recipient signs.
@@ -128,6 +129,7 @@ class Manifest(Record):
         export, to = self.export, self.export.to
         held = [f"{self.objects} objects ({self.size} bytes) in s3://{to.bucket}/{to.prefix}"]
         held += [f"the snapshot {export.copy_of(arn)}" for arn in export.snapshots]
+        held += [f"contents sha256:{self.contents}"] if self.contents else []
         return f"Received for {self.tenant}, under the key {export.key_arn}: {'; '.join(held)}".encode()
 
 

@@ -114,6 +114,8 @@ class Tenant(Record):
     export: Export | None = None
     window_days: int = 30
     contract: Contract | None = None
+    # Who owns the export's bucket, if another account does. Protocol 1 fixes the fields of `Export`.
+    export_account_id: AccountId | None = None
 
     @property
     def owner_tags(self) -> dict[str, str]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from lastrites.approval.key_file import read_public_key
 from lastrites.atomic_write import write_atomically
-from lastrites.config.offboarding import TenantConfig, TenantFile
+from lastrites.config.offboarding import ExportConfig, StoreConfig, TenantConfig, TenantFile
 from lastrites.config.workspace import StateObject
 from lastrites.controller.shredder import Shredder
 from lastrites.errors import RefusedError, UnavailableError, UsageError
@@ -65,11 +65,13 @@ def read_resolved(folder: Path) -> ResolvedTenant | None:
     if not (folder / RESOLVED).exists():
         return None
     try:
-        return msgspec.json.decode(
+        resolved = msgspec.json.decode(
             (folder / RESOLVED).read_bytes(), type=ResolvedTenant, dec_hook=lambda _, v: Path(v)
         )
     except msgspec.DecodeError as error:
         raise UsageError(f"{folder / RESOLVED} cannot be read: {error}") from error
+    evidence = resolved.file.evidence.owned_by_default(resolved.tenant.account_id)  # format 1 has no owner
+    return replace(resolved, file=replace(resolved.file, evidence=evidence))
 
 
 def find_resolved(path: Path, tenant: TenantConfig, out: Path) -> ResolvedTenant | None:
@@ -116,7 +118,9 @@ def amended(aws: Aws, resolved: ResolvedTenant, file: TenantFile) -> tuple[Resol
     if old.export and tenant.export:
         known[old.export.key] = tenant.export.key_arn
         known |= zip(old.export.source_keys, tenant.export.source_keys, strict=True)
-    changed = [name for name in new.__struct_fields__ if getattr(old, name) != getattr(new, name)]
+    changed = [
+        _changed_setting(name, getattr(old, name), getattr(new, name)) for name in new.__struct_fields__
+    ]
     moved = [name for name in NEVER_CHANGED if name in changed]
     if moved or _key_arn(aws, new.key, known) != tenant.key_arn:
         raise UsageError(
@@ -126,7 +130,16 @@ def amended(aws: Aws, resolved: ResolvedTenant, file: TenantFile) -> tuple[Resol
     now = replace(resolved, file=file, tenant=_build_tenant(aws, new, tenant.key_arn, known))
     changed += ["export"] * (now.tenant.export != tenant.export)
     changed += [name for name in ("evidence", "vault") if getattr(resolved.file, name) != getattr(file, name)]
-    return now, sorted(set(changed) - {"key"})
+    return now, sorted(set(changed) - {"key", ""})
+
+
+def _changed_setting(name: str, old: object, new: object) -> str:
+    """Returns the name of what differs, or "". Naming a bucket's owner does not move the bucket."""
+    if old == new:
+        return ""
+    if isinstance(old, StoreConfig | ExportConfig) and isinstance(new, StoreConfig | ExportConfig):
+        return f"{name}.account_id" if replace(old, account_id=new.account_id) == new else name
+    return name
 
 
 def require_same_endpoint(aws: Aws, resolved: ResolvedTenant) -> None:
@@ -171,10 +184,10 @@ def _build_tenant(aws: Aws, config: TenantConfig, key_arn: str, known: dict[str,
             )
         return arn
 
-    export = None
+    export, owner = None, config.account_id
     if given := config.export:
         recipient = read_public_key(given.recipient_key) if given.recipient_key else None
-        place = Location(given.bucket, given.prefix)
+        place, owner = Location(given.bucket, given.prefix), config.bucket_owners[given.bucket]
         sources = tuple(_key_arn(aws, key, known) for key in given.source_keys)
         export = Export(place, surviving("export", given.key), given.snapshots, recipient, sources)
     return Tenant(
@@ -192,4 +205,5 @@ def _build_tenant(aws: Aws, config: TenantConfig, key_arn: str, known: dict[str,
         export=export,
         window_days=config.window_days,
         contract=config.contract,
+        export_account_id=None if owner == config.account_id else owner,
     )

@@ -44,6 +44,7 @@ from lastrites.offboarding.resolved_config import (
     resolve,
 )
 from lastrites.offboarding.shared_store import Claim, SharedStore
+from lastrites.offboarding.store_owner import connect_pinned, with_store_checked
 from lastrites.records import digest_of, sha256_hex
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.ledger_view import LedgerView, amendment_detail
@@ -236,8 +237,8 @@ class Session:
             raise InvalidError(f"the `undo` command of {step} ran, but its check says that it still holds")
 
 
-def connect(tenant: TenantConfig, profile: str | None) -> Aws:
-    return account.connect(profile, tenant.region)
+def connect(tenant: TenantConfig, profile: str | None, *, stopping: bool = False) -> Aws:
+    return with_store_checked(connect_pinned(tenant, profile), tenant, stopping=stopping)
 
 
 @contextmanager

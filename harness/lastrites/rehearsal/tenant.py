@@ -125,6 +125,7 @@ class RehearsalTenant:
         tags, bucket = {RUN_TAG: self._run.id}, f"control-{self.name}"
         key_arn = self.create_key(tags)
         self.create_bucket(bucket, tags)
+        self._aws.bucket_owners[bucket] = self.target.account_id  # it is also the store
         self.control = Control(key_arn, bucket, self.put_object(bucket, key_arn).name)
 
     def add_neighbour(self) -> None:

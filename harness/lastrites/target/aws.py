@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -75,6 +76,18 @@ def _log_call(
     log.debug("%s:%s in %s: %s", service.replace("-", ""), operation, context.get("client_region"), outcome)
 
 
+def _expect_owners(owners: Mapping[str, str], params: dict[str, Any], model: Any, **_: object) -> None:
+    """Adds to an S3 call the pinned owner of its bucket, and of the bucket that it copies from."""
+    source = params.get("CopySource")
+    buckets = {
+        "ExpectedBucketOwner": params.get("Bucket"),
+        "ExpectedSourceBucketOwner": source.get("Bucket") if isinstance(source, dict) else None,
+    }
+    for parameter, bucket in buckets.items():
+        if bucket and bucket in owners and parameter in model.input_shape.members:
+            params.setdefault(parameter, owners[bucket])
+
+
 class Aws:
     """One principal's clients, cached by service and Region. It is safe to share between threads."""
 
@@ -97,6 +110,8 @@ class Aws:
         self.config = config
         self.keys = keys or {}
         self.renewing = renewing
+        # By bucket, the account that S3 must find to own it. Principals made from this one share it.
+        self.bucket_owners: dict[str, str] = {}
         self._clients: dict[tuple[str, str], Any] = {}
 
     @classmethod
@@ -122,6 +137,9 @@ class Aws:
                     *wanted, endpoint_url=self.endpoint_url, config=self.config, **self.keys
                 )
                 _NEW_CLIENTS.add(self._clients[wanted])
+                if service == "s3":
+                    pin = partial(_expect_owners, self.bucket_owners)
+                    self._clients[wanted].meta.events.register("provide-client-params.s3", pin)
                 if self.renewing:
                     self._clients[wanted]._request_signer._credentials = self.renewing
             return self._clients[wanted]
@@ -134,6 +152,12 @@ class Aws:
     def fresh(self) -> "Aws":
         """Returns the same principal with new clients and connections."""
         return self._with_credentials(self.keys, self.renewing)
+
+    def unpinned(self) -> "Aws":
+        """Returns the same principal, with no bucket's owner pinned."""
+        principal = self.fresh()
+        principal.bucket_owners = {}
+        return principal
 
     def assume(self, role_arn: str, external_id: str | None = None) -> "Aws":
         """Assumes the role, and returns a principal whose credentials renew themselves."""
@@ -162,9 +186,11 @@ class Aws:
         )
 
     def _with_credentials(self, keys: dict[str, str], renewing: RefreshableCredentials | None) -> "Aws":
-        return Aws(
+        principal = Aws(
             self.session, endpoint_url=self.endpoint_url, config=self.config, keys=keys, renewing=renewing
         )
+        principal.bucket_owners = self.bucket_owners
+        return principal
 
 
 def close_new_clients() -> None:

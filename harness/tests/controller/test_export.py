@@ -6,14 +6,17 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
-from lastrites.controller.export import run_export
+from lastrites.controller.export import checked_destination, run_export
 from lastrites.errors import InvalidError, UnavailableError, UsageError
-from lastrites.model.scope import BucketScope, Scope
+from lastrites.model.scope import BucketScope, DeclaredException, Scope
 from lastrites.model.tenant import Export, Location
-from lastrites.target.aws import tag_list
+from lastrites.records import digest_of
+from lastrites.target.aws import kms_tag_list, tag_list
+from lastrites.target.bucket_owner import WrongOwnerError
 from lastrites.witness.export_check import ExportCheck
+from tests.support.accounts import new_account_id
 from tests.support.saga import new_tenant, refusal, replicate, tagged_bucket
-from tests.support.sandbox import new_bucket, new_key
+from tests.support.sandbox import new_bucket, new_key, open_to
 
 RECIPIENT = ec.generate_private_key(ec.SECP256R1())
 PEM = serialization.Encoding.PEM
@@ -38,6 +41,18 @@ def within(tenant, *prefixes):
     return replace(tenant, scope=Scope((BucketScope(tenant.scope.buckets[0].name, prefixes),)))
 
 
+def excepting(tenant, resource, code):
+    return replace(tenant, exceptions=(DeclaredException(resource, "Agreed.", code),))
+
+
+def source_arn(tenant):
+    return f"arn:aws:s3:::{tenant.scope.buckets[0].name}"
+
+
+def globex_key(aws):
+    return new_key(aws, Tags=kms_tag_list({"tenant": "globex"}))
+
+
 def handed_over(aws, export):
     found = aws.client("s3").list_objects_v2(Bucket=export.to.bucket).get("Contents", ())
     return {each["Key"].split("/", 2)[2] for each in found}
@@ -60,7 +75,7 @@ def report_failed(parsed, **_):
 
 
 def test_the_copies_read_once_the_tenants_key_is_gone(aws, tenant, export):
-    manifest = run_export(aws, tenant, export)
+    manifest, _ = run_export(aws, tenant, export)
     aws.client("kms").schedule_key_deletion(KeyId=tenant.key_arn)
     for name in NAMES:
         copy = aws.client("s3").get_object(
@@ -71,22 +86,81 @@ def test_the_copies_read_once_the_tenants_key_is_gone(aws, tenant, export):
 
 
 def test_only_the_prefixes_in_scope_are_handed_over_and_each_object_once(aws, tenant, export):
-    assert run_export(aws, within(tenant, "a/b/", "a/"), export).objects == 2
+    assert run_export(aws, within(tenant, "a/b/", "a/"), export)[0].objects == 2
     assert handed_over(aws, export) == set(NAMES[:2])
 
 
-@pytest.mark.parametrize("prefixes", [(), ("z/",), ("z",)])
-def test_an_object_under_another_key_stops_the_export_unless_that_key_is_listed(
-    aws, tenant, export, prefixes
-):
+def test_an_object_under_an_untagged_key_stops_the_export_unless_that_key_is_listed(aws, tenant, export):
     other = new_key(aws)
     put(aws, tenant, "z/payslip", under=other)
-    with refusal("other-key", match=other) as refused:
-        run_export(aws, within(tenant, *prefixes), export)
+    with refusal("unknown-owner", match=other) as refused:
+        run_export(aws, tenant, export)
     assert "payslip" not in f"{refused.value} {refused.value.hint}"
     assert not handed_over(aws, export)
-    run_export(aws, within(tenant, *prefixes), replace(export, source_keys=(other,)))
+    run_export(aws, tenant, replace(export, source_keys=(other,)))
     assert "z/payslip" in handed_over(aws, export)
+
+
+@pytest.mark.parametrize("prefixes", [(), ("z/",)])
+def test_anothers_tag_on_a_key_outranks_the_file(aws, tenant, export, prefixes):
+    other, tenant = globex_key(aws), within(tenant, *prefixes)
+    put(aws, tenant, "z/payslip", under=other)
+    export = replace(export, source_keys=(other,))
+    for code in (None, "unknown-owner"):
+        with refusal("another-owner", match=other):
+            run_export(aws, excepting(tenant, other, code), export)
+    assert not handed_over(aws, export)
+    run_export(aws, excepting(tenant, other, "another-owner"), export)
+    assert "z/payslip" in handed_over(aws, export)
+
+
+def test_an_object_with_no_kms_key_needs_more_than_a_listed_bucket(aws, tenant, export):
+    put(aws, tenant, "clear", under="AES256")
+    with refusal("unknown-owner"):
+        run_export(aws, excepting(tenant, "arn:aws:s3:::elsewhere", "unknown-owner"), export)
+    assert not handed_over(aws, export)
+    run_export(aws, excepting(tenant, source_arn(tenant), "unknown-owner"), export)
+    tags = {"TagSet": tag_list(tenant.owner_tags)}
+    aws.client("s3").put_bucket_tagging(Bucket=tenant.scope.buckets[0].name, Tagging=tags)
+    run_export(aws, tenant, export)
+
+
+@pytest.mark.parametrize("part", ["bucket", "key"])
+def test_the_destination_must_not_be_anothers(aws, tenant, export, part):
+    if part == "key":
+        export = replace(export, key_arn=(arn := globex_key(aws)))
+    else:
+        export = replace(export, to=Location(tagged_bucket(aws, "globex")))
+        arn = f"arn:aws:s3:::{export.to.bucket}"
+    with refusal("another-owner", match=f"the export's {part}"):
+        checked_destination(aws, tenant, export)
+    checked_destination(aws, excepting(tenant, arn, "another-owner"), export)
+
+
+def test_a_destination_in_another_account_must_be_named(aws, controls, tenant, export):
+    theirs = controls.root_of(owner := new_account_id())
+    export = replace(export, to=Location(open_to(theirs, new_bucket(theirs), tenant.account_id), "out/"))
+    with pytest.raises(WrongOwnerError):
+        run_export(aws, tenant, export)
+    assert not handed_over(theirs, export)
+    sent = []
+    aws.client("s3").meta.events.register(
+        "before-send.s3.CopyObject", lambda request, **_: sent.append(request.headers)
+    )
+    run_export(aws, replace(tenant, export_account_id=owner), export)
+    assert handed_over(theirs, export) == set(NAMES)
+    owners = {
+        (each["x-amz-expected-bucket-owner"], each["x-amz-source-expected-bucket-owner"]) for each in sent
+    }
+    assert owners == {(owner.encode(), tenant.account_id.encode())}
+
+
+def test_the_sandbox_checks_the_owner_of_a_copys_source(aws, tenant, export):
+    source = {"Bucket": tenant.scope.buckets[0].name, "Key": NAMES[0]}
+    with pytest.raises(ClientError, match="AccessDenied"):
+        aws.client("s3").copy_object(
+            Bucket=export.to.bucket, Key="a", CopySource=source, ExpectedSourceBucketOwner=new_account_id()
+        )
 
 
 @pytest.mark.parametrize("under", ["their own key", "a listed key", "AES256"])
@@ -94,7 +168,7 @@ def test_a_prefix_with_no_slash_takes_nothing_of_a_neighbours(aws, tenant, expor
     other = under if under == "AES256" else new_key(aws)
     export = replace(export, source_keys=(other,) if under == "a listed key" else ())
     put(aws, tenant, "a-corp/payslip", under=other)
-    with refusal("open-prefix", match="'a' of") as refused:
+    with refusal("unknown-owner") as refused:
         run_export(aws, within(tenant, "a"), export)
     assert "corp" not in f"{refused.value} {refused.value.hint}"
     assert not handed_over(aws, export)
@@ -104,18 +178,18 @@ def test_a_prefix_with_no_slash_takes_what_is_plainly_the_tenants(aws, tenant, e
     put(aws, tenant, "a-sealed")
     for name in ("a", "a/clear", "a-logs/clear"):
         put(aws, tenant, name, under="AES256")
-    assert run_export(aws, within(tenant, "a", "a-logs/"), export).objects == 6
+    assert run_export(aws, within(tenant, "a", "a-logs/"), export)[0].objects == 6
 
 
 @pytest.mark.parametrize(
     ("moment", "stop"),
     [
-        ("before-call.s3.GetObject", refusal("other-key")),
+        ("before-call.s3.GetObject", refusal("another-owner")),
         ("after-call.s3.GetObject", pytest.raises(ClientError)),
     ],
 )
 def test_an_object_that_is_replaced_during_the_export_is_not_taken(aws, tenant, export, moment, stop):
-    other = new_key(aws)
+    other = globex_key(aws)
     aws.client("s3").meta.events.register(moment, lambda **_: put(aws, tenant, NAMES[2], other, b"theirs"))
     with stop:
         run_export(aws, within(tenant, "z/"), export)
@@ -141,7 +215,7 @@ def test_the_witness_does_not_trust_the_controllers_reply(aws, tenant, export, t
     export = replace(export, snapshots=(new_snapshot(aws, tenant, "db", "final"),), recipient_key=PUBLIC)
     run_export(aws, tenant, export)
     s3, hand_off = aws.client("s3"), ExportCheck(aws, tenant.scope, export, tmp_path / "marks")
-    assert (hand_off.is_complete(), hand_off.count_unexported()) == (True, 0)
+    assert (hand_off.is_complete(), hand_off.unexported()) == (True, {})
 
     copy = {"Bucket": export.to.bucket, "Key": f"out/{tenant.scope.buckets[0].name}/{NAMES[0]}"}
     if spoil == "body":
@@ -152,7 +226,70 @@ def test_the_witness_does_not_trust_the_controllers_reply(aws, tenant, export, t
         s3.delete_object(**copy)
     else:
         aws.client("rds").meta.events.register("after-call.rds.DescribeDBSnapshots", report_failed)
+    assert hand_off.unexported() == {export.snapshots[0] if spoil == "snapshot" else source_arn(tenant): 1}
     assert not hand_off.is_complete()
+
+
+def test_what_is_unexported_is_counted_with_no_download(aws, tenant, export, tmp_path):
+    export = replace(export, snapshots=(new_snapshot(aws, tenant, "db", "final"),), recipient_key=PUBLIC)
+    check = ExportCheck(aws, within(tenant, "a/", "a/b/").scope, export, tmp_path / "marks")
+    assert check.unexported() == {source_arn(tenant): 2, export.snapshots[0]: 1}
+    run_export(aws, tenant, export)
+    assert check.is_complete()
+    aws.client("s3").meta.events.register("before-call.s3.GetObject", lambda **_: pytest.fail("a download"))
+    put(aws, tenant, NAMES[1], body=b"changed")
+    put(aws, tenant, "a/new")
+    assert check.unexported() == {source_arn(tenant): 2}
+    aws.client("kms").disable_key(KeyId=export.key_arn)
+    assert check.unexported() == {source_arn(tenant): 3, export.snapshots[0]: 1}
+    aws.client("rds").delete_db_snapshot(DBSnapshotIdentifier="final")
+    assert check.unexported() == {source_arn(tenant): 3}
+
+
+def test_a_snapshot_that_is_taken_again_under_its_name_is_not_exported(aws, tenant, export, tmp_path):
+    export = replace(export, snapshots=(new_snapshot(aws, tenant, "db", "final"),), recipient_key=PUBLIC)
+    first, _ = run_export(aws, tenant, export)
+    check, rds = ExportCheck(aws, tenant.scope, export, tmp_path / "marks"), aws.client("rds")
+    assert check.is_complete()
+    rds.delete_db_snapshot(DBSnapshotIdentifier="final")
+    rds.create_db_snapshot(DBInstanceIdentifier="db", DBSnapshotIdentifier="final")
+    assert check.unexported() == {export.snapshots[0]: 1}
+    with pytest.raises(InvalidError, match="is not a copy"):
+        run_export(aws, tenant, export)
+    rds.delete_db_snapshot(DBSnapshotIdentifier="hand-off-final")
+    assert run_export(aws, tenant, export)[0].receipt_text() != first.receipt_text()
+
+
+def test_marks_of_format_1_still_count(aws, tenant, export, tmp_path):
+    run_export(aws, tenant, export)
+    s3, bucket, marks = aws.client("s3"), tenant.scope.buckets[0].name, tmp_path / "marks"
+    listed = s3.list_objects_v2(Bucket=bucket)["Contents"]
+    marks.write_text("\n".join(["1", *(digest_of((bucket, each["Key"], each["ETag"])) for each in listed)]))
+    check = ExportCheck(aws, tenant.scope, export, marks)
+    assert check.unexported() == {}
+    sealed = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": export.key_arn}
+    s3.put_object(Bucket=export.to.bucket, Key=f"out/{bucket}/{NAMES[0]}", Body=NAMES[0].upper(), **sealed)
+    assert check.unexported() == {source_arn(tenant): 1}
+
+
+def test_an_export_after_the_destroy_keeps_the_copies_of_what_is_gone(
+    aws, controls, tenant, bench, export, tmp_path
+):
+    s3, destroyed = aws.client("s3"), tagged_bucket(aws, tenant.name)
+    s3.put_object(Bucket=destroyed, Key="early", Body=b"ours")
+    bench.enrol(export=export, scope=Scope((*tenant.scope.buckets, BucketScope(destroyed))))
+    bench.reach("destroy-plan")
+    check = ExportCheck(aws, bench.tenant.scope, export, tmp_path / "marks")
+    assert check.is_complete()
+    s3.delete_object(Bucket=destroyed, Key="early")
+    s3.delete_bucket(Bucket=destroyed)
+    assert bench.state("destroy-plan").status == bench.state("destroy").status == "done"
+    controls.root_of(new_account_id()).client("s3").create_bucket(Bucket=destroyed)
+    put(aws, tenant, "late")
+    assert check.unexported() == {source_arn(tenant): 1}
+    assert bench.step("export").status == "done"
+    assert handed_over(aws, export) == {*NAMES, "early", "late"}
+    assert (check.is_complete(), check.unexported()) == (True, {})
 
 
 def test_the_tenants_key_is_refused_under_any_name(aws, account_id, export):
@@ -174,7 +311,7 @@ def test_a_dying_key_and_a_bucket_in_scope_are_refused(aws, tenant, export):
 
 def test_another_tenants_bucket_is_not_handed_over(aws, tenant, export):
     scope = Scope((*tenant.scope.buckets, BucketScope(tagged_bucket(aws, "neighbour"))))
-    with refusal("other-tenant"):
+    with refusal("another-owner"):
         run_export(aws, replace(tenant, scope=scope), export)
     assert aws.client("s3").list_objects_v2(Bucket=export.to.bucket)["KeyCount"] == 0
 
@@ -183,20 +320,22 @@ def test_a_bucket_that_the_scopes_tag_gives_to_another_is_not_handed_over(aws, t
     tags = tag_list({"tenant": tenant.name, "customer": "globex"})
     aws.client("s3").put_bucket_tagging(Bucket=tenant.scope.buckets[0].name, Tagging={"TagSet": tags})
     scope = replace(tenant.scope, tags={"customer": tenant.name})
-    with refusal("other-tenant", match="`customer`"):
+    with refusal("another-owner", match="`customer`"):
         run_export(aws, replace(tenant, scope=scope), export)
     assert not handed_over(aws, export)
 
 
-@pytest.mark.parametrize("code", ["other-tenant", "other-key", "unknown-owner"])
-def test_a_snapshot_is_not_handed_over_until_it_is_plainly_the_tenants(aws, tenant, export, code):
-    rds, other = aws.client("rds"), new_key(aws)
-    made_with = {
-        "other-tenant": {"tags": {"tenant": "globex"}},
-        "other-key": {"sealed": {"StorageEncrypted": True, "KmsKeyId": other}, "tags": tenant.owner_tags},
-        "unknown-owner": {"sealed": {"StorageEncrypted": False}},
-    }
-    doubtful = new_snapshot(aws, tenant, "doubtful", "doubtful", **made_with[code])
+@pytest.mark.parametrize("doubt", ["its tag", "its key's tag", "an untagged key", "no key"])
+def test_a_snapshot_is_not_handed_over_until_it_is_plainly_the_tenants(aws, tenant, export, doubt):
+    rds, other = aws.client("rds"), globex_key(aws) if doubt == "its key's tag" else new_key(aws)
+    sealed = {"StorageEncrypted": True, "KmsKeyId": other}
+    code, made_with = {
+        "its tag": ("another-owner", {"tags": {"tenant": "globex"}}),
+        "its key's tag": ("another-owner", {"sealed": sealed, "tags": tenant.owner_tags}),
+        "an untagged key": ("unknown-owner", {"sealed": sealed}),
+        "no key": ("unknown-owner", {"sealed": {"StorageEncrypted": False}}),
+    }[doubt]
+    doubtful = new_snapshot(aws, tenant, "doubtful", "doubtful", **made_with)
     snapshots = (new_snapshot(aws, tenant, "db", "final"), doubtful)
     export = replace(export, snapshots=snapshots, recipient_key=PUBLIC)
     with refusal(code, match=doubtful):
@@ -204,8 +343,7 @@ def test_a_snapshot_is_not_handed_over_until_it_is_plainly_the_tenants(aws, tena
     assert len(rds.describe_db_snapshots(SnapshotType="manual")["DBSnapshots"]) == 2
     assert not handed_over(aws, export)
 
-    rds.add_tags_to_resource(ResourceName=doubtful, Tags=tag_list(tenant.owner_tags))
-    run_export(aws, tenant, replace(export, source_keys=(other,)))
+    run_export(aws, excepting(tenant, doubtful, code), export)
     assert len(rds.describe_db_snapshots(SnapshotType="manual")["DBSnapshots"]) == 4
 
 
@@ -261,7 +399,8 @@ def test_snapshots_must_be_arns_and_need_a_recipient():
         Export(to, key_arn, ("arn:aws:rds:us-east-1:111122223333:db:s",), PUBLIC)
 
 
-def test_a_receipt_signed_with_openssl_counts_for_just_that_export(bench, export, tmp_path):
+@pytest.mark.parametrize("change", ["its bytes", "its name"])
+def test_a_receipt_signed_with_openssl_counts_for_just_that_export(bench, export, tmp_path, change):
     bench.enrol(export=replace(export, recipient_key=PUBLIC))
     bench.reach("export")
     text = bench.step("export").manifest.receipt_text()
@@ -272,7 +411,11 @@ def test_a_receipt_signed_with_openssl_counts_for_just_that_export(bench, export
 
     assert bench.step("export-receipt").reason == "bad-receipt"
     assert bench.step("export-receipt", receipt=signature).manifest.signature == signature
-    put(bench.aws, bench.tenant, "later")
+    if change == "its name":
+        bench.aws.client("s3").delete_object(Bucket=bench.tenant.scope.buckets[0].name, Key=NAMES[0])
+        put(bench.aws, bench.tenant, "a/other", body=NAMES[0])
+    else:
+        put(bench.aws, bench.tenant, NAMES[0], body=NAMES[0].upper())
     bench.step("export")
     assert bench.step("destroy-plan").reason == "export-not-verified"
     assert bench.step("export-receipt", receipt=signature).reason == "bad-receipt"

@@ -35,7 +35,10 @@ def test_a_neighbours_snapshot_in_the_export(office):
     to = {"bucket": new_bucket(office.aws), "key": office.control_key}
     office.save(export=to | {"snapshots": [arn], "recipient_key": "recipient.pub"})
 
-    assert f"WOULD BE REFUSED: {arn} is tagged as another tenant's" in office.lead(*PREVIEW, expect=1).text
+    assert (
+        f"WOULD BE REFUSED: {arn}, under no KMS key, is another tenant's"
+        in office.lead(*PREVIEW, expect=1).text
+    )
 
 
 def test_an_export_is_done_again_after_half_a_destroy(office):

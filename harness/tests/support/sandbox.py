@@ -1,5 +1,6 @@
 """Short ways to make things in the sandbox, and to say how a call must fail."""
 
+import json
 import secrets
 from contextlib import contextmanager
 
@@ -35,3 +36,13 @@ def new_session(aws, account_id):
     )
     role = aws.client("iam").create_role(RoleName=f"r{secrets.token_hex(4)}", AssumeRolePolicyDocument=trust)
     return aws.assume(role["Role"]["Arn"]), role["Role"]["Arn"]
+
+
+def open_to(owner, bucket, account_id):
+    """Lets another account use the bucket, and returns its name."""
+    resources = [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/*"]
+    principal = {"AWS": f"arn:aws:iam::{account_id}:root"}
+    statement = {"Effect": "Allow", "Principal": principal, "Action": "s3:*", "Resource": resources}
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    owner.client("s3").put_bucket_policy(Bucket=bucket, Policy=policy)
+    return bucket

@@ -19,8 +19,9 @@ from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation, Pause
 from lastrites.offboarding.resolved_config import find_resolved, remaining_key_family, require_same_endpoint
 from lastrites.offboarding.sealing import CommandResult, archive_pending, save_pause, sealed_after
-from lastrites.offboarding.session import Session, connect, locked
+from lastrites.offboarding.session import Session, locked
 from lastrites.offboarding.shared_store import Claim, SharedStore, fit_or_left_out
+from lastrites.offboarding.store_owner import connect_pinned, with_store_checked
 from lastrites.runbook import dispatch, proof
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.results import OutOfTurnError
@@ -39,10 +40,10 @@ def abort(invocation: Invocation, console: Console, reason: str | None, *, key_o
     """Calls the offboarding off. It goes by the saved config, so an edit to the file is no obstacle."""
     reason = fit_or_left_out(reason)
     tenant = load_tenant(invocation.path)
-    aws = connect(tenant, invocation.profile)
+    aws = connect_pinned(tenant, invocation.profile)
     require_account(aws, tenant.account_id)
     if (resolved := find_resolved(invocation.path, tenant, invocation.out)) is None:
-        raise _abort_from_another_machine(aws, tenant)
+        raise _abort_from_another_machine(with_store_checked(aws, tenant, stopping=True), tenant)
     require_same_endpoint(aws, resolved)
     session, replicator = Session(invocation, console, aws, resolved), BundleReplicator()
     problems = replicator.problems

@@ -23,7 +23,7 @@ def halt(invocation: Invocation, reason: str | None, person: str | None, *, lift
     text, person = fit_or_left_out(reason) or "No reason was given.", fit_or_left_out(person)
     with _failing_as("the halt was NOT lifted" if lift else "NO halt was recorded, so nothing is stopped"):
         tenant = load_tenant(invocation.path)
-        aws = connect(tenant, invocation.profile)
+        aws = connect(tenant, invocation.profile, stopping=not lift)
         store, halts = SharedStore(aws, tenant), HaltStore(aws, tenant.store.location, tenant.name)
         if lift:
             store.post("resume", text, person)  # first, so that no halt is lifted without a record

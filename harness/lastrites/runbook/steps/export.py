@@ -31,7 +31,7 @@ def require_current(runbook: Runbook) -> None:
     row, export = runbook.view.done("export"), runbook.tenant.export
     if not (export and row and row.basis == "observed"):
         return
-    if count := _export_check(runbook, export).count_unexported():
+    if count := sum(_export_check(runbook, export).unexported().values()):
         for step in [each for each in ("export", "export-receipt") if runbook.view.done(each)]:
             runbook.write(step, "failed", basis="observed", reason=OUTDATED)
         raise WaitingError(
