@@ -35,7 +35,7 @@ class StoredRecord(Protocol):
 R = TypeVar("R", bound=StoredRecord)
 
 
-class ApprovalRecord(Record):
+class ApprovalRecord(Record, rename={"authorisation": "papers"}):
     """A request and what became of it. `started` means that its step may or may not have taken effect."""
 
     authorisation: Authorisation
