@@ -7,7 +7,7 @@ from tests.support.office import WAITING
 from tests.support.sandbox import new_bucket, open_to
 
 
-@pytest.mark.parametrize(("table", "code"), [("store", 2), ("evidence", 2), ("export", 1)])
+@pytest.mark.parametrize(("table", "code"), [("store", 2), ("evidence", 2), ("export", 3)])
 def test_a_bucket_in_another_account_must_be_named(office, controls, table, code):
     theirs = controls.root_of(owner := new_account_id())
     bucket = new_bucket(theirs, ObjectLockEnabledForBucket=table == "evidence")

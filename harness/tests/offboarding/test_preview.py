@@ -21,7 +21,7 @@ def test_mistakes_in_the_export(office):
 
     shown = office.lead(*PREVIEW, expect=1).text
     assert "WOULD BE REFUSED: the export's bucket, no-such-hand-off, does not exist" in shown
-    assert f"WOULD BE REFUSED: {neighbours} is tagged as another tenant's" in shown
+    assert f"WOULD BE REFUSED: {neighbours} is another tenant's" in shown
     assert f"copy    s3://{neighbours}" not in shown
     assert shown.count(f"NOT EXPORTED: s3://{unnamed}") == 1
 
