@@ -36,8 +36,11 @@ def no_effect(day: GameDay, stage: str) -> None:
 
 @then(parsers.parse('once the halt is lifted, "{stage}" goes ahead'))
 def lift(day: GameDay, stage: str) -> None:
-    """So only the halt stopped it. The saga then goes on until the witness sees an effect."""
+    """So only the halt stopped it. It goes on, with a new approval, until the witness sees an effect."""
     day.controller.halt(lift=True).require_done()
+    if stage == "destroy":  # a halt may void the approval in hand; a shred always gets a new one
+        day.complete("destroy-plan")
+        day.complete("approve")
     for each in _from(day, stage):
         if each == "crypto-shred" != stage:
             day.take_baseline()

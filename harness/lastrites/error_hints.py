@@ -7,6 +7,7 @@ from typing import NamedTuple
 class ErrorHint(NamedTuple):
     """What went wrong, and what to do about it."""
 
+    code: str  # it is stored, so it must not change when a library renames a class
     description: str
     advice: str
 
@@ -15,23 +16,29 @@ SIGN_IN = "Sign in to AWS, or name a profile."
 SIGN_IN_AGAIN = "AWS rejected these credentials. Sign in again."
 CHECK_THE_NETWORK = "Check the network, and AWS_ENDPOINT_URL if it is set."
 WAIT = "AWS is busy. Run it again in a few minutes."
-SSO_ENDED = ErrorHint("the SSO session has ended", "Run `aws sso login`.")
+SSO_ENDED = ErrorHint("NoCredentials", "the SSO session has ended", "Run `aws sso login`.")
 
 # Errors with no response, by the name of their class or a base, so that explaining one imports no library.
 NO_RESPONSE_HINTS = {
-    "NoCredentialsError": ErrorHint("no AWS credentials were found", SIGN_IN),
-    "PartialCredentialsError": ErrorHint("the AWS credentials are incomplete", SIGN_IN),
-    "CredentialRetrievalError": ErrorHint("the AWS credentials could not be fetched", SIGN_IN),
+    "NoCredentialsError": ErrorHint("NoCredentials", "no AWS credentials were found", SIGN_IN),
+    "PartialCredentialsError": ErrorHint("NoCredentials", "the AWS credentials are incomplete", SIGN_IN),
+    "CredentialRetrievalError": ErrorHint(
+        "NoCredentials", "the AWS credentials could not be fetched", SIGN_IN
+    ),
     "TokenRetrievalError": SSO_ENDED,
     "SSOError": SSO_ENDED,
-    "NoRegionError": ErrorHint("no AWS Region is set", "Set AWS_DEFAULT_REGION."),
-    "EndpointConnectionError": ErrorHint("AWS could not be reached", CHECK_THE_NETWORK),
-    "ConnectTimeoutError": ErrorHint("the connection timed out", CHECK_THE_NETWORK),
-    "ReadTimeoutError": ErrorHint("no answer came in time", CHECK_THE_NETWORK),
-    "HTTPClientError": ErrorHint("the connection broke", CHECK_THE_NETWORK),
-    "ProxyConnectionError": ErrorHint("the proxy could not be used", "Check HTTPS_PROXY."),
-    "SSLError": ErrorHint("TLS failed", "Check the address, and which certificate authorities are trusted."),
-    "ConnectionError": ErrorHint("the server could not be reached", "Check its address, and that it is up."),
+    "NoRegionError": ErrorHint("NoRegion", "no AWS Region is set", "Set AWS_DEFAULT_REGION."),
+    "EndpointConnectionError": ErrorHint("Unreachable", "AWS could not be reached", CHECK_THE_NETWORK),
+    "ConnectTimeoutError": ErrorHint("TimedOut", "the connection timed out", CHECK_THE_NETWORK),
+    "ReadTimeoutError": ErrorHint("TimedOut", "no answer came in time", CHECK_THE_NETWORK),
+    "HTTPClientError": ErrorHint("ConnectionBroken", "the connection broke", CHECK_THE_NETWORK),
+    "ProxyConnectionError": ErrorHint("ProxyFailed", "the proxy could not be used", "Check HTTPS_PROXY."),
+    "SSLError": ErrorHint(
+        "TlsFailed", "TLS failed", "Check the address, and which certificate authorities are trusted."
+    ),
+    "ConnectionError": ErrorHint(
+        "Unreachable", "the server could not be reached", "Check its address, and that it is up."
+    ),
 }
 
 BY_AWS_CODE = {

@@ -14,7 +14,8 @@ from tomlkit.items import Comment, Table, Whitespace
 from lastrites.approval.trust_file import load_trust
 from lastrites.errors import UsageError
 from lastrites.model.envelope import fingerprint
-from lastrites.model.trust import PersonKey, Role, Trust
+from lastrites.model.trust import Person, PersonKey, Role, Trust, Validity
+from lastrites.records import utc_now
 
 NEW_FILE = (
     "# Who may sign what. Keep retired keys here: old evidence is checked against them.\nformat = 1\n\n"
@@ -34,8 +35,8 @@ def enrol(path: Path, name: str, roles: Sequence[Role], key: PersonKey) -> None:
                 raise UsageError(f"{name!r} is new to the trust file, and needs a role", hint="Add --role.")
             people.append({"name": name, "roles": list(dict.fromkeys(roles)), "keys": [_fields(key)]})
             return
-        if ended := sorted(set(roles) & set(entry.get("roles_until", ()))):
-            hint = "To give it back, take it out of their `roles_until`."
+        if ended := sorted(set(roles) & {*entry.get("roles_until", ()), *entry.get("roles_retired_at", ())}):
+            hint = "To give it back, take it out of their `roles_until` and `roles_retired_at`."
             raise UsageError(f"the {ended[0]} role of {name!r} has been ended", hint=hint)
         entry["roles"].extend([role for role in dict.fromkeys(roles) if role not in entry["roles"]])
         if is_new:
@@ -44,8 +45,11 @@ def enrol(path: Path, name: str, roles: Sequence[Role], key: PersonKey) -> None:
             _put_back(entry["keys"][-1], trailing)
 
 
-def retire(path: Path, name: str, last_day: date, fingerprint_start: str | None = None) -> list[str]:
-    """Ends one key of a person, or all of them. Returns the fingerprints of those that it changed."""
+def retire(path: Path, name: str, last_day: date | None, fingerprint_start: str | None = None) -> list[str]:
+    """Ends one key of a person, or all of them, after `last_day` or else at this moment.
+
+    Returns the fingerprints of those that it changed.
+    """
     with _editing(path) as (trust, document):
         index = _index_of(name, trust, path)
         chosen = [
@@ -57,23 +61,35 @@ def retire(path: Path, name: str, last_day: date, fingerprint_start: str | None 
             raise UsageError(f"{len(chosen)} keys of {name!r} have a fingerprint like {fingerprint_start!r}")
         changed = []
         for key, entry in chosen:
-            if key.valid_until is None or key.valid_until > last_day:
+            if ending := _earlier_ending(key, last_day, document):
                 trailing = _take_trailing_comments(entry)
-                entry["valid_until"] = last_day
+                entry.update(ending)
                 _put_back(entry, trailing)
                 changed.append(fingerprint(key.material()))
         return changed
 
 
-def end_role(path: Path, name: str, role: Role, last_day: date) -> date:
-    """Ends one of a person's roles, and returns its last day, which is only ever brought forward."""
+def end_role(path: Path, name: str, role: Role, last_day: date | None) -> Person:
+    """Ends one of a person's roles, after `last_day` or else at this moment. Returns the person's entry."""
     with _editing(path) as (trust, document):
         person = trust.people[index := _index_of(name, trust, path)]
         if role not in person.roles:
             raise UsageError(f"{name!r} does not have the {role} role", hint="See `lastrites keys list`.")
-        last_day = min(last_day, person.roles_until.get(role, last_day))
-        document["people"][index].setdefault("roles_until", tomlkit.inline_table())[role] = last_day
-        return last_day
+        for field, end in _earlier_ending(person.span_of(role), last_day, document).items():
+            table = "roles_until" if field == "valid_until" else "roles_retired_at"
+            document["people"][index].setdefault(table, tomlkit.inline_table())[role] = end
+    return load_trust(path).person(name)
+
+
+def _earlier_ending(span: Validity, last_day: date | None, document: Any) -> dict[str, date]:
+    """Returns the fields that bring the span's end forward, and raises the file's format if they need it."""
+    now, until = utc_now(), span.valid_until or date.max
+    if last_day:
+        return {"valid_until": last_day} if last_day < until else {}
+    if span.retired_at or until < now.date():
+        return {}
+    document["format"] = 2
+    return {"valid_until": now.date(), "retired_at": now}
 
 
 def _index_of(name: str, trust: Trust, path: Path) -> int:

@@ -100,7 +100,7 @@ def load_signatory(
     for use, (address, variable) in wanted.items():
         if address is not None:
             signers[use] = signer = open_signer(address, variable)
-            name = _holder(trust, name, role, signer, use).name
+            name = _holder(trust.for_new_acts(), name, role, signer, use).name
     if name is None or not signers:
         raise UsageError(f"no key was given for the {role}")
     return Signatory(name, signers)
@@ -129,6 +129,8 @@ def _holder(trust: Trust, name: str | None, role: Role, signer: CheckedSigner, u
         raise UsageError(f"{signer.address} is enrolled for more than one person")
     if not person.holds(role, now):
         raise UsageError(f"{person.name!r} does not have the {role} role")
+    if person.retired_at or all(key.retired_at for _, key in entries):
+        raise UsageError(f"the key of {person.name!r} has been retired")
     if not (person.is_valid_at(now) and any(key.is_valid_at(now) for _, key in entries)):
         raise UsageError(f"the key of {person.name!r} is not valid today, {now:%Y-%m-%d}")
     return person

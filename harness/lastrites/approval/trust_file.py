@@ -1,6 +1,6 @@
 """Reads and writes the trust file."""
 
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 import msgspec
@@ -16,4 +16,6 @@ def load_trust(path: Path) -> Trust:
 def write_trust(path: Path, trust: Trust) -> None:
     import tomlkit
 
-    path.write_text(tomlkit.dumps(msgspec.to_builtins(trust, builtin_types=[date])), encoding="utf-8")
+    path.write_text(
+        tomlkit.dumps(msgspec.to_builtins(trust, builtin_types=[date, datetime])), encoding="utf-8"
+    )

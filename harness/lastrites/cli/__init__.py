@@ -5,13 +5,14 @@ import sys
 
 from lastrites.cli.app import build_app
 from lastrites.cli.logs import configure_logging
-from lastrites.cli.terminal import echo_error
+from lastrites.cli.terminal import echo_error, tolerate_closed_pipes
 from lastrites.error_hints import describe_error, hint_for
 from lastrites.errors import ExitCode, LastritesError
 
 
 def main() -> None:
     """Runs the command line, and turns any error into a message and an exit code."""
+    tolerate_closed_pipes()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a locale that lacks a letter must not end a run
     # Taken out here so that it works before or after any command's name.

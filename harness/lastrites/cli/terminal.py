@@ -1,10 +1,12 @@
 """Prints text and JSON, and reads answers. Text from users, subjects and services is escaped."""
 
+import io
 import os
+import stat
 import sys
 from functools import cache
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from lastrites.text import printable
 
@@ -12,6 +14,30 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 OUTCOME_STYLES = {"passed": "bold green", "failed": "bold red", "inconclusive": "bold yellow"}
+
+
+class _PipeEnd(io.FileIO):
+    """The writing end of a pipe, which drops what is written once its reader has left."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def tolerate_closed_pipes() -> None:
+    """Keeps a closed pipe from changing the exit code, whoever prints: typer would exit 1 for its help."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if (
+            stream
+            and stream is getattr(sys, f"__{name}__")
+            and stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)
+        ):
+            pipe = io.BufferedWriter(_PipeEnd(stream.fileno(), "w", closefd=False))
+            by_line = stream.line_buffering or stream.write_through
+            setattr(sys, name, io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=by_line))
 
 
 @cache

@@ -31,11 +31,16 @@ class ApprovalGate:
             raise RefusedError("already-used", f"approval {request_id} has been used")
 
     @staticmethod
-    def file(store: Store, trust: Trust, envelope: Envelope) -> str:
+    def file(store: Store, trust: Trust, envelope: Envelope, earlier_halts: tuple[str, ...]) -> str:
         """Verifies and stores a lead's request, and returns its id."""
         request = verify_document(envelope, Request, trust, utc_now())
-        store.add_approval(request.request_id, Authorisation(envelope))
+        store.add_approval(request.request_id, Authorisation(envelope), earlier_halts)
         return request.request_id
+
+    @property
+    def earlier_halts(self) -> tuple[str, ...]:
+        """The halts that were over when the request was filed, for `HaltStore.require_clear`."""
+        return self._record.earlier_halts
 
     @property
     def was_started(self) -> bool:

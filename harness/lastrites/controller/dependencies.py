@@ -10,6 +10,7 @@ from lastrites.controller.store import Store
 from lastrites.model.approvals import Terms
 from lastrites.model.messages import Plan, PlanKind
 from lastrites.model.tenant import Tenant
+from lastrites.model.trust import Trust
 from lastrites.records import utc_now
 from lastrites.target.aws import Aws
 
@@ -47,3 +48,5 @@ class SagaDependencies:
     rescan: Callable[[Tenant], Rescan]
     undo_steps: Mapping[str, Action] = field(default_factory=dict)
     clock: Callable[[], datetime] = utc_now  # for the contract's dates
+    # In place of the enrolment's, so that a retirement counts even while a command is running.
+    read_trust: Callable[[], Trust] | None = None

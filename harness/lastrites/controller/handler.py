@@ -94,13 +94,12 @@ def _answer(saga: Saga, message: RunStep | Undo | RequestApproval | Approve | Ch
         case Undo():
             saga.undo(message.step)
         case RequestApproval():
-            return Reply(
-                "done",
-                approval_request_id=ApprovalGate.file(saga.dependencies.store, saga.trust, message.request),
-            )
+            request_id = ApprovalGate.file(saga.store, saga.trust, message.request, saga.halts.lifted())
+            return Reply("done", approval_request_id=request_id)
         case Approve():
-            saga.halts.require_clear()
-            saga.gate(message.approval_request_id).approve(message.approval)
+            gate = saga.gate(message.approval_request_id)
+            saga.halts.require_clear(gate.earlier_halts)
+            gate.approve(message.approval)
         case Challenge():
             return Reply("done", nonce=saga.challenge(saga.gate(message.approval_request_id)))
         case Halt(lift=True):

@@ -1,6 +1,7 @@
 """The offboarding saga, for one tenant. Its invariants:
 
-1. The halt store is read before every step, and again just before an irreversible call.
+1. The halt store is read before every step, and again just before an irreversible call. Any halt
+   since a request was filed voids it, with its approval and step-up.
 2. Steps run in order, and not before the contract's dates.
 3. A destructive step needs an unused approval of exactly what it will do.
 4. The shred goes: rescan, compare, step-up, halt check, schedule. It takes no key but the tenant's CMK.
@@ -36,7 +37,9 @@ class Saga:
         self.dependencies = dependencies
         self.store = dependencies.store
         self.tenant = enrolment.details
-        self.trust = enrolment.trust
+        self.trust = (
+            dependencies.read_trust() if dependencies.read_trust else enrolment.trust
+        ).for_new_acts()
         self.steps = steps_of(self.tenant, dependencies.commercial_steps)
         self.halts = HaltStore(dependencies.aws, enrolment.halt_store, self.tenant.name)
         self.shredder = Shredder(dependencies.aws)
@@ -203,7 +206,7 @@ class Saga:
             if plan.kind != step:
                 raise RefusedError(f"not-a-{step}-plan", f"the plan under review is a {plan.kind} plan")
             with self.destroyer.checked(self.tenant, plan) as apply:
-                self.halts.require_clear()
+                self.halts.require_clear(gate.earlier_halts)
                 gate.start()
                 try:
                     apply()
@@ -225,7 +228,7 @@ class Saga:
 
     def challenge(self, gate: ApprovalGate) -> str:
         """Rescans, and returns the nonce for the step-up. It comes second because a rescan can take hours."""
-        self.halts.require_clear()
+        self.halts.require_clear(gate.earlier_halts)
         self.require_due("crypto-shred")
         gate.withdraw_challenge()
         rescan = self.dependencies.rescan(self.tenant)
@@ -234,6 +237,7 @@ class Saga:
             raise RefusedError("no-baseline", "no baseline has passed, so a shred could not be proved")
         if rescan.blocking_findings:
             raise RefusedError("findings", "the inventory has findings that are not declared exceptions")
+        self.halts.require_clear(gate.earlier_halts)
         return gate.challenge()
 
     def shred(self, gate: ApprovalGate, message: RunStep) -> None:
@@ -249,7 +253,7 @@ class Saga:
             if shredding is None and self.shredder.has_begun(approved.key_arns):
                 raise RefusedError("already-scheduled", "a deletion was scheduled outside this approval")
             shredding = self.shredder.read_key_states(approved.key_arns, shredding)
-            self.halts.require_clear()
+            self.halts.require_clear(gate.earlier_halts)
             self.store.put(self.tenant.name, shredding)
             gate.start()
         self.shredder.schedule(shredding, self.tenant.window_days)

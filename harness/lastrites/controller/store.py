@@ -41,6 +41,7 @@ class ApprovalRecord(Record):
     authorisation: Authorisation
     state: Literal["open", "started", "used"] = "open"
     challenged_at: Timestamp | None = None
+    earlier_halts: tuple[str, ...] = ()  # those that were over when it was filed; any other voids it
 
 
 class Store:
@@ -93,12 +94,14 @@ class Store:
     def delete(self, tenant: str, kind: type[StoredRecord]) -> None:
         self._db.execute("DELETE FROM facts WHERE tenant = ? AND name = ?", (tenant, kind.STORED_AS))
 
-    def add_approval(self, request_id: str, authorisation: Authorisation) -> None:
+    def add_approval(
+        self, request_id: str, authorisation: Authorisation, earlier_halts: tuple[str, ...]
+    ) -> None:
         """Stores a new request. Filing it again changes nothing, so that cannot make a used approval new."""
         row = (
             request_id,
             Request.claimed_by(authorisation.request).terms.tenant,
-            msgspec.json.encode(ApprovalRecord(authorisation)),
+            msgspec.json.encode(ApprovalRecord(authorisation, earlier_halts=earlier_halts)),
         )
         self._db.execute("INSERT OR IGNORE INTO approvals VALUES (?, ?, ?)", row)
         if self.approval_record(request_id).authorisation.request.payload != authorisation.request.payload:

@@ -118,6 +118,17 @@ def earlier_rejections(bundle: VerifiedBundle, worm: Worm, trust: Trust) -> Iter
         yield from (each for each in signed if each.decision == "rejected")
 
 
+def earlier_runs_elsewhere(bundle: VerifiedBundle, worm: Worm) -> Iterator[str]:
+    """Yields a sentence for each run that this bundle continues, and that is not under this prefix."""
+    for run in bundle.earlier:
+        prefix = worm.prefix_of(folder_name(run))
+        if not any(history.versions for history in worm.histories(prefix + PACKED).values()):
+            yield (
+                f"could not look for a rejection of the earlier run {run.run_id}, which is not at "
+                f"s3://{worm.bucket}/{prefix}; verify it where it was archived"
+            )
+
+
 def check_uploads_complete(prefix: str, worm: Worm, histories: dict[str, ObjectVersions]) -> None:
     """Raises UnavailableError if a co-signature's reports are in the bucket without its envelope."""
     stored = {key for key, history in histories.items() if history.versions}

@@ -211,13 +211,14 @@ def _compare_copies(
 def _compare_worm(
     review: Review, verified: VerifiedBundle, source: BundleSource, config: EvidenceConfig, trust: Trust
 ) -> str:
-    from lastrites.evidence.archive import compare_with_worm, earlier_rejections
+    from lastrites.evidence.archive import compare_with_worm, earlier_rejections, earlier_runs_elsewhere
     from lastrites.evidence.worm import Worm
 
     worm = source.stored.worm if source.stored else Worm(config)
     receipt = source.stored.check(verified) if source.stored else compare_with_worm(verified, worm)
     found = (f"{each.signer}: {each.reason}" for each in earlier_rejections(verified, worm, trust))
     review.earlier_rejections = list(dict.fromkeys((*review.earlier_rejections, *found)))
+    review.copies.extend(earlier_runs_elsewhere(verified, worm))
     if receipt.has_lapsed:
         raise UnavailableError(
             f"a rejection could have been deleted from {receipt.describe()}",

@@ -147,6 +147,7 @@ class Session:
             rescan=lambda tenant: self.runbook.verifier().rescan(tenant),
             undo_steps={step: partial(self._undo, step) for step in COMMERCIAL if config.step(step).undo},
             clock=self.now,
+            read_trust=partial(load_trust, Path(str(self.evidence.trust))),
         )
         controller = RecordingClient(self, self.tenant.name, SagaController(dependencies))
         controller.enrol(self.tenant, self.trust, config.store.location)

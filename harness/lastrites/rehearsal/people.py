@@ -69,7 +69,7 @@ def holders(trust: Trust, role: Role) -> list[str]:
     now, needed = utc_now(), {"signing", "step-up"} if role == "approver" else {"signing"}
     return [
         person.name
-        for person in trust.people
+        for person in trust.for_new_acts().people
         if person.holds(role, now)
         and person.is_valid_at(now)
         and needed <= {key.use for key in person.keys if key.is_valid_at(now)}

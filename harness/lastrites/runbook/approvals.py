@@ -15,7 +15,7 @@ from lastrites.model.steps import DESTRUCTIVE, STEPS
 from lastrites.records import utc_now
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.dispatch import SignedRequest
-from lastrites.runbook.ledger_view import TEMPORARY_REFUSALS, LedgerView
+from lastrites.runbook.ledger_view import HALT_REFUSALS, TEMPORARY_REFUSALS, LedgerView
 from lastrites.runbook.results import THEN_APPLY, NextAction, StepRefusedError, StepResult, WaitingError
 from lastrites.text import format_time
 
@@ -99,6 +99,8 @@ def answer_challenge(runbook: Runbook, request: SignedRequest, challenge: Row) -
 
 def can_be_retried(refusal: StepRefusedError) -> bool:
     """Whether waiting, or a new review and approval, gets past this refusal."""
+    if refusal.reason in HALT_REFUSALS and refusal.step in (*DESTRUCTIVE, "challenge", "approve"):
+        return True
     passes = refusal.reason in (*OUTDATED, *TEMPORARY_REFUSALS) or refusal.reason.startswith("other-")
     return passes and refusal.step in (*DESTRUCTIVE, "challenge")
 

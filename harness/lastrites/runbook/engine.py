@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lastrites.approval.attestation import attest
-from lastrites.controller.halt import HaltStore
+from lastrites.controller.halt import HaltedError, HaltStore
 from lastrites.controller.order import check_dates
 from lastrites.errors import LastritesError, RefusedError, UnavailableError
 from lastrites.model.steps import DESTRUCTIVE, STEPS
@@ -75,9 +75,12 @@ def require_due(runbook: Runbook, step: str) -> None:
     except RefusedError as error:
         if error.reason == "halt-unreadable":
             raise UnavailableError(str(error)) from error
-        if error.reason == "halted":
-            lift = NextAction("Whoever decides so", "halt", ("--lift",))
-            raise WaitingError("for the halt to be lifted", lift, THEN_APPLY) from error
+        if isinstance(error, HaltedError):
+            lifts = (
+                NextAction(f"Its holder, {who}", "halt", ("--lift", "--by", who)) for who in error.holders
+            )
+            why = f"for the halt to be lifted (held by {', '.join(error.holders)})"
+            raise WaitingError(why, *lifts, THEN_APPLY) from error
         when = f". {error.hint.rstrip('.')}" if error.hint else ""
         raise WaitingError(f"for a date: {error}{when}", THEN_APPLY) from error
 

@@ -14,9 +14,11 @@ from lastrites.records import Record
 
 OUTDATED = "overtaken"  # the reason on a row that takes back a step, which must then be done again
 # After one of these refusals, the same approval may be offered again.
-TEMPORARY_REFUSALS = ("halted", "halt-unreadable", "busy", "no-step-up", "stale-step-up", "wrong-step-up")
+TEMPORARY_REFUSALS = ("halt-unreadable", "busy", "no-step-up", "stale-step-up", "wrong-step-up")
+# These refusals end a request, whichever message they answer.
+HALT_REFUSALS = ("halted", "voided-by-halt")
 # After one of these rows, an earlier request is no longer for what is under review.
-ENDS_A_REVIEW = ("amend", "abort", "reconcile", *DESTRUCTIVE.values())
+ENDS_A_REVIEW = ("amend", "abort", "halt", "reconcile", *DESTRUCTIVE.values())
 PLANS = tuple(name for name in DESTRUCTIVE.values() if name in STEPS)
 APPLIES_A_PLAN = tuple(name for name, reviewed in DESTRUCTIVE.items() if reviewed in PLANS)
 
@@ -103,6 +105,8 @@ class LedgerView:
         if request is None:
             return None
         for row in self.rows:
+            if row.seq > request.seq and row.reason in HALT_REFUSALS:
+                return None
             if row.approval_request_id != request.approval_request_id or row.step in ("request", "approve"):
                 continue
             applied = row.step in APPLIES_A_PLAN and row.result in ("done", "failed")

@@ -17,7 +17,7 @@ from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
 
 from lastrites import __version__
 from lastrites.error_hints import hint_for_no_response
-from lastrites.errors import UsageError
+from lastrites.errors import UnavailableError, UsageError
 from lastrites.target.botocore_loader import FastLoader
 
 log = logging.getLogger(__name__)
@@ -118,12 +118,13 @@ class Aws:
         wanted = (service, region or self.region)
         with _CREATING:
             if wanted not in self._clients:
-                self._clients[wanted] = self.session.client(
+                client = self.session.client(
                     *wanted, endpoint_url=self.endpoint_url, config=self.config, **self.keys
                 )
-                _NEW_CLIENTS.add(self._clients[wanted])
                 if self.renewing:
-                    self._clients[wanted]._request_signer._credentials = self.renewing
+                    replace_credentials(getattr(client, "_request_signer", None), self.renewing)
+                self._clients[wanted] = client
+                _NEW_CLIENTS.add(client)
             return self._clients[wanted]
 
     def credentials(self) -> Any:
@@ -167,6 +168,19 @@ class Aws:
         )
 
 
+def replace_credentials(holder: Any, credentials: RefreshableCredentials | None) -> None:
+    """Gives a botocore signer or session these credentials, or raises if it keeps its own elsewhere.
+
+    botocore's public calls take fixed keys only, and a new session would lack this one's event handlers.
+    """
+    if not hasattr(holder, "_credentials"):
+        raise UnavailableError(
+            f"an assumed role cannot be renewed with botocore {botocore.__version__}",
+            hint="Install the version of botocore that this release's requirements.txt names.",
+        )
+    holder._credentials = credentials
+
+
 def close_new_clients() -> None:
     """Closes the connections of the clients made since the last call. A client reconnects if used again."""
     with _CREATING:
@@ -204,19 +218,21 @@ def kms_tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def error_code(error: Exception) -> str:
-    """Returns the service's error code, or else the name of the exception's class.
+    """Returns the service's error code, or else our own code for a call that got none.
 
     Decide by code, never by message: AWS rewords messages, and they can quote names.
     """
     if isinstance(error, ClientError):
         return str(error.response.get("Error", {}).get("Code") or "UnknownError")
-    return type(error).__name__
+    known = hint_for_no_response(error)
+    return known.code if known else "CallFailed"
 
 
 def describe_aws_error(error: Exception) -> str:
     """Returns the error's code or, if no response came, the reason in plain words."""
-    known = hint_for_no_response(error)
-    return known.description if known else error_code(error)
+    if known := hint_for_no_response(error):
+        return known.description
+    return error_code(error) if isinstance(error, AWS_ERRORS) else type(error).__name__
 
 
 def service_time(response: dict[str, Any]) -> datetime:

@@ -33,7 +33,7 @@ def describe_transit_key(
             address=key.address,
             versions={},
             decrypts_baseline=False,
-            error=type(error).__name__,
+            error=_code_of(error),
             unreachable=unreachable,
         )
         return status, ciphertext
@@ -49,6 +49,21 @@ def describe_transit_key(
         min_decryption_version=found["min_decryption_version"],
     )
     return status, ciphertext
+
+
+def _code_of(error: Exception) -> str:
+    """Returns a stable code for the error, to store in place of a library's class name."""
+    from hvac import exceptions
+
+    codes = {
+        exceptions.InvalidPath: "NotFound",
+        exceptions.Forbidden: "AccessDenied",
+        exceptions.Unauthorized: "AccessDenied",
+        exceptions.RateLimitExceeded: "Throttled",
+        exceptions.VaultDown: "Unavailable",
+        OSError: "Unreachable",
+    }
+    return next((code for kind, code in codes.items() if isinstance(error, kind)), "CallFailed")
 
 
 def _decrypts(transit: Any, key: TransitKey, ciphertext: str) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from lastrites.config.schema import load_config
-from lastrites.errors import UsageError
+from lastrites.errors import UnavailableError, UsageError
 from lastrites.evidence.worm import Worm
 from lastrites.rehearsal.evidence_bucket import check_bucket
 from lastrites.target.base import Fault
@@ -53,11 +53,18 @@ def test_a_mark_that_cannot_be_read_is_a_refusal(signed_in):
         assert "could not read" in refusal(signed_in)
 
 
-def test_credentials_that_do_not_work_are_a_refusal(signed_in):
+def test_credentials_that_do_not_work_admit_nothing(signed_in):
     with pytest.raises(UsageError, match=r"profile \(absent\)"):
         admit(replace(signed_in.target, profile="absent"))
     with signed_in.controls.fault(Fault("deny", "sts", account_id=signed_in.id)):
-        assert "could not sign in" in refusal(signed_in)
+        pytest.raises(UnavailableError, admit, signed_in.target).match("could not sign in")
+
+
+@pytest.mark.parametrize("command", [("drill", "crypto-shred", "--unattended"), ("doctor",)])
+def test_having_no_credentials_is_inconclusive_as_for_any_command(account, command):
+    account.env = {"AWS_ENDPOINT_URL": account.root.endpoint_url, "AWS_EC2_METADATA_DISABLED": "true"}
+    done = account.run(*command)
+    assert (done.returncode, "no AWS credentials were found" in done.stderr) == (3, True)
 
 
 @pytest.mark.parametrize("command", [("drill", "no-such-drill", "--tag", "none"), ("doctor",)])

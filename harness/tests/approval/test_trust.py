@@ -118,7 +118,7 @@ def test_a_written_file_reads_back_even_as_windows_saves_it(tmp_path):
         ('"officer"', '"boss"', "boss"),
         ("roles =", "role =", "unknown key"),
         ("MFkw", "", "not a PEM public key"),
-        ("format = 1", "format = 2", "format"),
+        ("format = 1", "format = 3", "format"),
     ],
 )
 def test_a_faulty_file_names_its_fault(tmp_path, old, new, message):

@@ -50,7 +50,7 @@ def test_files_from_windows_with_accents_are_listed_in_an_ascii_locale(tmp_path)
     assert "Zo\\xeb leaves" in done.stdout
 
 
-@pytest.mark.parametrize("options", [(), ("--json",)])
+@pytest.mark.parametrize("options", [(), ("--json",), ("--help",)])
 def test_a_reader_who_has_left_does_not_turn_a_pass_into_a_failure(options):
     reading, writing = os.pipe()
     os.close(reading)

@@ -334,3 +334,11 @@ def test_a_rejection_that_only_the_bucket_has_shows_on_a_later_bundle(worm, tmp_
     for address, config in ((receipts[1].address, EvidenceConfig()), (str(later), worm.config)):
         review = review_bundle(address, CAST.trust, config, Requirements())
         assert review.earlier_rejections == [f"{CAST.officer.name}: The scope is too narrow."]
+
+
+def test_verify_says_that_it_could_not_look_at_an_earlier_run_that_is_elsewhere(worm, tmp_path):
+    first = blocked_bundle(tmp_path)
+    later = Shred(Run.continuing(verify_bundle(first, CAST.trust), tmp_path)).seal()
+    for bundle, is_said in ((later, True), (first, False)):
+        archived(bundle, worm)
+        assert ("could not look for a rejection" in str(review(later, worm.config).copies)) == is_said

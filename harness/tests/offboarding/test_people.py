@@ -138,12 +138,13 @@ def test_a_halt_and_a_note_from_another_machine_reach_the_ledger(office):
     assert office.key_state == "Enabled"
 
     office.run("officer", "halt", "acme.toml", "--lift", expect=0)
-    office.apply(expect=0)
+    assert "to approve the crypto-shred" in office.apply(expect=WAITING).text
+    assert office.go_on().code == 0
     memos = [row for row in office.bundle().rows() if row.step in ("halt", "note", "resume")]
     assert [(row.step, row.person, row.basis) for row in memos] == [
         ("halt", "counsel", "stated"),
         ("note", None, "stated"),
-        ("resume", None, "stated"),
+        ("resume", "counsel", "stated"),
     ]
     assert memos[0].detail.startswith("Legal hold.")
 

@@ -11,6 +11,7 @@ import typer
 from lastrites.cli.options import JsonOption, TrustOption
 from lastrites.cli.terminal import echo, print_json
 from lastrites.errors import UsageError
+from lastrites.text import format_time
 
 ADDRESS_HELP = "A key file, awskms:ARN, hv:NAME or hsm:ID."
 SHORT_FINGERPRINT = 16
@@ -116,7 +117,11 @@ def list_keys(trust: TrustOption, as_json: JsonOption = False) -> None:
             "fingerprint": fingerprint(key.material()),
             "valid_from": max(filter(None, (person.valid_from, key.valid_from)), default=None),
             "valid_until": min(filter(None, (person.valid_until, key.valid_until)), default=None),
-            "valid_today": person.is_valid_at(now) and key.is_valid_at(now),
+            "retired_at": (
+                retired_at := min(filter(None, (person.retired_at, key.retired_at)), default=None)
+            ),
+            "roles_retired_at": person.roles_retired_at,
+            "valid_today": not retired_at and person.is_valid_at(now) and key.is_valid_at(now),
         }
         for person in load_trust(trust).people
         for key in person.keys
@@ -127,8 +132,10 @@ def list_keys(trust: TrustOption, as_json: JsonOption = False) -> None:
     for row in rows:
         holder = f"{row['name']} ({', '.join(row['roles'])})"
         words = [f"{row['fingerprint'][:SHORT_FINGERPRINT]}  {row['use']:7}  {holder}"]
-        words += [f"{role} until {day}" for role, day in row["roles_until"].items()]
+        ends = row["roles_until"] | {role: format_time(at) for role, at in row["roles_retired_at"].items()}
+        words += [f"{role} until {end}" for role, end in ends.items()]
         words += [f"{end} {row[f'valid_{end}']}" for end in ("from", "until") if row[f"valid_{end}"]]
+        words += [f"retired {format_time(row['retired_at'])}"] if row["retired_at"] else []
         echo(", ".join(words if row["valid_today"] else [*words, "NOT VALID TODAY"]))
 
 
@@ -142,25 +149,28 @@ def retire(
         RoleChoice | None, typer.Option(case_sensitive=False, help="End this role, and leave their keys.")
     ] = None,
     last_day: Annotated[
-        datetime | None, _day_option("--last-day", "The last UTC day that it counts. Default: today.")
+        datetime | None, _day_option("--last-day", "The last UTC day that it counts. Default: it ends now.")
     ] = None,
 ) -> None:
     """End a person's keys, or one of their roles. What they signed until then still verifies."""
     from lastrites.approval import enrolment
-    from lastrites.records import utc_now
 
-    day = (last_day or utc_now()).date()
+    name, day = name.strip(), last_day.date() if last_day else None
     if role and fingerprint is not None:
         raise UsageError("give either --role or --fingerprint")
     if role:
-        day = enrolment.end_role(trust, name.strip(), role.value, day)
-        echo(f"{name.strip()} has the {role.value} role until the end of {day}, UTC.")
+        span = enrolment.end_role(trust, name, role.value, day).span_of(role.value)
+        if span.retired_at:
+            echo(f"{name} no longer has the {role.value} role.")
+        else:
+            echo(f"{name} has the {role.value} role until the end of {span.valid_until}, UTC.")
         return
-    retired = enrolment.retire(trust, name.strip(), day, fingerprint)
+    retired = enrolment.retire(trust, name, day, fingerprint)
     for key in retired:
-        echo(f"The key {key[:SHORT_FINGERPRINT]} of {name.strip()} counts until the end of {day}, UTC.")
+        counts = f"counts until the end of {day}, UTC" if day else "no longer counts"
+        echo(f"The key {key[:SHORT_FINGERPRINT]} of {name} {counts}.")
     if not retired:
-        echo(f"Nothing changed: no such key counts after {day}.")
+        echo(f"Nothing changed: no such key counts {f'after {day}' if day else 'any more'}.")
 
 
 def register(app: typer.Typer) -> None:

@@ -136,7 +136,7 @@ def _answer(curl: Any, error: int) -> Answer:
     received = curl.received.decode("latin-1")
     curl.received.clear()
     if error == pycurl.E_PEER_FAILED_VERIFICATION:
-        return "SSLError"
+        return "TlsFailed"
     # libcurl counts it a success if the connection closes between two headers.
     if error or not received.endswith("\r\n\r\n"):
         return "NoAnswer"

@@ -96,7 +96,7 @@ def _head_with_boto3(read: AwsReader, bucket: str, region: str, entry: ListedVer
         if isinstance(cause, exceptions.ClientError):
             return str(cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", error.code))
         lost = isinstance(cause, exceptions.ConnectionError | exceptions.HTTPClientError)
-        return "NoAnswer" if lost and error.code != "SSLError" else error.code
+        return "NoAnswer" if lost and error.code != "TlsFailed" else error.code
     metadata = response["ResponseMetadata"]
     if metadata["HTTPStatusCode"] != 200:
         return str(metadata["HTTPStatusCode"])

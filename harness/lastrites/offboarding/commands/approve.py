@@ -6,6 +6,7 @@ from lastrites.approval.rules import STEP_UP_LIFETIME, check_approval, verify_do
 from lastrites.approval.signers import load_signatory
 from lastrites.approval.trust_file import load_trust
 from lastrites.config.offboarding import TenantConfig, load_tenant
+from lastrites.controller.halt import HaltStore
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.model.approvals import Approval, Authorisation, Request, Terms
 from lastrites.model.envelope import Envelope
@@ -18,6 +19,7 @@ from lastrites.offboarding.console import (
     describe_final_date,
     require_typed,
 )
+from lastrites.offboarding.halts import HaltsOnScreen
 from lastrites.offboarding.session import connect
 from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
 from lastrites.records import utc_now
@@ -39,9 +41,11 @@ def approve(
 ) -> None:
     if (key is None) == (step_up_key is None):
         raise UsageError("give --key to approve a request, or --step-up-key to answer its challenge")
-    tenant, trust = load_tenant(path), load_trust(trust_file)
+    tenant, trust = load_tenant(path), load_trust(trust_file).for_new_acts()
     aws = connect(tenant, profile)
     store = SharedStore(aws, tenant)
+    halts = HaltsOnScreen(console, store, HaltStore(aws, tenant.store.location, tenant.name))
+    halts.show_and_require_clear()
     if (posted := store.get("dossier", Envelope)) is None:
         raise UnavailableError(f"no request about {tenant.name} is waiting for approval")
     package = verify_document(posted, ReviewPackage, trust, utc_now())
@@ -52,21 +56,25 @@ def approve(
     _require_reviewed(package, request.terms)
     _show(console, aws, tenant, package, request)
     if key:
-        _approve(console, store, package, trust, key)
+        signature = _approve(console, package, trust, key)
     else:
-        _step_up(console, store, package, trust, str(step_up_key))
+        signature = _step_up(console, store, package, trust, str(step_up_key))
+    halts.require_none_since()
+    store.put("approval" if key else "step-up", signature)
     console.show(Line("Signed. The lead can go on.", "success"))
 
 
-def _approve(console: Console, store: SharedStore, package: ReviewPackage, trust: Trust, key: str) -> None:
+def _approve(console: Console, package: ReviewPackage, trust: Trust, key: str) -> Envelope:
     approver = load_signatory(trust, None, "approver", key=key)
     _ask(console, package, approver.name, "approve")
     approval = approver.approve(package.request)
     check_approval(Authorisation(package.request, approval), trust, utc_now())
-    store.put("approval", approval)
+    return approval
 
 
-def _step_up(console: Console, store: SharedStore, package: ReviewPackage, trust: Trust, key: str) -> None:
+def _step_up(
+    console: Console, store: SharedStore, package: ReviewPackage, trust: Trust, key: str
+) -> Envelope:
     challenge, approval = store.get("challenge", OpenChallenge), store.get("approval", Envelope)
     is_open = challenge is not None and utc_now() - challenge.issued_at < STEP_UP_LIFETIME
     if not (challenge and is_open and approval and challenge.request_id == package.request_id):
@@ -75,7 +83,7 @@ def _step_up(console: Console, store: SharedStore, package: ReviewPackage, trust
     check_approval(Authorisation(package.request, approval), trust, utc_now())
     approver = load_signatory(trust, Approval.claimed_by(approval).signer, "approver", step_up_key=key)
     _ask(console, package, approver.name, "step up for")
-    store.put("step-up", approver.step_up(package.request, challenge.nonce))
+    return approver.step_up(package.request, challenge.nonce)
 
 
 def _ask(console: Console, package: ReviewPackage, approver: str, verb: str) -> None:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lastrites.config.offboarding import TenantConfig, load_tenant
-from lastrites.controller.halt import HaltStore
-from lastrites.errors import InvalidError, LastritesError, UnavailableError
+from lastrites.controller.halt import UNNAMED, HaltedError, HaltStore, standing_holders
+from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
+from lastrites.offboarding.halts import holder_to_lift, read_halts
 from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.resolved_config import key_family, remaining_key_family
 from lastrites.offboarding.session import connect
 from lastrites.offboarding.shared_store import Claim, SharedStore, fit_or_left_out
 from lastrites.target.aws import Aws
 from lastrites.text import format_time
-from lastrites.witness.keys import describe_keys
+from lastrites.witness.keys import caller_and_time, describe_keys
 from lastrites.witness.verdict import final_date
 
 log = logging.getLogger(__name__)
@@ -25,16 +26,17 @@ def halt(invocation: Invocation, reason: str | None, person: str | None, *, lift
         tenant = load_tenant(invocation.path)
         aws = connect(tenant, invocation.profile)
         store, halts = SharedStore(aws, tenant), HaltStore(aws, tenant.store.location, tenant.name)
+        caller = _caller(aws)
         if lift:
-            store.post("resume", text, person)  # first, so that no halt is lifted without a record
+            _lift(invocation, store, halts, text, person, caller)
+            return
         with store.explaining_errors():
-            (halts.lift if lift else halts.halt)()
-    if lift:
-        log.info(f"The halt on {tenant.name} is lifted.")
-        return
+            halts.halt(person or caller or UNNAMED, text, caller)
     log.info(f"Halted: no further step for {tenant.name} will start. One that is under way will finish.")
+    log.info("Any open request or approval is void.")
+    store.withdraw_request()
     with _failing_as("the halt stands, but is not on its way to the ledger, so run this again"):
-        store.post("halt", text, person)
+        store.post("halt", text, person or caller)
     claim = store.get("claim", Claim)
     _require_nothing_scheduled(aws, invocation, tenant, claim)
     if claim is None:
@@ -42,7 +44,45 @@ def halt(invocation: Invocation, reason: str | None, person: str | None, *, lift
             f"no offboarding of {tenant.name} has begun in this store, so none that is under way was stopped",
             hint="The halt stands. If one has begun, your `name` or `store` differs from the lead's.",
         )
-    log.info(f"No deletion is scheduled. To go on: {invocation.halt('--lift')}")
+    log.info(f"No deletion is scheduled. To go on: {_lift_command(invocation, person or caller or UNNAMED)}")
+
+
+def _caller(aws: Aws) -> str | None:
+    """Returns the caller's AWS identity, if STS answers. A halt must not depend on that."""
+    try:
+        return caller_and_time(aws)[0]
+    except UnavailableError:
+        return None
+
+
+def _lift(
+    invocation: Invocation,
+    store: SharedStore,
+    halts: HaltStore,
+    text: str,
+    person: str | None,
+    caller: str | None,
+) -> None:
+    history = read_halts(halts)
+    if not (holders := standing_holders(history)):
+        log.info("No halt stands, so there is nothing to lift.")
+        return
+    if (holder := holder_to_lift(history, store, person, caller)) is None:
+        whose = f"{person} holds none" if person else "it is not plain which is yours"
+        ways = "; ".join(_lift_command(invocation, each) for each in holders)
+        raise UsageError(f"{whose}, and {HaltedError(holders)}", hint=f"Each holder lifts their own: {ways}")
+    # First, so that no halt is lifted without a record.
+    store.post("resume", text, (person or caller) if holder == UNNAMED else holder)
+    store.withdraw_request()
+    with store.explaining_errors():
+        halts.lift(holder, caller)
+    log.info(f"The halt held by {holder} is lifted.")
+    for other in standing_holders(halt for halt in history if not halt.is_held_by(holder)):
+        log.info(f"The halt held by {other} still stands. To lift it: {_lift_command(invocation, other)}")
+
+
+def _lift_command(invocation: Invocation, holder: str) -> str:
+    return invocation.halt("--lift", "--by", holder)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from lastrites.config.offboarding import load_tenant
-from lastrites.controller.halt import HaltStore
+from lastrites.controller.halt import HaltedError, HaltStore, standing_holders
 from lastrites.errors import ExitCode, RefusedError, UsageError
 from lastrites.evidence.folder import parse
 from lastrites.model.observations import KeyStatus, Verdict
@@ -71,8 +71,8 @@ def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingSt
 def _status_of(session: Session) -> OffboardingStatus:
     view, aws, tenant = session.view, session.aws, session.tenant
     try:
-        HaltStore(aws, session.config.store.location, tenant.name).require_clear()
-        halt = None
+        holders = standing_holders(HaltStore(aws, session.config.store.location, tenant.name).history())
+        halt = str(HaltedError(holders)) if holders else None
     except RefusedError as error:
         halt = str(error)
     pause = Pause(1, "The last command did not reach a stop.", (("The lead", session.invocation.apply()),))

@@ -15,8 +15,15 @@ from botocore.config import Config
 
 from lastrites.config.target import TargetConfig
 from lastrites.error_hints import hint_for
-from lastrites.errors import UsageError
-from lastrites.target.aws import AWS_ERRORS, CLIENT_CONFIG, Aws, describe_aws_error, error_code
+from lastrites.errors import UnavailableError, UsageError
+from lastrites.target.aws import (
+    AWS_ERRORS,
+    CLIENT_CONFIG,
+    Aws,
+    describe_aws_error,
+    error_code,
+    replace_credentials,
+)
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +49,7 @@ def sign_in(config: TargetConfig) -> Aws:
         aws = _ambient(config)
         if config.role_arn:
             # On the session, so that every client made from it is the role.
-            aws.session._session._credentials = _ambient(config).assume(config.role_arn).renewing
+            replace_credentials(aws.session._session, _ambient(config).assume(config.role_arn).renewing)
         return aws
     except AWS_ERRORS as error:
         raise _sign_in_error(config, error) from error
@@ -56,7 +63,7 @@ def _ambient(config: TargetConfig) -> Aws:
 
 
 def admit(config: TargetConfig) -> Aws:
-    """Signs in and returns the clients. Raises UsageError unless all four checks pass."""
+    """Signs in and returns the clients. Raises unless all four checks pass."""
     aws = sign_in(config)
     log.debug("checking that the credentials belong to the pinned account")
     require_pinned(aws, config)
@@ -66,7 +73,7 @@ def admit(config: TargetConfig) -> Aws:
 
 
 def require_pinned(aws: Aws, config: TargetConfig) -> None:
-    """Raises UsageError unless the credentials belong to the pinned account, and it is not denied."""
+    """Raises unless the credentials belong to the pinned account, and it is not denied."""
     # 1
     try:
         found = aws.client("sts").get_caller_identity()["Account"]
@@ -107,9 +114,9 @@ def _require_mark(aws: Aws, config: TargetConfig) -> None:
         )
 
 
-def _sign_in_error(config: TargetConfig, error: Exception) -> UsageError:
+def _sign_in_error(config: TargetConfig, error: Exception) -> UnavailableError:
     hint = hint_for(error) or "Check the credentials."
-    return UsageError(
+    return UnavailableError(
         f"could not sign in to account {config.account_id}: {describe_aws_error(error)}",
         hint=f"{NOTHING_WRITTEN} {hint} `profile` and `role_arn` under `[target]` choose the credentials.",
     )
