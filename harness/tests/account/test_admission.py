@@ -56,8 +56,9 @@ def test_a_mark_that_cannot_be_read_is_a_refusal(signed_in):
 def test_credentials_that_do_not_work_admit_nothing(signed_in):
     with pytest.raises(UsageError, match=r"profile \(absent\)"):
         admit(replace(signed_in.target, profile="absent"))
-    with signed_in.controls.fault(Fault("deny", "sts", account_id=signed_in.id)):
-        pytest.raises(UnavailableError, admit, signed_in.target).match("could not sign in")
+    denied = signed_in.controls.fault(Fault("deny", "sts", account_id=signed_in.id))
+    with denied, pytest.raises(UnavailableError, match="could not sign in"):
+        admit(signed_in.target)
 
 
 @pytest.mark.parametrize("command", [("drill", "crypto-shred", "--unattended"), ("doctor",)])

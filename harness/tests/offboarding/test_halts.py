@@ -116,7 +116,7 @@ def test_a_retirement_counts_at_once_and_what_came_before_still_verifies(office,
     assert office.key_state == "Enabled"
     office.apply(expect=WAITING)
     office.approve(expect=0)  # by a trust file that still lists them
-    assert "approve refused" in office.apply(expect=1).text
+    assert "approve was refused" in office.apply(expect=1).text
     shutil.copy(retired, office.folder / "approver" / "trust.toml")
     office.approve(expect=2)
 
