@@ -1,6 +1,7 @@
 """Builds the result of `verify`: whether the bundle is intact, what it found, and who has co-signed."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,11 +14,12 @@ from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.chain import Chain
 from lastrites.evidence.cosignature import Cosignature
 from lastrites.evidence.history import history_of
-from lastrites.evidence.layout import LEDGER
+from lastrites.evidence.layout import LEDGER, private_folder
 from lastrites.evidence.offboarding_details import OffboardingDetails, offboarding_details
 from lastrites.evidence.receipt import read_receipt
 from lastrites.evidence.sources import BundleSource, open_bundle
 from lastrites.evidence.statement_rules import is_offboarding
+from lastrites.evidence.unsigned_text import PLACEHOLDER, WORDS, read_words, with_words
 from lastrites.evidence.verify import VerifiedBundle, verify_bundle
 from lastrites.model.observations import Verdict
 from lastrites.model.scope import DeclaredException
@@ -44,6 +46,15 @@ class ApprovalReview(msgspec.Struct):
     request_id: str
     lead: str
     approver: str
+
+
+class TextReview(msgspec.Struct):
+    """A note, or the reason for a halt or an abort. Where its words are not at hand, it has their digest."""
+
+    row: int
+    step: str
+    person: str | None
+    text: str | None
 
 
 class CaseReview(msgspec.Struct):
@@ -85,6 +96,7 @@ class Review(msgspec.Struct):
     cases: list[CaseReview] = []
     cosignatures: list[Cosignature] = []
     earlier_rejections: list[str] = []
+    unsigned_texts: list[TextReview] = []
     copies: list[str] = []
     problems: list[ReviewProblem] = []
 
@@ -105,12 +117,18 @@ class Review(msgspec.Struct):
         return self
 
 
-def review_bundle(address: str, trust: Trust, config: EvidenceConfig, required: Requirements) -> Review:
-    """Verifies the bundle at `address`, compares it with its configured copies, and checks `required`."""
+def review_bundle(
+    address: str, trust: Trust, config: EvidenceConfig, required: Requirements, words: Path | None = None
+) -> Review:
+    """Verifies the bundle at `address`, compares it with its configured copies, and checks `required`.
+
+    `words` is the file with the words of its notes. By default it is the private folder's, if there is one.
+    """
     try:
         with open_bundle(address, config) as source:
             verified = verify_bundle(source.path, trust)
             review = _describe(verified)
+            _add_unsigned_texts(review, verified, words)
             _compare_copies(review, verified, source, config, trust)
     except InvalidError as error:
         return _broken(error)
@@ -194,6 +212,27 @@ def _describe_case(verified: VerifiedBundle, facts: CaseFacts) -> CaseReview:
         disclosures=disclosures,
         particulars=details,
     )
+
+
+def _add_unsigned_texts(review: Review, verified: VerifiedBundle, words: Path | None) -> None:
+    own, texts = private_folder(verified.folder.root.resolve()) / WORDS, {}
+    with suppress(OSError):  # the private folder may be closed to whoever verifies
+        words = words or (own if own.is_file() else None)
+    try:
+        texts = read_words(words) if words else {}
+    except LastritesError as error:
+        review.add_problem(error)
+    signed = verified.statement.predicate
+    offboardings = [case.name for case in signed.cases if is_offboarding(case, signed)]
+    shown: set[str] = set()
+    for row in verified.rows_of(offboardings) if offboardings else ():
+        if digests := set(PLACEHOLDER.findall(f"{row.person} {row.detail}")) - shown:
+            shown |= digests
+            person, text = (each and with_words(each, texts) for each in (row.person, row.detail))
+            review.unsigned_texts.append(TextReview(row.seq, row.step, person, text))
+    for case in review.cases:
+        halts = tuple(with_words(halt, texts) for halt in case.particulars.halts)
+        case.particulars = msgspec.structs.replace(case.particulars, halts=halts)
 
 
 def _compare_copies(

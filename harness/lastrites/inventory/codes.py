@@ -79,6 +79,11 @@ CODES = {
         "What could not be read may hold a survivor.",
         "Grant the permission if it was denied, or exclude a Region that is barred. Then run again.",
     ),
+    "blinded-exception": FindingSpec(
+        "unread",
+        "An exception may cover it, but the name in that exception is blinded.",
+        "Run this on the bundle that has its `.private` folder beside it.",
+    ),
     "key-unread": FindingSpec(
         "unread",
         "Its replicas, origin and state are unknown.",

@@ -6,30 +6,56 @@ from msgspec.structs import replace
 
 from lastrites.errors import UsageError
 from lastrites.inventory.codes import CODES, finding
+from lastrites.model.blinded_exceptions import MatchableExceptions, is_blinded
 from lastrites.model.observations import Finding
 from lastrites.model.scope import DeclaredException
 
-NEVER_EXEMPT = {"empty-scope", "key-unread", "wrong-account"}
-# An exception that lets the customer's export survive must not also let it be destroyed.
-EXEMPT_ONLY_BY_CODE = {"protected"}
+NEVER_EXEMPT = {"empty-scope", "key-unread", "wrong-account", "blinded-exception"}
+# An exception that lets something survive must not also let it be harmed, or lift one of the gate's refusals.
+EXEMPT_ONLY_BY_CODE = {
+    "protected",
+    "another-owner",
+    "unknown-owner",
+    "locked",
+    "not-exported",
+    "deletion-blocked",
+    "partly-searched",
+}
 
 
 class ExemptionMatcher:
-    """Finds the declared exception that covers a finding, and tracks which exceptions were used."""
+    """Finds the declared exception that covers a finding, and tracks which exceptions were used.
+
+    A blinded exception matches objects only if `declared` is a tenant's `matchable_exceptions`.
+    """
 
     def __init__(self, declared: Sequence[DeclaredException]) -> None:
-        for exception in declared:
-            _refuse_blanket(exception.resource)
+        names = declared.readable if isinstance(declared, MatchableExceptions) else {}
         self.declared = tuple(declared)
+        self._readable = {
+            each: replace(each, resource=names.get(each.resource, each.resource)) for each in declared
+        }
+        self._nameless = [
+            each for each in declared if is_blinded(each.resource) and each.resource not in names
+        ]
+        for exception in self._readable.values():
+            _refuse_blanket(exception.resource)
         self._used: set[DeclaredException] = set()
 
     def reason_for(self, code: str, *resources: str) -> str | None:
         """Returns the reason of the first exception that covers this code on any of the resources."""
-        if CODES[code].kind == "note" or code in NEVER_EXEMPT:
+        if not _can_be_excepted(code):
             return None
-        matching = [each for each in self.declared if _covers(each, code, resources)]
+        matching = [each for each, readable in self._readable.items() if _covers(readable, code, resources)]
         self._used.update(matching)
         return matching[0].reason if matching else None
+
+    def cannot_tell(self, code: str, bucket_arn: str) -> bool:
+        """Returns whether an exception whose name is not at hand might cover an object in the bucket."""
+        return _can_be_excepted(code) and any(
+            each.resource.startswith(f"{bucket_arn}/") and _covers(each, code, [each.resource])
+            for each in self._nameless
+        )
 
     def applied_to(self, found: Finding) -> Finding:
         """Returns the finding with `excepted` set to its exception's reason, or to None."""
@@ -40,7 +66,7 @@ class ExemptionMatcher:
         return [
             finding("unused-exception", each.resource, "This exception matches no finding.")
             for each in self.declared
-            if each not in self._used
+            if each not in self._used and each not in self._nameless
         ]
 
 
@@ -48,6 +74,10 @@ def may_cover(exception: DeclaredException, found: Finding) -> bool:
     """Returns whether the exception covers the finding, or at least some objects in the finding's bucket."""
     inside = [exception.resource] if exception.resource.startswith(f"{found.resource}/") else []
     return _covers(exception, found.code, [found.resource, *inside])
+
+
+def _can_be_excepted(code: str) -> bool:
+    return code not in NEVER_EXEMPT and (code not in CODES or CODES[code].kind != "note")
 
 
 def _covers(exception: DeclaredException, code: str, resources: Sequence[str]) -> bool:

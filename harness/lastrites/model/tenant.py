@@ -6,7 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from lastrites.errors import UsageError
+from lastrites.model.blinded_exceptions import MatchableExceptions
 from lastrites.model.ownership import OwnerTags
+from lastrites.model.salted import SaltedText
 from lastrites.model.scope import DeclaredException, Scope
 from lastrites.model.values import AccountId, Arn, Text
 from lastrites.records import Record
@@ -114,6 +116,12 @@ class Tenant(Record):
     export: Export | None = None
     window_days: int = 30
     contract: Contract | None = None
+    exception_names: tuple[SaltedText, ...] = ()  # of the blinded exceptions; never for the evidence
+
+    @property
+    def matchable_exceptions(self) -> MatchableExceptions:
+        """Returns `exceptions`, for whatever has to match them against the names of objects."""
+        return MatchableExceptions(self.exceptions, self.exception_names)
 
     @property
     def owner_tags(self) -> dict[str, str]:

@@ -15,6 +15,7 @@ from lastrites.model.approvals import Approval, Request, StepUp
 from lastrites.model.envelope import Envelope
 from lastrites.model.messages import Manifest, Plan
 from lastrites.model.observations import InventorySummary
+from lastrites.model.salted import SaltedText
 from lastrites.model.trust import Trust
 from lastrites.offboarding.console import (
     Console,
@@ -24,6 +25,7 @@ from lastrites.offboarding.console import (
     describe_final_date,
     require_typed,
 )
+from lastrites.offboarding.exception_names import names_of
 from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
 from lastrites.records import utc_now
 from lastrites.runbook.context import Lead
@@ -87,6 +89,7 @@ class StoreApprover:
     store: SharedStore
     tenant: TenantConfig
     lead: Lead
+    exception_names: Sequence[SaltedText] = ()
 
     def send(self, request: Envelope, reviewed: Plan | InventorySummary) -> None:
         lead = self.lead.signatory
@@ -100,6 +103,7 @@ class StoreApprover:
             deletion_deadline=self.tenant.contract.deletion_deadline,
             reviewed_plan=reviewed if isinstance(reviewed, Plan) else None,
             reviewed_inventory=None if isinstance(reviewed, Plan) else reviewed,
+            exception_names=names_of(Request.claimed_by(request).terms.exceptions, self.exception_names),
         )
         self.store.put("dossier", lead.sign(package))
 

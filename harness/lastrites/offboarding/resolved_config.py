@@ -15,10 +15,13 @@ from lastrites.config.offboarding import TenantConfig, TenantFile
 from lastrites.config.workspace import StateObject
 from lastrites.controller.shredder import Shredder
 from lastrites.errors import RefusedError, UnavailableError, UsageError
+from lastrites.evidence.signed_text import refuse_leaks
 from lastrites.inventory.request import region_in_key_name
+from lastrites.model.blinded_exceptions import blind_exceptions
 from lastrites.model.tenant import Control, Export, Location, Tenant
 from lastrites.model.values import Arn
 from lastrites.records import Record
+from lastrites.runbook.ledger_view import LedgerView
 from lastrites.target.account import is_aws_itself
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 from lastrites.witness.keys import describe_keys
@@ -26,6 +29,7 @@ from lastrites.witness.keys import describe_keys
 RESOLVED = "pinned.json"
 FOLDER_SUFFIX = ".offboarding"
 NEVER_CHANGED = ("region", "store", "tag")
+ROWS_WITH_EXCEPTIONS = ("survey", "baseline", "request")
 
 
 class ResolvedTenant(Record):
@@ -87,9 +91,10 @@ def find_resolved(path: Path, tenant: TenantConfig, out: Path) -> ResolvedTenant
 
 
 def resolve(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
+    _check_reasons(file.tenant)
     key_arns = key_family(aws, file.tenant.key)
     key_arn = key_arns[0]
-    tenant = _build_tenant(aws, file.tenant, key_arn, {})
+    tenant = _blinded(_build_tenant(aws, file.tenant, key_arn, {}))
     try:
         Shredder(aws).require_tenants_key(tenant, key_arns)
     except RefusedError as error:
@@ -112,6 +117,7 @@ def resolve(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
 def amended(aws: Aws, resolved: ResolvedTenant, file: TenantFile) -> tuple[ResolvedTenant, list[str]]:
     """Returns the offboarding as the file now describes it, and the names of the settings that differ."""
     old, new, tenant = resolved.file.tenant, file.tenant, resolved.tenant
+    _check_reasons(new, accepted=[each.reason for each in old.exceptions])
     known = {old.key: tenant.key_arn, old.control.key: tenant.control.key_arn}
     if old.export and tenant.export:
         known[old.export.key] = tenant.export.key_arn
@@ -123,10 +129,39 @@ def amended(aws: Aws, resolved: ResolvedTenant, file: TenantFile) -> tuple[Resol
             f"`tenant.{(*moved, 'key')[0]}` has changed since this offboarding began, and it never may",
             hint=f"Put it back. The key is {tenant.key_arn}, and the store is s3://{old.store.bucket}.",
         )
-    now = replace(resolved, file=file, tenant=_build_tenant(aws, new, tenant.key_arn, known))
+    now = replace(
+        resolved, file=file, tenant=_blinded(_build_tenant(aws, new, tenant.key_arn, known), tenant)
+    )
     changed += ["export"] * (now.tenant.export != tenant.export)
     changed += [name for name in ("evidence", "vault") if getattr(resolved.file, name) != getattr(file, name)]
     return now, sorted(set(changed) - {"key"})
+
+
+def with_checked_exceptions(resolved: ResolvedTenant, file: TenantFile, view: LedgerView) -> ResolvedTenant:
+    """Checks and blinds the exceptions that 0.1.0 pinned, unless the ledger already holds them.
+
+    Once it does, changing them would take nothing back, and would void an approval or a shred's baseline.
+    """
+    tenant = resolved.tenant
+    if any(row.step in ROWS_WITH_EXCEPTIONS for row in view.rows):
+        return resolved
+    _check_reasons(file.tenant)
+    return resolved if tenant.exception_names else replace(resolved, tenant=_blinded(tenant))
+
+
+def _check_reasons(config: TenantConfig, accepted: Sequence[str] = ()) -> None:
+    for number, exception in enumerate(config.exceptions):
+        if exception.reason not in accepted:
+            refuse_leaks(exception.reason, f"`tenant.exceptions[{number}].reason`")
+
+
+def _blinded(tenant: Tenant, before: Tenant | None = None) -> Tenant:
+    """Returns the tenant with the objects' names in its exceptions blinded, in the same way as `before`."""
+    recorded = [each.resource for each in before.exceptions] if before else []
+    exceptions, names = blind_exceptions(
+        tenant.exceptions, before.exception_names if before else (), recorded
+    )
+    return replace(tenant, exceptions=exceptions, exception_names=names)
 
 
 def require_same_endpoint(aws: Aws, resolved: ResolvedTenant) -> None:

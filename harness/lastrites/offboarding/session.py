@@ -26,12 +26,14 @@ from lastrites.controller.tofu import TofuDestroyer
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.run import CaseRecord, Run
+from lastrites.evidence.unsigned_text import name_for_row, withhold
 from lastrites.evidence.verify import verify_bundle
 from lastrites.evidence.worm import Worm
 from lastrites.model.steps import COMMERCIAL, steps_of
 from lastrites.model.trust import Trust
 from lastrites.offboarding import bundle_chain
 from lastrites.offboarding.console import Console, Line
+from lastrites.offboarding.exception_names import save_names
 from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.people import StoreApprover, TerminalLead
 from lastrites.offboarding.programs import Commands, environment_for_programs
@@ -42,6 +44,7 @@ from lastrites.offboarding.resolved_config import (
     folder_of,
     require_same_endpoint,
     resolve,
+    with_checked_exceptions,
 )
 from lastrites.offboarding.shared_store import Claim, SharedStore
 from lastrites.records import digest_of, sha256_hex
@@ -118,6 +121,7 @@ class Session:
             with suppress(UsageError):  # whoever needs the database has asked for its address already
                 self.mirror = Mirror.configured(run, self.evidence)
             self._case = CaseRecord(run, self.case_name)
+            save_names(run, self.tenant.exception_names)
         with suppress(*AWS_ERRORS, RuntimeError):  # ones that cannot be renewed must not stop the record
             self._case.run.keep_credentials(self.aws, self.vault)
         return self._case
@@ -164,7 +168,7 @@ class Session:
             ledger=self,
             controller=controller,
             lead=lead,
-            approver=StoreApprover(self.store, config, lead),
+            approver=StoreApprover(self.store, config, lead, self.tenant.exception_names),
             aws=self.aws,
             vault=self.vault,
             commercial=self.commands.commercial_steps(),
@@ -206,15 +210,17 @@ class Session:
                 log.warning("Passed over: %s", error)
                 continue
             if note:
-                row = self.case.write(
+                run, written = self.case.run, f"(written {format_time(note.at)})"
+                by = withhold(run, note.person) if note.person and note.person_is_secret else None
+                self.case.write(
                     note.step,
                     basis="stated",
                     tenant=self.tenant.name,
-                    person=self.case.run.redacted(note.person),  # a refused row would stop every command
-                    detail=f"{note.text} (written {format_time(note.at)})",
+                    person=by or name_for_row(run, note.person),
+                    detail=f"{withhold(run, note.text)} {written}",
                     digest=digest,
                 )
-                log.info("recorded  %s: %s", note.step, row.detail)
+                log.info("recorded  %s: %s %s", note.step, run.redacted(note.text), written)
 
     @cached_property
     def _earlier(self) -> LedgerView:
@@ -268,6 +274,9 @@ def open_session(
             require_same_endpoint(aws, resolved)
             session = Session(invocation, console, aws, resolved, vault)
             _require_claim(session)
+            if (checked := with_checked_exceptions(resolved, file, session.view)) != resolved:
+                checked.save(session.folder)
+                session = Session(invocation, console, aws, checked, vault)
             session = _with_edits(session, file, accept=accept_changes)
         else:
             session = Session(invocation, console, aws, resolve(aws, invocation.path, file), vault)

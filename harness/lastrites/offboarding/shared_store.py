@@ -3,9 +3,6 @@
 Nothing is trusted for being here. Requests and approvals are signed, and a note is only stated.
 """
 
-import logging
-import os
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -17,25 +14,17 @@ from msgspec import Meta
 
 from lastrites.config.offboarding import TenantConfig, WindowDays
 from lastrites.controller.halt import DENIED_OR_MISSING
-from lastrites.errors import InvalidError, UnavailableError, UsageError
+from lastrites.errors import InvalidError, UnavailableError
 from lastrites.evidence.folder import parse
 from lastrites.evidence.layout import LIMITS
-from lastrites.evidence.leaks import SecretSearch
+from lastrites.evidence.signed_text import MAX_TEXT_LENGTH, leak_in, trimmed
 from lastrites.model.approvals import Document
 from lastrites.model.envelope import Envelope
 from lastrites.model.messages import Plan
 from lastrites.model.observations import InventorySummary
+from lastrites.model.salted import SaltedText
 from lastrites.records import Record, Timestamp, utc_now
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, paged
-
-log = logging.getLogger(__name__)
-
-MAX_TEXT_LENGTH = 2000
-SECRET_VARIABLE_ENDINGS = ("_TOKEN", "_PASSPHRASE", "_PASSWORD", "_SECRET", "_SECRET_ACCESS_KEY", "_PIN")
-NOT_FOR_EVIDENCE = {
-    "an object's name": re.compile(r"(s3://|:s3:::)[\w.-]+/\S*[^\s/.,;:)'\"][.,;:)'\"]*(\s|$)"),
-    "a key or a token": re.compile(r"PRIVATE KEY-----|\bhv[sbr]\.[\w-]{20}|X-Amz-Signature="),
-}
 
 DocumentName = Literal["claim", "dossier", "approval", "challenge", "step-up"]
 FreeText = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
@@ -63,6 +52,7 @@ class ReviewPackage(Document):
     deletion_deadline: date
     reviewed_plan: Plan | None = None
     reviewed_inventory: InventorySummary | None = None
+    exception_names: tuple[SaltedText, ...] = ()  # which the request binds by their digests
 
 
 class OpenChallenge(Record):
@@ -78,6 +68,7 @@ class Note(Record):
     at: Timestamp
     text: FreeText
     person: FreeText | None = None
+    person_is_secret: bool = False  # in the writer's environment, which the lead cannot see
 
 
 class SharedStore:
@@ -110,7 +101,7 @@ class SharedStore:
         return ours
 
     def post(self, step: Literal["note", "halt", "resume"], text: str, person: str | None) -> None:
-        note = Note(1, step, utc_now(), text, person)
+        note = Note(1, step, utc_now(), text, person, person_is_secret=bool(person and leak_in(person)))
         with self.explaining_errors():
             self._put(f"memos/{note.at:%Y%m%dT%H%M%S.%fZ}-{secrets.token_hex(4)}", note)
 
@@ -153,25 +144,6 @@ class SharedStore:
         return {"Bucket": self._bucket, "Key": f"{self._prefix}{name}.json"}
 
 
-def fit_for_evidence(text: str) -> str:
-    """Returns the trimmed text, or raises if it holds what must not be locked into WORM."""
-    text = text.strip()
-    if not text or len(text) > MAX_TEXT_LENGTH:
-        raise UsageError(f"the text must have between 1 and {MAX_TEXT_LENGTH:,} characters")
-    written = text.encode(errors="replace")
-    for name, value in os.environ.items():
-        if name.endswith(SECRET_VARIABLE_ENDINGS) and SecretSearch([os.fsencode(value)]).finds(written):
-            raise UsageError(f"the text holds the value of ${name}", hint="Nothing was recorded.")
-    for what, pattern in NOT_FOR_EVIDENCE.items():
-        if pattern.search(text):
-            raise UsageError(f"the text holds {what}", hint="Nothing was recorded. Cite a ticket instead.")
-    return written.decode()
-
-
-def fit_or_left_out(text: str | None) -> str | None:
-    """Returns the text if it is fit for the evidence, or None. A halt or an abort must not wait on that."""
-    try:
-        return fit_for_evidence(text) if text else None
-    except UsageError as error:
-        log.warning("Going on without those words, since %s.", error)
-        return None
+def shortened(text: str | None) -> str | None:
+    """Returns as much of the text as a note holds, or None if it is blank. A halt or an abort cannot wait."""
+    return trimmed(text.strip()[:MAX_TEXT_LENGTH]) if text and text.strip() else None

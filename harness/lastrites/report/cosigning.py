@@ -18,6 +18,7 @@ from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.cosignature import ENVELOPE_NAME, Cosignature, check_cosignature, sign_cosignature
 from lastrites.evidence.layout import COSIGNATURES, RECEIPT
+from lastrites.evidence.signed_text import refuse_leaks
 from lastrites.evidence.sources import open_bundle
 from lastrites.evidence.statement_rules import folder_name
 from lastrites.evidence.verify import VerifiedBundle, verify_bundle
@@ -76,8 +77,10 @@ def build_cosignature(
 ) -> Cosignature:
     """Returns the unsigned co-signature.
 
-    Raises if it would accept a bundle that the officer's check contradicts.
+    Raises if it would accept a bundle that the officer's check contradicts, or if its reason must not go
+    into WORM.
     """
+    refuse_leaks(decision.reason or "", "the reason")
     if check.contradicts and decision.kind == "accepted":
         raise InvalidError(
             "what you saw contradicts the bundle, so it cannot be accepted, and nothing was signed",

@@ -55,7 +55,7 @@ def run_post_checks(
         take_inventory,
         aws,
         tenant.key_arn,
-        exceptions=tenant.exceptions,
+        exceptions=tenant.matchable_exceptions,
         siblings=probed.inventory.key_arns[1:] if probed else (),
         earlier=sorted({*in_scope, *deleted}),
         kept_buckets=[name for name in (probed.buckets if probed else ()) if name not in shared],

@@ -90,7 +90,7 @@ class Witness:
             self.aws,
             tenant.key_arn,
             tenant.scope,
-            exceptions=tenant.exceptions,
+            exceptions=tenant.matchable_exceptions,
             siblings=[arn for observation in observations for arn in observation.inventory.key_arns[1:]],
             protected={**self.protected, **export},
             earlier=_union(probe_set.resources, *(observation.resources for observation in observations)),

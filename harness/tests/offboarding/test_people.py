@@ -10,12 +10,11 @@ from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_signatory
 from lastrites.approval.trust_file import write_trust
 from lastrites.config.offboarding import load_tenant_file
-from lastrites.errors import UsageError
 from lastrites.evidence.history import history_of
 from lastrites.model.approvals import Request
 from lastrites.model.envelope import Envelope
 from lastrites.model.trust import Trust
-from lastrites.offboarding.shared_store import ReviewPackage, SharedStore, fit_for_evidence
+from lastrites.offboarding.shared_store import ReviewPackage, SharedStore
 from lastrites.target.base import Fault
 from tests.support.office import APPROVE, PASSPHRASE, WAITING
 from tests.support.saga import key_states, replicate
@@ -26,6 +25,10 @@ ABORT = ("offboard", "abort", "acme.toml")
 
 def exchange_of(office):
     return SharedStore(office.aws, load_tenant_file(office.home / "acme.toml").tenant)
+
+
+def verified_by_the_lead(office):
+    return office.lead("verify", office.runs()[-1], "--trust", "trust.toml").text
 
 
 @pytest.fixture
@@ -145,7 +148,7 @@ def test_a_halt_and_a_note_from_another_machine_reach_the_ledger(office):
         ("note", None, "stated"),
         ("resume", None, "stated"),
     ]
-    assert memos[0].detail.startswith("Legal hold.")
+    assert "Halted by counsel: Legal hold." in verified_by_the_lead(office)
 
 
 def test_a_halt_store_that_cannot_be_read_counts_as_halted(office, controls):
@@ -175,27 +178,6 @@ def test_a_halt_from_a_mistyped_file_does_not_say_that_all_is_well(office):
     assert "differs from the lead's" in office.run("officer", "halt", "acme.toml", expect=3).text
 
 
-def test_a_secret_is_kept_out_of_a_note_and_does_not_hold_up_a_halt(office):
-    office.apply(expect=WAITING)
-    ended = office.lead("note", "acme.toml", f"It is {PASSPHRASE}!", expect=2)
-    assert "holds the value of $LASTRITES_" in ended.text
-
-    office.lead("halt", "acme.toml", "--reason", PASSPHRASE, expect=0)
-    exchange = exchange_of(office)
-    assert [exchange.memo(name).text for name in exchange.memo_names()] == ["No reason was given."]
-    office.lead(*ABORT, "--reason", PASSPHRASE, expect=0)
-    assert [row.detail for row in office.rows("abort")] == [None]
-
-
-@pytest.mark.parametrize(
-    "text", ["See s3://files/pay/may.csv.", "(arn:aws:s3:::files/cv) is gone", f"hvs.{'a' * 24}"]
-)
-def test_an_objects_name_or_a_token_is_not_fit_for_evidence(text):
-    assert fit_for_evidence("Sent to s3://hand-off/acme/, from s3://files.")
-    with pytest.raises(UsageError, match="the text holds"):
-        fit_for_evidence(text)
-
-
 def test_the_leads_credentials_in_anothers_note_are_withheld_and_the_proof_is_kept(office):
     office.reach_the_shred()
     secret = office.env["AWS_SECRET_ACCESS_KEY"]
@@ -203,7 +185,8 @@ def test_the_leads_credentials_in_anothers_note_are_withheld_and_the_proof_is_ke
     office.run("officer", *note, env={"AWS_SECRET_ACCESS_KEY": "x"}, expect=0)
     office.apply(expect=0)
 
-    assert [row.detail for row in office.rows("note")] == ["(withheld, since it held a secret)"]
+    (row,) = office.rows("note")
+    assert (row.person[:6], row.detail[:6]) == ("[text ", "[text ")
 
 
 def test_after_the_shred_a_halt_names_the_date_and_the_command_that_cancels(shredded):
@@ -240,7 +223,8 @@ def test_an_abort_needs_neither_vault_nor_worm(office, target, controls):
     assert "the data reads again" in ended.text
     assert office.key_state == "Enabled"
     office.apply(expect=WAITING)  # which also finishes the upload
-    assert [(row.basis, row.detail) for row in office.rows("abort")] == [("observed", "Wrong customer.")]
+    assert [row.basis for row in office.rows("abort")] == ["observed"]
+    assert "abort: Wrong customer." in verified_by_the_lead(office)
 
 
 def test_an_abort_on_the_leads_machine_does_not_need_the_store(office, controls):

@@ -27,6 +27,10 @@ def verify(
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also compare with this config's bucket and database.")
     ] = None,
+    words: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Check and show the words of notes, from this words.jsonl."),
+    ] = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -49,7 +53,7 @@ def verify(
     if bundle.lower().endswith(".jsonl") and Path(bundle).is_file():
         review = review_ledger(Path(bundle), settings, required)
     elif trust_file := trust or settings.trust:
-        review = review_bundle(bundle, load_trust(trust_file), settings, required)
+        review = review_bundle(bundle, load_trust(trust_file), settings, required, words)
     else:
         hint = "Add --trust FILE. A sandbox run leaves one beside its bundle, as <run-id>.trust.toml."
         raise UsageError("there is no trust file to check the signatures against", hint=hint)

@@ -14,6 +14,7 @@ def print_review(review: Review) -> None:
     if review.outcome:
         _section("Outcome", _findings(review), OUTCOME_STYLES[review.outcome])
         _section("Co-signed", _cosignatures(review))
+    _section("Unsigned", _unsigned_texts(review))
     _section("Copies", review.copies)
     if review.outcome and len(review.cases) > 1 and not review.problems:  # the first lines have scrolled away
         short = f"intact, and {_outcome(review)}{', of a partial run' if review.partial else ''}"
@@ -87,6 +88,11 @@ def _offboarding_details(details: OffboardingDetails) -> Iterator[str]:
         yield f"deletion deadline: {details.deadline.words}"
     yield from (f"halt: {halt}" for halt in details.halts)
     yield from (f"export, which the shred does not reach: {export}" for export in details.exports)
+
+
+def _unsigned_texts(review: Review) -> Iterator[str]:
+    for each in review.unsigned_texts:
+        yield f"row {each.row}, {each.step}{f' by {each.person}' if each.person else ''}: {each.text}"
 
 
 def _cosignatures(review: Review) -> Iterator[str]:

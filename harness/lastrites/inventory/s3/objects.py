@@ -61,6 +61,8 @@ class FindingGroups:
 
     def add(self, bucket_arn: str, name: str, code: str, detail: str, *, latest: bool = True) -> None:
         reason = self._exemptions.reason_for(code, bucket_arn, f"{bucket_arn}/{name}")
+        if reason is None and self._exemptions.cannot_tell(code, bucket_arn):
+            code = "blinded-exception"
         group = self._groups[bucket_arn, code, reason]
         group.count += 1
         group.noncurrent += not latest

@@ -13,6 +13,7 @@ from lastrites.config.offboarding import TenantConfig, load_tenant
 from lastrites.controller.shredder import Shredder
 from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
 from lastrites.evidence.replication import BundleReplicator
+from lastrites.evidence.unsigned_text import ABORTED_ELSEWHERE, FOR_A_NEW_ATTEMPT, withhold
 from lastrites.model.observations import Observation
 from lastrites.model.steps import DESTRUCTIVE, STEPS
 from lastrites.offboarding.console import Console
@@ -20,7 +21,7 @@ from lastrites.offboarding.invocation import Invocation, Pause
 from lastrites.offboarding.resolved_config import find_resolved, remaining_key_family, require_same_endpoint
 from lastrites.offboarding.sealing import CommandResult, archive_pending, save_pause, sealed_after
 from lastrites.offboarding.session import Session, connect, locked
-from lastrites.offboarding.shared_store import Claim, SharedStore, fit_or_left_out
+from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 from lastrites.runbook import dispatch, proof
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.results import OutOfTurnError
@@ -37,7 +38,7 @@ SHRED = shred.STEP
 
 def abort(invocation: Invocation, console: Console, reason: str | None, *, key_only: bool) -> CommandResult:
     """Calls the offboarding off. It goes by the saved config, so an edit to the file is no obstacle."""
-    reason = fit_or_left_out(reason)
+    reason = shortened(reason)
     tenant = load_tenant(invocation.path)
     aws = connect(tenant, invocation.profile)
     require_account(aws, tenant.account_id)
@@ -86,7 +87,7 @@ def begin_new_attempt(session: Session) -> None:
         raise OutOfTurnError("nothing was aborted or reversed", hint="Leave out --new-attempt.")
     if view.done(SHRED) or SHRED in runbook.controller.progress().undoable or not _was_aborted(session):
         _require_key_exists(session.aws, _known_keys(session))
-        _call_off(session, "for a new attempt", BundleReplicator(), key_only=True)
+        _call_off(session, FOR_A_NEW_ATTEMPT, BundleReplicator(), key_only=True)
     runbook.write("attempt", detail="a new attempt, with a new baseline and a new approval")
 
 
@@ -97,6 +98,7 @@ def _was_aborted(session: Session) -> bool:
 
 def _call_off(session: Session, reason: str | None, replicator: BundleReplicator, *, key_only: bool) -> None:
     runbook = session.runbook
+    reason = reason and withhold(session.case.run, reason)
     runbook.write("abort", "intent", detail=reason)
     _close_intents(runbook)
     progress = runbook.controller.progress()
@@ -237,7 +239,7 @@ def _abort_from_another_machine(aws: Aws, tenant: TenantConfig) -> LastritesErro
         )
         return UnavailableError(found, hint=hint)
     with suppress(UnavailableError):
-        store.post("note", "The deletion was cancelled by an abort on another machine.", None)
+        store.post("note", ABORTED_ELSEWHERE, None)
     return UnavailableError(
         "the deletion is cancelled and the key enabled, but the run is kept elsewhere", hint=hint
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from lastrites.errors import ExitCode, LastritesError
 from lastrites.evidence.replication import BundleReplicator
+from lastrites.evidence.signed_text import fit_for_evidence
 from lastrites.model.observations import Judgement
 from lastrites.offboarding.bundle_chain import is_sealed
 from lastrites.offboarding.commands.abort import begin_new_attempt
@@ -19,7 +20,6 @@ from lastrites.offboarding.sealing import (
     with_evidence_steps,
 )
 from lastrites.offboarding.session import Session, open_session
-from lastrites.offboarding.shared_store import fit_for_evidence
 from lastrites.runbook import engine, proof
 from lastrites.runbook.ledger_view import PLANS
 from lastrites.runbook.results import THEN_APPLY, NextAction, OutOfTurnError, StepRefusedError, WaitingError

@@ -18,6 +18,7 @@ from lastrites.offboarding.console import (
     describe_final_date,
     require_typed,
 )
+from lastrites.offboarding.exception_names import readable_exceptions, readable_inventory
 from lastrites.offboarding.session import connect
 from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
 from lastrites.records import utc_now
@@ -113,7 +114,7 @@ def _show(console: Console, aws: Aws, tenant: TenantConfig, package: ReviewPacka
         Line(f"Request     {request.request_id}, good for one use until {format_time(request.expires_at)}"),
         Line(f"Digest      {terms.digest}"),
     )
-    for exception in terms.exceptions:
+    for exception in readable_exceptions(terms.exceptions, package.exception_names):
         only = f" ({exception.code} only)" if exception.code else ""
         console.show(Line(f"Exception   {exception.resource}{only}: {exception.reason}"))
     if package.reviewed_plan:
@@ -122,7 +123,9 @@ def _show(console: Console, aws: Aws, tenant: TenantConfig, package: ReviewPacka
     if package.reviewed_inventory:
         if terms.scope.excluded_regions:
             console.show(Line(f"Not scanned {', '.join(terms.scope.excluded_regions)}"))
-        console.show_inventory(as_inventory(package.reviewed_inventory))
+        console.show_inventory(
+            readable_inventory(as_inventory(package.reviewed_inventory), package.exception_names)
+        )
         today, deadline = caller_and_time(aws)[1].date(), package.deletion_deadline
         console.show(*describe_final_date(today, terms.key_arns, package.window_days, deadline))
     console.show(Line())

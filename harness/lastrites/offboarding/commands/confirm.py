@@ -25,6 +25,7 @@ from lastrites.model.tenant import Control, Tenant, TransitKey
 from lastrites.model.trust import Trust
 from lastrites.model.values import Arn
 from lastrites.offboarding import bundle_chain
+from lastrites.offboarding.exception_names import load_names
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
 from lastrites.target.account import is_aws_itself, require_account, target_summary
@@ -147,6 +148,7 @@ def _shred(bundle: VerifiedBundle, facts: CaseFacts) -> Shred:
         scope=inventory.scope,
         control=Control(next(canary.key_arn for canary in baseline.canaries if canary.control)),
         exceptions=inventory.exceptions,
+        exception_names=load_names(bundle.folder.root),
         transit=TransitKey.at(baseline.transit.address) if baseline.transit else None,
     )
     return Shred(facts.case, tenant, inventory.key_arns)

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from lastrites.config.offboarding import TenantConfig, load_tenant
 from lastrites.controller.halt import HaltStore
 from lastrites.errors import InvalidError, LastritesError, UnavailableError
+from lastrites.evidence.unsigned_text import NO_REASON
 from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.resolved_config import key_family, remaining_key_family
 from lastrites.offboarding.session import connect
-from lastrites.offboarding.shared_store import Claim, SharedStore, fit_or_left_out
+from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 from lastrites.target.aws import Aws
 from lastrites.text import format_time
 from lastrites.witness.keys import describe_keys
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def halt(invocation: Invocation, reason: str | None, person: str | None, *, lift: bool) -> None:
-    text, person = fit_or_left_out(reason) or "No reason was given.", fit_or_left_out(person)
+    text, person = shortened(reason) or NO_REASON, shortened(person)
     with _failing_as("the halt was NOT lifted" if lift else "NO halt was recorded, so nothing is stopped"):
         tenant = load_tenant(invocation.path)
         aws = connect(tenant, invocation.profile)

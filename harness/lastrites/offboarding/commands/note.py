@@ -5,18 +5,19 @@ import logging
 from lastrites.config.offboarding import load_tenant
 from lastrites.errors import ExitCode, UnavailableError
 from lastrites.evidence.replication import BundleReplicator
+from lastrites.evidence.signed_text import trimmed
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.resolved_config import find_resolved
 from lastrites.offboarding.sealing import CommandResult, sealed_after
 from lastrites.offboarding.session import connect, open_session
-from lastrites.offboarding.shared_store import Claim, SharedStore, fit_for_evidence
+from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 
 log = logging.getLogger(__name__)
 
 
 def note(invocation: Invocation, console: Console, text: str, person: str | None) -> CommandResult:
-    text, person = fit_for_evidence(text), person and fit_for_evidence(person)
+    text, person = trimmed(text), shortened(person)
     tenant = load_tenant(invocation.path)
     store = SharedStore(connect(tenant, invocation.profile), tenant)
     if store.get("claim", Claim) is None:

@@ -31,6 +31,7 @@ from lastrites.offboarding.console import (
     describe_final_date,
     describe_unexported,
 )
+from lastrites.offboarding.exception_names import readable_inventory
 from lastrites.offboarding.invocation import Invocation, Pause
 from lastrites.offboarding.resolved_config import amended, find_resolved, resolve
 from lastrites.offboarding.sealing import CommandResult
@@ -74,7 +75,7 @@ class Preview:
             session.aws,
             tenant.key_arn,
             tenant.scope,
-            exceptions=tenant.exceptions,
+            exceptions=tenant.matchable_exceptions,
             protected=session.resolved.protected_buckets,
             earlier=self.surveyed,
         )
@@ -94,7 +95,7 @@ class Preview:
         post_checks.warn_of(post_checks.unchecked(session.view, commercial, state))
         heading = "The inventory as of now. What the destroy deletes will have left it before the shred."
         self.console.show(Line(), Line(heading, "heading"))
-        self.console.show_inventory(self.inventory)
+        self.console.show_inventory(readable_inventory(self.inventory, session.tenant.exception_names))
 
     def _add(self, text: str) -> None:
         self.console.show(Line(text))
