@@ -16,6 +16,7 @@ from lastrites.model.envelope import Envelope
 from lastrites.model.impact import Impact
 from lastrites.model.messages import Manifest, Plan
 from lastrites.model.observations import InventorySummary
+from lastrites.model.salted import SaltedText
 from lastrites.model.trust import Trust
 from lastrites.offboarding.console import (
     Console,
@@ -26,6 +27,7 @@ from lastrites.offboarding.console import (
     describe_impact,
     require_typed,
 )
+from lastrites.offboarding.exception_names import names_of
 from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
 from lastrites.records import utc_now
 from lastrites.runbook.context import Lead, Reviewed
@@ -92,6 +94,7 @@ class StoreApprover:
     store: SharedStore
     tenant: TenantConfig
     lead: Lead
+    exception_names: Sequence[SaltedText] = ()
 
     def send(self, request: Envelope, reviewed: Reviewed, impact: Impact | None) -> None:
         lead = self.lead.signatory
@@ -106,6 +109,7 @@ class StoreApprover:
             reviewed_plan=reviewed if isinstance(reviewed, Plan) else None,
             reviewed_inventory=reviewed if isinstance(reviewed, InventorySummary) else None,
             impact=impact,
+            exception_names=names_of(Request.claimed_by(request).terms.exceptions, self.exception_names),
         )
         self.store.put("dossier", lead.sign(package))
 

@@ -137,7 +137,9 @@ class Aws:
                     *wanted, endpoint_url=self.endpoint_url, config=self.config, **self.keys
                 )
                 if service == "s3":
-                    client.meta.events.register("provide-client-params.s3", partial(_expect_owners, self.bucket_owners))
+                    client.meta.events.register(
+                        "provide-client-params.s3", partial(_expect_owners, self.bucket_owners)
+                    )
                 if self.renewing:
                     replace_credentials(getattr(client, "_request_signer", None), self.renewing)
                 self._clients[wanted] = client

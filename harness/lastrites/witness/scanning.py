@@ -54,7 +54,7 @@ def scan_tenant(
         aws,
         tenant.key_arn,
         tenant.scope,
-        exceptions=tenant.exceptions,
+        exceptions=tenant.matchable_exceptions,
         ownership=tenant.ownership,
         everywhere=search.everywhere,
         other_buckets=search.everywhere and find_neighbours and not after_shred,

@@ -28,6 +28,7 @@ from lastrites.offboarding.console import (
     describe_final_date,
     describe_impact,
 )
+from lastrites.offboarding.exception_names import readable_inventory
 from lastrites.offboarding.invocation import Invocation, Pause
 from lastrites.offboarding.resolved_config import amended, find_resolved, resolve
 from lastrites.offboarding.sealing import CommandResult
@@ -88,7 +89,7 @@ class Preview:
         post_checks.warn_of(post_checks.unchecked(session.view, commercial, state))
         heading = "The inventory as of now. What the destroy deletes will have left it before the shred."
         self.console.show(Line(), Line(heading, "heading"))
-        self.console.show_inventory(self.inventory)
+        self.console.show_inventory(readable_inventory(self.inventory, session.tenant.exception_names))
 
     def _add(self, text: str) -> None:
         self.console.show(Line(text))
