@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 
 from lastrites.config.workspace import TeardownTag
 from lastrites.controller.snapshots import NO_SUCH_SNAPSHOT, database_of, is_automated
-from lastrites.error_hints import ErrorHint
 from lastrites.errors import RefusedError, UnavailableError
 from lastrites.model.messages import Plan, PlanKind, PlannedChange
 from lastrites.model.ownership import owner_of
@@ -26,25 +25,28 @@ log = logging.getLogger(__name__)
 TagsByArn = dict[str, dict[str, str]]
 
 GONE_OR_UNTAGGED = ("NoSuchBucket", "NoSuchTagSet", "DBInstanceNotFound")
+# By error code: the cause, and what to do about it.
 WHY_NOT_DELETED = {
-    "BucketNotEmpty": ErrorHint(
+    "BucketNotEmpty": (
         "it was written to while it was being emptied",
         "Stop whatever writes to it, such as an application, replication or access logging. Then plan again.",
     ),
-    "InvalidParameterCombination": ErrorHint(
+    "InvalidParameterCombination": (
         "RDS refused, as it does while deletion protection is on",
         "If it is to go, run `aws rds modify-db-instance --no-deletion-protection --db-instance-identifier "
         "NAME`, and plan again. If not, list it under `retained`.",
     ),
-    "InvalidDBInstanceState": ErrorHint(
-        "it is being changed or deleted already", "Wait until it is available or gone, and plan again."
+    "InvalidDBInstanceState": (
+        "it is being changed or deleted already",
+        "Wait until it is available or gone, and plan again.",
     ),
-    "InvalidDBClusterStateFault": ErrorHint(
+    "InvalidDBClusterStateFault": (
         "the state of its cluster does not allow that",
         "Start the cluster or, if it is a read replica, promote it. Then plan again.",
     ),
-    "WaiterError": ErrorHint(
-        "RDS took the request, and the database was not seen to go", "Wait until it is gone, and plan again."
+    "WaiterError": (
+        "RDS took the request, and the database was not seen to go",
+        "Wait until it is gone, and plan again.",
     ),
 }
 
@@ -207,7 +209,7 @@ def _delete_resource(aws: Aws, arn: Arn, owner: str) -> None:
             return
         why, hint = describe_aws_error(error), None  # with no hint here, the cause's own is shown
         if known := WHY_NOT_DELETED.get(error_code(error)):
-            why, hint = f"{known.description} ({why})", known.advice
+            why, hint = f"{known[0]} ({why})", known[1]
         raise UnavailableError(f"{arn} could not be deleted: {why}", hint=hint) from error
 
 

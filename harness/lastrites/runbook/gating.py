@@ -1,6 +1,7 @@
 """Puts an act to the gate, records and shows what it would do, and has exceptions signed."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 from lastrites.controller.tofu_plan import deleted_by
@@ -59,9 +60,15 @@ def gate_for(
         register=entries,
         findings=scan.inventory.findings,
         deletions={str(arn) for arn in deleted_by(changes)} - unsearched,
-        must_be_empty={change.resource for change in changes if change.must_be_empty},
+        must_be_empty=must_be_empty(changes),
         unexported=_unexported(runbook) if compare_export else {},
     )
+
+
+def must_be_empty(changes: Sequence[PlannedChange]) -> dict[str, int]:
+    """Returns what the plan can delete only when empty, with how many of its objects the plan deletes."""
+    lines = Counter(change.resource for change in changes)  # an object is listed under its bucket's ARN
+    return {change.resource: lines[change.resource] - 1 for change in changes if change.must_be_empty}
 
 
 def require_exceptions_signed(runbook: Runbook) -> None:

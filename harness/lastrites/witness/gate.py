@@ -41,7 +41,8 @@ class Gate:
     register: Sequence[Entry]
     findings: Sequence[Finding]  # of the latest scan
     deletions: Collection[str] = ()  # the ARNs that the destroy deletes, if it is still to come
-    must_be_empty: Collection[str] = ()  # those of them that it cannot delete while they hold anything
+    # Those of them that it cannot delete while they hold anything, with how many objects it deletes first.
+    must_be_empty: Mapping[str, int] = field(default_factory=dict)
     # By source, how much of the export has no verified copy. None if no export has been verified.
     unexported: Mapping[str, int] | None = field(default_factory=dict)
 
@@ -173,7 +174,8 @@ class Gate:
         if item.deletion_protected:
             yield "deletion-blocked", f"This {item.kind} has deletion protection."
         parts = (each for each in self.register if each.item.part_of == item.arn and each.fate != "deleted")
-        if item.arn in self.must_be_empty and (any(item.objects.values()) or any(parts)):
+        allowed = self.must_be_empty.get(item.arn)
+        if allowed is not None and (sum(item.objects.values()) > allowed or any(parts)):
             yield "deletion-blocked", "It is not empty, and the workspace does not set `force_destroy` on it."
 
 

@@ -34,7 +34,7 @@ from lastrites.offboarding.resolved_config import amended, find_resolved, resolv
 from lastrites.offboarding.sealing import CommandResult
 from lastrites.offboarding.session import Session, connect
 from lastrites.offboarding.shared_store import Claim
-from lastrites.runbook import post_checks, retained
+from lastrites.runbook import gating, post_checks, retained
 from lastrites.target.account import require_account
 from lastrites.target.aws import AWS_ERRORS, describe_aws_error
 from lastrites.target.vault import vault_for
@@ -151,7 +151,7 @@ class Preview:
             register=self.scan.register,
             findings=self.scan.summary.findings,
             deletions={str(arn) for arn in deleted_by(self.changes)},
-            must_be_empty={change.resource for change in self.changes if change.must_be_empty},
+            must_be_empty=gating.must_be_empty(self.changes),
         ).assess(act)
         self.console.show(*describe_impact(impact, "WOULD BE REFUSED:"))
         unread = (CODES[each.code].kind == "unread" for _, each in impact.refusals)
