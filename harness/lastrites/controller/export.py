@@ -147,12 +147,6 @@ def require_exportable_snapshot(aws: Aws, tenant: Tenant, export: Export, arn: s
     ExportGuard(aws, tenant, export).check_snapshot(arn, describe_snapshot(aws, arn))
 
 
-def require_no_other_bucket_owner(aws: Aws, tenant: Tenant, bucket: BucketScope) -> None:
-    """Raises RefusedError if a bucket that is wholly in scope is tagged as another tenant's."""
-    if tenant.export:
-        ExportGuard(aws, tenant, tenant.export).check_bucket(bucket)
-
-
 def _is_in_account(aws: Aws, tenant: Tenant, bucket: str) -> bool:
     """Returns whether S3 confirms that the tenant's account owns the bucket."""
     try:

@@ -62,7 +62,7 @@ class Chain:
             or max(map(len, lines)) > LIMITS.row_bytes
         ):
             self._raise_first_error(lines)
-        if self.rows == 0 and (rows[0].step, rows[0].format) != ("begin", 1):
+        if self.rows == 0 and (rows[0].step != "begin" or rows[0].format is None):
             raise InvalidError(f"{row_location(0)}: a ledger starts with a `begin` row that gives its format")
         self.rows += len(rows)
         self.head = head

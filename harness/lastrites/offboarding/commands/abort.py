@@ -4,13 +4,13 @@ Bringing the key back depends on KMS alone, since everything else may be down.
 """
 
 import logging
-import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
 from lastrites.config.offboarding import TenantConfig, load_tenant
 from lastrites.controller.shredder import Shredder
+from lastrites.error_hints import describe_error
 from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
 from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.unsigned_text import ABORTED_ELSEWHERE, FOR_A_NEW_ATTEMPT, withhold
@@ -56,8 +56,8 @@ def abort(invocation: Invocation, console: Console, reason: str | None, *, key_o
                     _call_off(session, reason, replicator, key_only=key_only)
                 finally:
                     _record_notes_if_possible(session)
-        except (OSError, sqlite3.Error) as error:
-            problems.append(UnavailableError(f"the abort could not be recorded: {error}"))
+        except Exception as error:  # whatever went wrong here, the key must still come back
+            problems.append(UnavailableError(f"the abort could not be recorded: {describe_error(error)}"))
         try:
             if problems and _cancel_deletion(aws, _known_keys(session)):
                 unrecorded = "the deletion was cancelled, but that could not be written to the ledger"
