@@ -65,6 +65,13 @@ def find_tagged(scan: Scan, regions: Sequence[str]) -> None:
 
 def list_resources(scan: Scan, regions: Sequence[str]) -> list[Resource]:
     """Lists every supported service's resources in the Regions, whoever owns them."""
+    return run_listings(
+        scan, [(listing, region) for region in regions for each in SERVICES for listing in each.listings]
+    )
+
+
+def run_listings(scan: Scan, jobs: Iterable[tuple[Lister, str]]) -> list[Resource]:
+    """Runs each listing in its Region, side by side."""
 
     def run(job: tuple[Lister, str]) -> list[Resource]:
         listing, region = job
@@ -73,7 +80,6 @@ def list_resources(scan: Scan, regions: Sequence[str]) -> list[Resource]:
             found.extend(listing(scan, region))
         return found
 
-    jobs = [(listing, region) for region in regions for each in SERVICES for listing in each.listings]
     return [resource for found in scan.in_parallel(run, jobs) for resource in found]
 
 

@@ -144,6 +144,11 @@ CODES = {
         "Look up its CopySnapshot event in CloudTrail, then tag it as the tenant's or as someone else's. In "
         "an offboarding, only deleting it, tagging it as the tenant's or an exception settles it.",
     ),
+    "partly-searched": FindingSpec(
+        "unread",
+        "What was not searched may be under the key, and would die with it.",
+        "Ask its owners what they keep under the key. Only an exception settles it.",
+    ),
     "left-scope": FindingSpec(
         "unread",
         "It was in scope and is no longer scanned, but its service has not said that it is gone.",
@@ -187,11 +192,6 @@ CODES = {
         "note",
         "DynamoDB caches a table's key for about five minutes, so reads can outlast the shred by that long.",
         "Nothing, or delete the table first.",
-    ),
-    "partly-searched": FindingSpec(
-        "note",
-        "Objects further on may be under the key, and would die with it.",
-        "Run `inventory --bucket` on the whole bucket to see the key of each.",
     ),
     "resumed": FindingSpec(
         "note",

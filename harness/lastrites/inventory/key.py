@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from lastrites.inventory.calls import AwsReader, Call, ReadError
+from lastrites.inventory.contexts import named_by_event, named_by_grant
 from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.scan import Scan, region_of
 from lastrites.model.values import Arn
@@ -23,6 +24,8 @@ EVENTS = Call("cloudtrail", "LookupEvents", "Events", per_second=2)
 MAX_EVENT_PAGES = 4  # a busy key has millions of events, and they come at 100 a second
 MAX_NAMES_SHOWN = 20
 USES = re.compile("Decrypt|Encrypt|ReEncrypt|GenerateDataKey.*|CreateGrant")
+ACCOUNT_ID = re.compile(r"(?:^| |(?:iam|sts)::)([0-9]{12})\b")
+ACCOUNT_CONDITIONS = ("kms:calleraccount", "aws:principalaccount")
 SHREDDED_STATES = {"PendingDeletion", "PendingReplicaDeletion", "Deleted"}
 
 
@@ -32,6 +35,15 @@ class KeyInfo:
 
     keys: KeyFamily
     shredded: bool
+
+
+@dataclass
+class _Use:
+    """What is known of who else uses one key."""
+
+    arn: str
+    accounts: set[str] = field(default_factory=set)  # that its policy or grants let in; `*` is any
+    has_more_events: bool = False
 
 
 def read_key(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyInfo:
@@ -45,9 +57,12 @@ def read_key(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyInf
         described[sibling] = _describe(scan, sibling, must_exist=False)
     alive = [each for each, metadata in described.items() if "Arn" in metadata]
     names = {(region_of(each), each.rpartition("/")[2]): each for each in described}
-    jobs = [partial(job, scan, each) for each in alive for job in (_grants, _policy, _recent_users)]
+    uses = [_Use(each) for each in alive]
+    jobs = [partial(job, scan, each) for each in uses for job in (_grants, _policy, _recent_users)]
     jobs += [partial(_aliases, scan, each, names) for each in alive]
     scan.in_parallel(lambda job: job(), jobs)
+    for use in uses:
+        _report_unread_events(scan, use)
     if scan.scope.is_empty and arn in alive:
         with scan.reading(arn):  # the scope may be empty only because these could not be read
             read_tags(scan.read, arn)
@@ -94,40 +109,80 @@ def _aliases(scan: Scan, arn: str, into: dict[tuple[str, str], str]) -> None:
                 into[region, alias["AliasName"]] = into[region, alias["AliasArn"]] = arn
 
 
-def _grants(scan: Scan, arn: str) -> None:
-    with scan.reading(arn):
-        grants = scan.read.each(GRANTS, region_of(arn), KeyId=arn)
+def _grants(scan: Scan, use: _Use) -> None:
+    with scan.reading(arn := use.arn):
+        grants = list(scan.read.each(GRANTS, region_of(arn), KeyId=arn))
+        scan.key_users.update([named for grant in grants for named in named_by_grant(grant, Arn.parse(arn))])
+        use.accounts.update(
+            ACCOUNT_ID.findall(" ".join(each.get("GranteePrincipal") or "" for each in grants))
+        )
         holders = (grant.get("GranteePrincipal") or grant.get("GranteeServicePrincipal") for grant in grants)
         _report_names(scan, "grants", arn, "Grants are held by", holders)
 
 
-def _policy(scan: Scan, arn: str) -> None:
-    with scan.reading(arn):
+def _policy(scan: Scan, use: _Use) -> None:
+    with scan.reading(arn := use.arn):
         text = scan.read.get(POLICY, region_of(arn), KeyId=arn, PolicyName="default").get("Policy")
         try:
             statements = _as_list(json.loads(text or "")["Statement"])
         except (ValueError, KeyError, TypeError) as error:
             raise ReadError(POLICY, "MalformedPolicy") from error
-        allowed = [each.get("Principal", "*") for each in statements if each.get("Effect") == "Allow"]
-        groups = [group for each in allowed for group in (each.values() if type(each) is dict else [each])]
-        names = (name for group in groups for name in _as_list(group))
+        allowed = [each for each in statements if each.get("Effect") == "Allow"]
+        use.accounts.update([account for each in allowed for account in _accounts(each)])
+        names = (name for each in allowed for name in _principals(each))
         _report_names(scan, "key-policy", arn, "The key policy allows", names)
 
 
-def _recent_users(scan: Scan, arn: str) -> None:
-    about_key = [{"AttributeKey": "ResourceName", "AttributeValue": arn}]
-    with scan.reading(arn):
-        pages = islice(scan.read.pages(EVENTS, region_of(arn), LookupAttributes=about_key), MAX_EVENT_PAGES)
-        events = [event for page in pages for event in page.get("Events", ())]
-        users = (_user(event) for event in events if USES.fullmatch(event.get("EventName", "")))
-        _report_names(
-            scan, "recent-users", arn, f"Its last {len(events)} CloudTrail events show use by", users
+def _principals(statement: dict[str, Any]) -> list[str]:
+    named = statement.get("Principal", "*")
+    return [
+        name for group in (named.values() if type(named) is dict else [named]) for name in _as_list(group)
+    ]
+
+
+def _accounts(statement: dict[str, Any]) -> list[str]:
+    """Returns the accounts that a statement lets in. Where it allows anyone, a condition may name them."""
+    principals = _principals(statement)
+    accounts: list[str] = ACCOUNT_ID.findall(" ".join(principals))
+    if "*" in principals:
+        equal = statement.get("Condition", {}).get("StringEquals", {})
+        named = [
+            each for name in equal if name.lower() in ACCOUNT_CONDITIONS for each in _as_list(equal[name])
+        ]
+        accounts += map(str, named or ["*"])
+    return accounts
+
+
+def _recent_users(scan: Scan, use: _Use) -> None:
+    about_key = [{"AttributeKey": "ResourceName", "AttributeValue": use.arn}]
+    with scan.reading(arn := use.arn):
+        pages = list(
+            islice(scan.read.pages(EVENTS, region_of(arn), LookupAttributes=about_key), MAX_EVENT_PAGES)
         )
+        use.has_more_events = any(page.get("NextToken") for page in pages[-1:])
+        events = [event for page in pages for event in page.get("Events", ())]
+        used = [each for each in events if USES.fullmatch(each.get("EventName", ""))]
+        records = [json.loads(each.get("CloudTrailEvent", "{}")) for each in used]
+        scan.key_users.update([named for each in records for named in named_by_event(each, Arn.parse(arn))])
+        lead = f"Its last {len(events)} CloudTrail events show use by"
+        _report_names(scan, "recent-users", arn, lead, map(_user, records))
 
 
-def _user(event: dict[str, Any]) -> str | None:
+def _report_unread_events(scan: Scan, use: _Use) -> None:
+    """Reports that older events were not read. That blocks where nothing else shows what uses the key."""
+    if not use.has_more_events:
+        return
+    what = "Only the key's latest CloudTrail events were read."
+    if others := sorted(use.accounts - {scan.key.account_id}):
+        who = "any account" if "*" in others else f"account {', '.join(others)}"
+        scan.report("partly-searched", use.arn, f"{what} Older ones may name data that {who} keeps under it.")
+    else:
+        scan.report("incomplete", use.arn, f"{what} Older ones may name more that uses it.")
+
+
+def _user(record: dict[str, Any]) -> str | None:
     """Returns who made the call: the role rather than its session, whose name is often an email address."""
-    who = json.loads(event.get("CloudTrailEvent", "{}")).get("userIdentity", {})
+    who = record.get("userIdentity", {})
     role = who.get("sessionContext", {}).get("sessionIssuer", {}).get("arn")
     return role or who.get("arn") or who.get("invokedBy") or who.get("accountId") or None
 

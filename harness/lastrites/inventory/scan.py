@@ -36,6 +36,7 @@ class Scan:
     # The Tagging API's hits with their tags, not yet confirmed.
     tagged: dict[str, dict[str, str]] = field(default_factory=dict)
     own_buckets: dict[str, str] | None = None  # each one's Region by its name, if all were listed
+    key_users: set[Arn] = field(default_factory=set)  # what the key's events and grants name
     findings: list[Finding] = field(default_factory=list)
     _results: dict[Hashable, Future[Any]] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)

@@ -14,6 +14,7 @@ from lastrites.inventory.codes import finding
 from lastrites.inventory.exemptions import ExemptionMatcher
 from lastrites.inventory.judging import judge_resources
 from lastrites.inventory.key import read_key
+from lastrites.inventory.key_users import check_named_resources, named_buckets
 from lastrites.inventory.lookups import find_gone
 from lastrites.inventory.resources import KeyFamily, Resource, has_name, is_covered
 from lastrites.inventory.result import Inventory, RdsSnapshot
@@ -23,6 +24,7 @@ from lastrites.inventory.s3.cluster import join_cluster
 from lastrites.inventory.s3.contents import ContentScanner
 from lastrites.inventory.s3.listing import open_listing
 from lastrites.inventory.s3.objects import FindingGroups
+from lastrites.inventory.s3.search import KeySearch
 from lastrites.inventory.s3.version_scan import VersionScanner
 from lastrites.inventory.s3.versions import VersionInspector
 from lastrites.inventory.scan import Scan, region_of
@@ -108,8 +110,9 @@ def take_inventory(
         buckets = _open_buckets(scan, chosen, after_shred=after_shred)
         log.debug("%d buckets are in scope; reading the objects", len(buckets))
         versions = VersionScanner(VersionInspector(scan.read), pool, saved, cluster)
+        search = KeySearch(scan, versions, key.keys, groups, protected, exceptions)
         contents = ContentScanner(
-            scan, versions, key.keys, buckets, protected, groups, record, copies_settled, exported
+            scan, versions, search, key.keys, buckets, protected, groups, record, copies_settled, exported
         )
         contents.read(standalone=standalone)
         log.debug("read %d object versions, of which %d are under the key", contents.seen, contents.covered)
@@ -117,8 +120,17 @@ def take_inventory(
         judged = judge_resources(scan, key.keys, regions, items)
         resources, items = judged.inside, [*items, *judged.items]
         log.debug("%d other resources are in scope", len(resources))
-        for name in sorted(namesakes):
-            contents.search(name, listed[name])
+        read = {*chosen, *(place for place in protected if "/" not in place)}
+        others = {
+            name: region
+            for name, region in listed.items()
+            if name not in read
+            and (name in namesakes or (other_buckets and region not in scope.excluded_regions))
+        }
+        others |= named_buckets(scan, {*read, *others})
+        log.debug("searching %d buckets outside the scope", len(others))
+        search.other_buckets(others)
+        check_named_resources(scan, key.keys, regions, [*judged.inside, *judged.outside])
         gone = find_gone(scan, items)
         if saved:
             scan.findings += saved.notes(key_arn)

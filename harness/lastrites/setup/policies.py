@@ -12,11 +12,11 @@ WRITER_ROLE = "lastrites-evidence-writer"
 CONTROLLER_ROLE = "lastrites-controller"
 # The inventory looks at everything in the account, for copies of the tenant's data.
 INVENTORY_ACTIONS = {
-    "backup": "ListBackupVaults ListCopyJobs ListLegalHolds ListRecoveryPointsByBackupVault",
+    "backup": "ListBackupVaults ListCopyJobs ListRecoveryPointsByBackupVault",
     "cloudtrail": "LookupEvents",
     "dynamodb": "DescribeBackup DescribeExport DescribeTable ListBackups ListExports ListTables",
-    "ec2": "DescribeLockedSnapshots DescribeRegions DescribeSnapshots DescribeTags DescribeVolumes"
-    " ListSnapshotsInRecycleBin ListVolumesInRecycleBin",
+    "ec2": "DescribeRegions DescribeSnapshots DescribeTags DescribeVolumes ListSnapshotsInRecycleBin"
+    " ListVolumesInRecycleBin",
     "kms": "DescribeKey GetKeyPolicy ListAliases ListGrants",
     "rds": "DescribeDBClusterAutomatedBackups DescribeDBClusterSnapshots DescribeDBClusters"
     " DescribeDBInstanceAutomatedBackups DescribeDBInstances DescribeDBSnapshotAttributes DescribeDBSnapshots"

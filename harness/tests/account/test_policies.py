@@ -27,6 +27,7 @@ NEEDS = {
     "s3:ListObjectVersions": "s3:ListBucketVersions",
     "s3:ListMultipartUploads": "s3:ListBucketMultipartUploads",
     "s3:GetBucketEncryption": "s3:GetEncryptionConfiguration",
+    "s3:GetObjectLockConfiguration": "s3:GetBucketObjectLockConfiguration",
     "s3:GetBucketReplication": "s3:GetReplicationConfiguration",
     "s3:HeadObject": "s3:GetObject s3:GetObjectVersion",
     "s3:GetObject": "s3:GetObject s3:GetObjectVersion kms:Decrypt",
@@ -40,7 +41,6 @@ NEEDS = {
 }
 # The writer reads by version, uses no KMS key, and locks what it puts.
 WRITER_NEEDS = NEEDS | {
-    "s3:GetObjectLockConfiguration": "s3:GetBucketObjectLockConfiguration",
     "s3:GetObject": "s3:GetObjectVersion",
     "s3:PutObject": "s3:PutObject s3:PutObjectRetention",
 }

@@ -21,6 +21,7 @@ from lastrites.inventory.calls import AwsReader, Call
 from lastrites.inventory.codes import CODES
 from lastrites.inventory.key import EVENTS, TAGS
 from lastrites.inventory.request import scope_or_tenant_tag
+from lastrites.inventory.services import backup
 from lastrites.model.scope import Scope
 from lastrites.rehearsal.survivors import EXAMPLES
 from lastrites.target.base import Fault
@@ -30,12 +31,16 @@ MODULES = [
     import_module(each.name) for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
 ]
 DECLARED = {each for module in MODULES for each in vars(module).values() if type(each) is Call}
-CALLS = sorted(DECLARED - {TAGS}, key=repr)  # the key's tags are read only when no scope is given
+# A failure of these gives no finding: it leaves an owner unknown, or an entry of the register open.
+QUIET = {TAGS, backup.VAULT, backup.POINT}
+CALLS = sorted(DECLARED - QUIET, key=repr)
 each_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: f"{call.service}:{call.operation}")
 # S3 and EC2 leave most of their errors out of the models. These are from their lists of error codes.
 UNMODELLED = {
     *("404", "NoSuchBucket", "NoSuchTagSet", "ReplicationConfigurationNotFoundError"),
     *("ServerSideEncryptionConfigurationNotFoundError", "InvalidSnapshot.NotFound"),
+    *("InvalidVolume.NotFound", "InvalidInstanceID.NotFound"),
+    *("ObjectLockConfigurationNotFoundError", "NoSuchObjectLockConfiguration"),
 }
 
 
@@ -74,12 +79,16 @@ def replay(controls):
     tenant.client("ec2").run_instances(
         ImageId="ami-0123456789", MinCount=1, MaxCount=1, TagSpecifications=tags
     )
+    tenant.enable_object_lock()
+    tenant.lock_backups()
     return Replay(tenant)
 
 
 def test_all_of_it_is_read_and_nothing_is_asked_but_what_is_declared(replay):
     assert not with_code(replay.whole, "unread")
-    assert {request[:2] for request in replay.requests} == {(call.service, call.operation) for call in CALLS}
+    assert {request[:2] for request in replay.requests} == {
+        (call.service, call.operation) for call in (*CALLS, TAGS)
+    }
     assert all(call.operation.startswith(("Describe", "Get", "Head", "List", "Lookup")) for call in CALLS)
 
 
@@ -119,7 +128,7 @@ def test_every_field_that_is_read_is_in_a_model(aws):
                 read.add(name)
             case ast.Call(func=ast.Attribute(attr="get"), args=[ast.Constant(str(name)), *_]):
                 read.add(name)
-    of_a_policy = {"Statement", "Effect", "Principal"}
+    of_a_policy = {"Statement", "Effect", "Principal", "Condition", "StringEquals"}
     of_any_response = {"ResponseMetadata", "HTTPStatusCode", "HTTPHeaders"}
     assert len(read) > 100
     assert {name for name in read if re.match("[A-Z]", name)} - known - of_any_response <= of_a_policy
@@ -168,7 +177,7 @@ def test_an_empty_first_page_of_every_listing_changes_nothing(replay):
 
 
 def test_the_manual_lists_every_permission_and_code():
-    manual = (Path(__file__).parents[4] / "docs" / "inventory.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "inventory.md").read_text()
     assert [call.permission for call in DECLARED if f'"{call.permission}"' not in manual] == []
     assert [code for code, meaning in CODES.items() if f"| `{code}` | {meaning.kind} |" not in manual] == []
 

@@ -4,7 +4,6 @@ import tracemalloc
 
 import pytest
 
-from lastrites.inventory.s3 import contents
 from lastrites.model.scope import BucketScope, DeclaredException, Scope
 from lastrites.rehearsal.survivors import EXAMPLES
 from tests.support.front import Reply, fronted, on_heads
@@ -115,13 +114,18 @@ def test_a_prefix_leaves_out_the_neighbours_unless_they_use_the_key(tenant):
     assert (found.count, found.objects) == (1, ("zzz/theirs",))
 
 
-def test_a_shared_bucket_too_large_to_search_says_so(tenant, monkeypatch):
-    monkeypatch.setattr(contents, "MAX_NEIGHBOURS", 1)
-    tenant.put("a", key="AES256")
-    tenant.put("b", key="AES256")
-    assert with_code(tenant.bucket_inventory("invoices/"), "partly-searched")
-    default_to_key(tenant, tenant.bucket)
+def test_a_shared_bucket_is_read_to_its_end_unless_an_exception_says_not_to(tenant, small_pages):
+    for number in range(9):
+        tenant.put(f"a{number}", key="AES256")
+    tenant.put("z")
     assert blocking(tenant.bucket_inventory("invoices/")) == {("not-the-tenants", tenant.bucket_arn)}
+    skip = [DeclaredException(tenant.bucket_arn, "Huge", "partly-searched")]
+    skipped = tenant.bucket_inventory("invoices/", exceptions=skip)
+    assert (skipped.outcome, with_code(skipped, "partly-searched")[0].excepted) == ("passed", "Huge")
+    default_to_key(tenant, tenant.bucket)
+    assert blocking(tenant.bucket_inventory("invoices/", exceptions=skip)) == {
+        ("not-the-tenants", tenant.bucket_arn)
+    }
 
 
 def test_an_export_under_the_key_is_collateral_despite_its_exception(tenant):

@@ -46,6 +46,17 @@ def test_pairs_in_scope_pass_with_no_further_request(tenant, mirror, controls, a
     assert (inventory.outcome, heads(calls, account_id)) == ("passed", 3)
 
 
+def test_once_copies_are_settled_a_replica_under_any_key_may_lose_its_source(tenant, mirror):
+    version = tenant.put("public", key="AES256")["VersionId"]
+    tenant.client("s3").delete_object(Bucket=tenant.bucket, Key="public", VersionId=version)
+    scope = scope_of(tenant.bucket, mirror)
+    assert with_code(tenant.inventory(scope), "replicated")
+    settled = tenant.inventory(scope, copies_settled=True)
+    assert not with_code(settled, "replicated")
+    assert settled.replica_destinations == (f"arn:aws:s3:::{mirror}",)
+    assert tenant.bucket_inventory().replica_destinations == ()
+
+
 def test_a_rule_that_was_pointed_elsewhere_does_not_hide_the_old_replicas(tenant, mirror):
     replicate(tenant, tenant.bucket, new := tenant.new_bucket())
     tenant.put("paired")
@@ -98,7 +109,10 @@ def test_the_extra_heads_stop_once_enough_have_missed(tenant, mirror, controls, 
     replicate(tenant, tenant.bucket, new := tenant.new_bucket())
     with controls.recording() as calls:
         [found] = with_code(tenant.inventory(scope_of(tenant.bucket, new)), "replicated")
-    assert (found.count, heads(calls, account_id)) == (5, 6 + 2)
+    assert (found.count, heads(calls, account_id)) == (
+        5,
+        6 + 2 + 1,
+    )  # the key's events lead to the old mirror
 
 
 def test_a_full_disk_is_unread(tenant, mirror, monkeypatch):

@@ -26,7 +26,8 @@ def test_an_empty_scope_is_not_a_pass_and_no_exception_covers_it(tenant):
     excuse = [DeclaredException(tenant.key_arn, "Never mind")]
     for scope in (Scope((BucketScope(tenant.new_bucket()),)), Scope(tags={"tenant": "mistyped"}), Scope()):
         inventory = tenant.inventory(scope, exceptions=excuse)
-        assert (inventory.outcome, blocking(inventory)) == ("inconclusive", {("empty-scope", tenant.key_arn)})
+        collateral = set() if scope.is_empty else {("not-the-tenants", tenant.bucket_arn)}
+        assert blocking(inventory) == {("empty-scope", tenant.key_arn), *collateral}
 
 
 def test_parts_of_the_scope_that_match_nothing_are_noted(tenant):

@@ -139,7 +139,7 @@ def locate(scan: Scan, name: str, **expected: str) -> str | None:
     return (head.get("BucketRegion") or scan.read.aws.region) if head else None
 
 
-def _locate_with_account(scan: Scan, name: str) -> tuple[str | None, str]:
+def locate_with_account(scan: Scan, name: str) -> tuple[str | None, str]:
     """Returns the bucket's Region, and the scanned account's id if the bucket is that account's."""
     account_id = scan.key.account_id
     if scan.own_buckets is not None or not account_id:
@@ -157,7 +157,7 @@ def open_bucket(scan: Scan, name: str, parts: set[str], *, may_be_gone: bool) ->
     arn, region = scan.bucket_arn(name), scan.read.aws.region
     account_id = scan.key.account_id if name in (scan.own_buckets or ()) else ""
     with scan.reading(arn):
-        located, account_id = _locate_with_account(scan, name)
+        located, account_id = locate_with_account(scan, name)
         if located is None:
             scan.report("gone" if may_be_gone else "missing-bucket", arn, "There is no such bucket.")
             return None

@@ -1,16 +1,16 @@
-"""Scans the buckets' contents: all of the tenant's versions, and a bounded number of their neighbours."""
+"""Scans the buckets' contents: all of the tenant's versions, their neighbours, and protected data."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from itertools import islice
 
 from lastrites.inventory.calls import Call
 from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.s3.buckets import WHOLE, Bucket, defaults_to_key, locate
 from lastrites.inventory.s3.items import BucketTally
-from lastrites.inventory.s3.objects import KMS_ENCRYPTION, FindingGroups, ProbeSample, classify_uncovered
+from lastrites.inventory.s3.objects import FindingGroups, ProbeSample, classify_uncovered, key_of
 from lastrites.inventory.s3.replicas import ReplicaMatcher
+from lastrites.inventory.s3.search import KeySearch
 from lastrites.inventory.s3.shards import Shard
 from lastrites.inventory.s3.version_scan import VersionScanner
 from lastrites.inventory.s3.versions import Version, VersionInspector
@@ -22,8 +22,6 @@ from lastrites.records import sha256_hex
 
 UPLOADS = Call("s3", "ListMultipartUploads", "Uploads", action="s3:ListBucketMultipartUploads")
 
-MAX_NEIGHBOURS = 10_000  # versions outside the prefixes: a shared bucket may be far larger than the tenant
-
 
 class ContentScanner:
     """Judges each object version in the buckets, and keeps the counts and the sample that result."""
@@ -32,6 +30,7 @@ class ContentScanner:
         self,
         scan: Scan,
         versions: VersionScanner,
+        search: KeySearch,
         keys: KeyFamily,
         buckets: Sequence[Bucket],
         protected: Mapping[str, str],
@@ -48,6 +47,7 @@ class ContentScanner:
         self._exported = exported
         self._scan = scan
         self._versions = versions
+        self._search = search
         self._keys = keys
         self._buckets = {bucket.arn: bucket for bucket in buckets}
         self._tallies = {bucket.arn: BucketTally(scan, keys, bucket) for bucket in buckets}
@@ -93,13 +93,6 @@ class ContentScanner:
         unscanned = {to for to, prefix in rules if not self._replicas.is_scanned(to, prefix)}
         return tuple(sorted({to for to, _ in rules} - unscanned))
 
-    def search(self, name: str, region: str) -> None:
-        """Searches a bucket outside the scope for objects under the key."""
-        skip = tuple(prefix for bucket, prefix, _ in self._protected if bucket == name)
-        with self._scan.reading(self._scan.bucket_arn(name)):
-            versions = self._versions.read(Shard(name, region, skip=skip))
-            self._search(name, region, versions, "not-the-tenants", "outside the scope, but under the key")
-
     def _read_bucket(self, bucket: Bucket) -> None:
         """Checks one bucket's replication rules, versions, unfinished uploads and neighbours."""
         scan = self._scan
@@ -120,7 +113,7 @@ class ContentScanner:
                     self._groups.add(bucket.arn, upload["Key"], "unfinished-upload", "unfinished")
         if bucket.prefixes != WHOLE:
             with scan.reading(bucket.arn):
-                self._read_neighbours(bucket)
+                self._search.shared_bucket(bucket)
 
     def _judge(self, bucket: Bucket, version: Version) -> None:
         """Counts one of the tenant's versions, and reports whatever is wrong with it."""
@@ -129,7 +122,7 @@ class ContentScanner:
             self._groups.add(bucket.arn, version.name, code, detail, latest=version.latest)
 
         self._record(version)
-        key_arn = self._key_of(version, bucket.region)
+        key_arn = key_of(version, self._keys, bucket.region)
         if not (key_arn or version.error) and self._is_exported(version):
             if version.replication:
                 self._replicas.offer(bucket, version, needs_pair=False)
@@ -166,19 +159,6 @@ class ContentScanner:
             detail = f"replicated, and the other copy {why}"
             self._groups.add(bucket.arn, entry.name, code, detail, latest=entry.latest)
 
-    def _read_neighbours(self, bucket: Bucket) -> None:
-        """Searches a shared bucket, outside the tenant's prefixes, for objects under the key."""
-        skip = [*bucket.prefixes, *(prefix for name, prefix, _ in self._protected if name == bucket.name)]
-        versions = self._versions.read_in_order(Shard(bucket.name, bucket.region, skip=tuple(skip)))
-        detail = "outside the tenant's prefixes, but under the key"
-        self._search(bucket.name, bucket.region, islice(versions, MAX_NEIGHBOURS), "not-the-tenants", detail)
-        if next(versions, None) is None:
-            return
-        what = f"Only the first {MAX_NEIGHBOURS:,} object versions outside the tenant's prefixes were read."
-        self._scan.report("partly-searched", bucket.arn, what)
-        if defaults_to_key(self._scan, self._keys, bucket.name, bucket.region):
-            self._scan.report("not-the-tenants", bucket.arn, "This shared bucket defaults to the key.")
-
     def _read_protected(self, name: str, prefix: str, what: str, if_missing: str) -> None:
         """Searches a location that must outlive the key for objects under the key."""
         arn = self._scan.bucket_arn(name)
@@ -187,22 +167,11 @@ class ContentScanner:
             return
         judged = self._buckets[arn].prefixes if arn in self._buckets else ()
         if not prefix.startswith(judged):
-            versions = self._versions.read(Shard(name, region, prefix, judged))
-            self._search(name, region, versions, "protected", f"part of {what}, but under the key")
+            self._search.read(
+                Shard(name, region, prefix, judged), "protected", f"part of {what}, but under the key"
+            )
         if not prefix and defaults_to_key(self._scan, self._keys, name, region):
             self._scan.report("protected", arn, f"This bucket holds {what}, but defaults to the key.")
-
-    def _search(self, name: str, region: str, versions: Iterable[Version], code: str, detail: str) -> None:
-        """Reports those of the versions, all outside the scope, that are under the key."""
-        arn = self._scan.bucket_arn(name)
-        for version in versions:
-            if version.error:
-                self._groups.add(arn, version.name, *classify_uncovered(version), latest=version.latest)
-            elif self._key_of(version, region):
-                self._groups.add(arn, version.name, code, detail, latest=version.latest)
-
-    def _key_of(self, version: Version, region: str) -> str | None:
-        return self._keys.resolve(version.key, region) if version.encryption in KMS_ENCRYPTION else None
 
     def _is_exported(self, version: Version) -> bool:
         to = self._exported

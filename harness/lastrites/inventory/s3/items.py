@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
 
 from lastrites.inventory.key_tags import tags_of_key
 from lastrites.inventory.resources import AWS_KEY, KeyFamily
@@ -15,20 +15,13 @@ from lastrites.model.ownership import Owner, Tags, lies_under, owner_of
 from lastrites.model.register import Item
 
 
-class _Facts(NamedTuple):
-    """All that decides whose a version is, apart from its bucket."""
-
-    key_arn: str | None  # if it is one of the tenant's
-    other_key: str | None  # None if its HEAD failed
-    under_named_prefix: bool
-
-
 @dataclass
 class _Part:
     """The versions that one item stands for."""
 
     locks: LockCount
-    versions: Counter[_Facts] = field(default_factory=Counter)
+    objects: Counter[Owner] = field(default_factory=Counter)
+    key_arns: set[str] = field(default_factory=set)
     example: Version | None = None
 
 
@@ -39,16 +32,22 @@ class BucketTally:
         self._scan = scan
         self._keys = keys
         self._bucket = bucket
+        self._owner_of_version = lru_cache(maxsize=128)(self._decide_owner_of_version)
         longest_first = sorted(bucket.parts, key=len, reverse=True)
         self._parts = {prefix: _Part(LockCount(bucket.lock_time)) for prefix in longest_first}
 
     def add(self, version: Version, key_arn: str | None) -> None:
-        part = next((part for prefix, part in self._parts.items() if version.name.startswith(prefix)), None)
-        if part is None:  # a server that ignores the prefix of a listing
+        prefix = next((each for each in self._parts if version.name.startswith(each)), None)
+        if prefix is None:  # a server that ignores the prefix of a listing
             return
-        named = any(lies_under(prefix, version.name) for prefix in self._bucket.named)
+        part = self._parts[prefix]
+        named = any(lies_under(each, version.name) for each in self._bucket.named)
         other_key = None if version.error else (not key_arn and version.key) or AWS_KEY
-        part.versions[_Facts(key_arn, other_key, named)] += 1
+        # In a shared bucket, what is under the key but under no prefix of the tenant's is collateral.
+        under_key = bool(key_arn) and bool(prefix or not self._bucket.is_shared)
+        part.objects[self._owner_of_version(other_key, under_key, named)] += 1
+        if key_arn:
+            part.key_arns.add(key_arn)
         part.locks.add(version)
         if not version.error:
             part.example = version
@@ -59,29 +58,25 @@ class BucketTally:
         for prefix, part in sorted(self._parts.items()):
             if bucket.lock_time and part.example:
                 require_lock_permissions(self._scan, part.example, bucket.region)
-            objects: Counter[Owner] = Counter()
-            for facts, count in part.versions.items():
-                objects[self._owner_of_versions(prefix, facts)] += count
             item_id = f"{bucket.arn}/{prefix}" if prefix else bucket.arn
             yield Item(
                 id=item_id,
                 arn=bucket.arn,
                 kind="S3 prefix" if prefix else "S3 bucket",
-                owner=self._owner(item_id, prefix, objects),
+                owner=self._owner(item_id, prefix, part.objects),
                 account_id=bucket.account_id,
-                key_arns=tuple(sorted({each.key_arn for each in part.versions if each.key_arn})),
+                key_arns=tuple(sorted(part.key_arns)),
                 prefix=prefix,
-                objects=dict(sorted(objects.items())),
+                objects=dict(sorted(part.objects.items())),
                 locks=part.locks.in_words(),
             )
 
-    def _owner_of_versions(self, prefix: str, facts: _Facts) -> Owner:
-        return self._ask(
-            tags_of_key(self._scan, facts.other_key, self._bucket.region) if facts.other_key else None,
-            # In a shared bucket, what is under the key but under no prefix of the tenant's is collateral.
-            under_key=bool(facts.key_arn) and bool(prefix or not self._bucket.is_shared),
-            under_named_prefix=facts.under_named_prefix,
-        )
+    def _decide_owner_of_version(self, other_key: str | None, under_key: bool, named: bool) -> Owner:
+        """Returns a version's owner. `other_key` is None if its HEAD failed. S3 gives a key by its ARN."""
+        key = None
+        if other_key and (other_key == AWS_KEY or other_key.startswith("arn:")):
+            key = tags_of_key(self._scan, other_key, self._bucket.region)
+        return self._ask(key, under_key=under_key, under_named_prefix=named)
 
     def _owner(self, item_id: str, prefix: str, objects: Counter[Owner]) -> Owner:
         scan, bucket = self._scan, self._bucket

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from lastrites.inventory.codes import finding
 from lastrites.inventory.exemptions import ExemptionMatcher
+from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.s3.versions import SSE_C, Version
 from lastrites.model.observations import Finding
 from lastrites.records import Record
@@ -29,6 +30,11 @@ class ObjectVersion(Record):
     size: int
     key_arn: str
     bucket_key: bool
+
+
+def key_of(version: Version, keys: KeyFamily, region: str) -> str | None:
+    """Returns the ARN of the key that the version is under, if it is one of these."""
+    return keys.resolve(version.key, region) if version.encryption in KMS_ENCRYPTION else None
 
 
 def classify_uncovered(version: Version) -> tuple[str, str]:

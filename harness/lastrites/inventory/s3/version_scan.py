@@ -51,11 +51,6 @@ class VersionScanner:
                 progress.advance(len(page.versions))
                 yield from page.versions
 
-    def read_in_order(self, whole: Shard) -> Iterator[Version]:
-        """Yields the versions page by page, without the cluster, for a caller that wants the first few."""
-        for page in walk(self._threads._replace(width=1), list_job, [whole]):
-            yield from self._inspector.inspect(page).versions
-
     def _inspected_pages(self, shards: set[Shard]) -> Iterator[InspectedPage]:
         if self._cluster:
             return walk(self._cluster, read_job, shards)

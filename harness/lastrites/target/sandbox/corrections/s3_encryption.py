@@ -148,8 +148,11 @@ def _check_read(call: ApiCall, stored: Any, prefix: str, *, decrypts: bool) -> N
 
 
 def _use_key(call: ApiCall, reference: str, operation: str, bucket: Any) -> Any:
+    # S3 names the object too, unless it uses a Bucket Key. A copy's source is named by its bucket alone here.
+    name = call.path_parameters.get("Key") if call.path_parameters.get("Bucket") == bucket.name else None
+    context = {"aws:s3:arn": f"{bucket.arn}/{name}" if name else bucket.arn}
     try:
-        return keys.use_for(call, reference, operation, bucket.region_name)
+        return keys.use_for(call, reference, operation, bucket.region_name, context)
     except ServiceError as error:
         deleted = error.code == "NotFoundException" and operation == "Decrypt"
         if deleted or error.code == "AccessDeniedException":

@@ -91,7 +91,13 @@ def log_by_aws(key: Key, name: str, time: datetime) -> None:
     trail.log(key.account_id, key.region, "kms", name, time, **fields)
 
 
-def use_for(call: ApiCall, reference: str, operation: str, region: str | None = None) -> Key:
+def use_for(
+    call: ApiCall,
+    reference: str,
+    operation: str,
+    region: str | None = None,
+    context: Mapping[str, str] | None = None,
+) -> Key:
     """Returns the key if another service may use it for the caller. CloudTrail logs that as a KMS call."""
     source = f"{call.service}.amazonaws.com"
     logged: dict[str, Any] = {
@@ -99,6 +105,7 @@ def use_for(call: ApiCall, reference: str, operation: str, region: str | None = 
         "sourceIPAddress": source,
         "userAgent": source,
         "awsRegion": (region := region or call.region),
+        "requestParameters": {"encryptionContext": context} if context else None,
     }
     load_corrections("kms")
     try:

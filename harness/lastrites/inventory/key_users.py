@@ -1,0 +1,66 @@
+"""Checks the buckets and resources outside the scope that the key's events and grants name."""
+
+from collections.abc import Collection, Sequence
+
+from lastrites.inventory import account
+from lastrites.inventory.resources import KeyFamily, Resource, identity, judge_out_of_scope
+from lastrites.inventory.s3.buckets import locate_with_account
+from lastrites.inventory.scan import Scan
+from lastrites.inventory.services import SERVICES
+from lastrites.model.values import Arn, bucket_of
+
+NAMED = "The key's CloudTrail events or grants name this"
+SCANNED = {kind: service for service in SERVICES for kind in service.types}
+
+
+def named_buckets(scan: Scan, read_anyway: Collection[str]) -> dict[str, str]:
+    """Returns the Region of each named bucket that is the account's, and reports any of another account."""
+    found = {}
+
+    def place(name: str) -> None:
+        with scan.reading(arn := scan.bucket_arn(name)):
+            region, account_id = locate_with_account(scan, name)
+            if region and account_id:
+                found[name] = region
+            elif region:
+                scan.report("unread", arn, f"{NAMED} bucket, which is in another account.")
+
+    scan.in_parallel(place, {bucket_of(str(arn)) for arn in scan.key_users} - {"", *read_anyway})
+    return found
+
+
+def check_named_resources(
+    scan: Scan, keys: KeyFamily, regions: Collection[str], listed: Sequence[Resource]
+) -> None:
+    """Reports each named resource that uses the key or cannot be read. `listed` are judged already."""
+    known = {name for each in listed for name in _names(each)}
+    known |= {identity(name) for each in scan.register for name in (each.item.arn, each.item.id)}
+    known |= set(map(identity, scan.tagged))
+    sought: dict[tuple[str, str], set[str]] = {}
+    for arn in scan.key_users:
+        if bucket_of(str(arn)) or _name(arn) in known:
+            continue
+        if arn.account_id not in ("", scan.key.account_id):
+            scan.report("unread", str(arn), f"{NAMED} resource, which is in another account.")
+        elif (kind := account.type_of(arn)) not in SCANNED:
+            scan.report("unread", str(arn), f"{NAMED} resource, and {kind} is not scanned.")
+        elif arn.region not in regions:  # otherwise its service has been listed, and it is deleted
+            sought.setdefault((kind, arn.region), set()).add(_name(arn))
+
+    jobs = {(listing, region) for kind, region in sought for listing in SCANNED[kind].listings}
+    wanted = {name for names in sought.values() for name in names}
+    for resource in account.run_listings(scan, jobs):
+        # A snapshot outlives the database or volume that the context names.
+        if wanted & {*_names(resource), *resource.same_data}:
+            scan.findings += judge_out_of_scope(resource, keys)
+
+
+def _name(arn: Arn) -> str:
+    """Returns what to compare a named resource by. RDS's contexts give its id in place of its name."""
+    name = arn.resource.partition(":")[2]
+    is_id = arn.service == "rds" and name.startswith(("db-", "cluster-")) and not name.islower()
+    return name if is_id else identity(str(arn))
+
+
+def _names(resource: Resource) -> set[str]:
+    return {identity(resource.arn), resource.item_id}
