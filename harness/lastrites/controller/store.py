@@ -38,7 +38,7 @@ R = TypeVar("R", bound=StoredRecord)
 class ApprovalRecord(Record):
     """A request and what became of it. `started` means that its step may or may not have taken effect."""
 
-    authorisation: Authorisation
+    authorisation: Authorisation = msgspec.field(name="papers")  # the name under which it is stored
     state: Literal["open", "started", "used"] = "open"
     challenged_at: Timestamp | None = None
     earlier_halts: tuple[str, ...] = ()  # those that were over when it was filed; any other voids it
