@@ -23,15 +23,21 @@ SmallTenant = Callable[[KeyMaker | None], GameDay]
 
 
 @pytest.fixture
+def tenants_target(target: Target) -> Target:
+    """Where a small tenant is staged. A step that replaced `target` would do so for later scenarios too."""
+    return target
+
+
+@pytest.fixture
 def small_tenant(
-    controls: Controls, target: Target, case: CaseRecord, cast: Cast, subject: SubjectFactory
+    controls: Controls, tenants_target: Target, case: CaseRecord, cast: Cast, subject: SubjectFactory
 ) -> SmallTenant:
     def stage(make_key: KeyMaker | None) -> GameDay:
-        staged = RehearsalTenant(target, case.run, make_key)
+        staged = RehearsalTenant(tenants_target, case.run, make_key)
         staged.add_retained_bucket(objects=1)
         staged.add_control()
         versioning = {"Status": "Enabled"}
-        target.aws.client("s3").put_bucket_versioning(
+        tenants_target.aws.client("s3").put_bucket_versioning(
             Bucket=staged.buckets[0], VersioningConfiguration=versioning
         )
         day = GameDay(staged, case, cast, subject)
@@ -41,7 +47,7 @@ def small_tenant(
     return stage
 
 
-@given("an account of its own", target_fixture="target")
+@given("an account of its own", target_fixture="tenants_target")
 def own_account(controls: Controls, target: Target) -> Target:
     """A new sandbox account, so that a scan of all of it finds this scenario's things alone."""
     account_id = f"{secrets.randbelow(10**12):012d}"

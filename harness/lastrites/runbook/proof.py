@@ -44,7 +44,7 @@ def prove(runbook: Runbook) -> None:
     elif verdict == "blocked" and have_keys_changed(runbook.aws, runbook.view):
         require_shredded(runbook.without_waiting())
     if not runbook.view.post_checks_passed:
-        _require_own_verdict(runbook)  # its scan is what the checks read
+        _require_own_verdict(runbook, after=runbook.view.seq(*runbook.steps))  # the checks read its scan
         post_checks.run(runbook)
 
 
@@ -112,8 +112,9 @@ def is_unprovable(view: LedgerView) -> bool:
     return rest == {"key-came-back"} or set() < never_seen <= {"trail-too-short", "not-scheduled"}
 
 
-def _require_own_verdict(runbook: Runbook) -> None:
-    if runbook.view.seq("verdict") <= runbook.last_earlier_row:
+def _require_own_verdict(runbook: Runbook, *, after: int = -1) -> None:
+    """Judges again, unless this command has reached a verdict after that row."""
+    if runbook.view.seq("verdict") <= max(runbook.last_earlier_row, after):
         require_shredded(runbook.without_waiting())
 
 

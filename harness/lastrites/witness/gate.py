@@ -24,7 +24,7 @@ from lastrites.model.tenant import Tenant
 from lastrites.model.values import Arn, bucket_of
 from lastrites.text import pluralise
 from lastrites.witness.post_checks import leftovers
-from lastrites.witness.register import COPIES_ELSEWHERE, EXPORT
+from lastrites.witness.register import COPIES_ELSEWHERE, EXPORT, UNSUPPORTED
 
 # The ARNs of what the inventory would have found, had it been in scope.
 HOLDS_DATA = re.compile(
@@ -58,7 +58,7 @@ class Gate:
                 resource=entry.item.arn,
                 prefix=entry.item.prefix,
                 effect=self._effect(act, entry),
-                kind="suspected copy" if entry.suspected else entry.item.kind,
+                kind=_kind_of(entry),
                 owner=entry.item.owner,
                 objections=tuple(objections.pop(entry.item.arn, ())) if entry.fate != "deleted" else (),
             )
@@ -79,6 +79,8 @@ class Gate:
         item = entry.item
         if entry.fate == "deleted":
             return "gone"
+        if entry.code == UNSUPPORTED and self._is_deleted(item):
+            return "delete" if act == "destroy" else "gone"
         if entry.suspected or entry.code == EXPORT:
             return "survives"
         if act == "export":
@@ -93,6 +95,8 @@ class Gate:
         for entry in self.register:
             item, effect = entry.item, self._effect(act, entry)
             reasons: list[Reason] = []
+            if entry.suspected:
+                continue
             if effect in ("export", "delete"):
                 reasons += _ownership(item)  # 1. For the shred, the inventory's `not-the-tenants` says it.
             if effect in ("delete", "shred"):
@@ -120,7 +124,7 @@ class Gate:
             if act == "export":  # it hides nothing, but an unread source may be another's
                 return code == "unread" and any(self._is_export_source(e.item) for e in entries[arn])
             if act == "destroy":
-                return code in COPIES_ELSEWHERE or (kind == "unread" and code != "unsupported")
+                return code in COPIES_ELSEWHERE or (kind == "unread" and code != UNSUPPORTED)
             return code in COPIES_ELSEWHERE or not any(self._is_deleted(e.item) for e in entries[arn])
 
         entries = defaultdict(list)
@@ -177,6 +181,14 @@ class Gate:
         allowed = self.must_be_empty.get(item.arn)
         if allowed is not None and (sum(item.objects.values()) > allowed or any(parts)):
             yield "deletion-blocked", "It is not empty, and the workspace does not set `force_destroy` on it."
+
+
+def _kind_of(entry: Entry) -> str:
+    if not entry.suspected:
+        return entry.item.kind
+    return {UNSUPPORTED: "of a service that is not scanned", "unread": "not read"}.get(
+        str(entry.code), "suspected copy"
+    )
 
 
 def _ownership(item: Item) -> Iterator[Reason]:

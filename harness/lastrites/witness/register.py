@@ -23,6 +23,8 @@ from lastrites.model.values import bucket_of
 # Findings whose resource is the copy, and findings that only show that there is a copy somewhere.
 NAMING_THE_COPY = ("replication-rule", "unseen-copy", "possible-copy")
 COPIES_ELSEWHERE = (*NAMING_THE_COPY, "replicated", "shared")
+UNSUPPORTED = "unsupported"  # only the Tagging API shows it, since its own service is not scanned
+UNSEEN = (*COPIES_ELSEWHERE, UNSUPPORTED)
 EXPORT = "exported"
 LEFT_SCOPE = "It was in scope, and no longer is, but it has not been seen to be deleted."
 
@@ -48,6 +50,7 @@ def entries_to_scan(previous: Observation | None, scope: Scope, *, destroyed: bo
     if destroyed:
         unread = (found for found in previous.inventory.findings if found.code == "unread")
         entries = _distinct((*entries, *(_suspected(found, previous.inventory) for found in unread)))
+        entries = tuple(_being_deleted(entry) if entry.code == UNSUPPORTED else entry for entry in entries)
     if previous.inventory.scope != scope:  # the old one may have taken in a neighbour's things
         entries = tuple(replace(entry, followed=False) for entry in entries)
     return entries
@@ -58,13 +61,15 @@ def updated(entries: Sequence[Entry], scan: ScanResult, exports: Sequence[Item])
     exemptions = ExemptionMatcher(scan.summary.exceptions)
     problems = defaultdict(list)
     for found in scan.summary.findings:
-        if found.kind != "note" and found.code not in COPIES_ELSEWHERE:
+        if found.kind != "note" and found.code not in UNSEEN:
             problems[found.resource].append(found)
     seen = [_seen(item, problems[item.arn]) for item in scan.items]
     seen += (Entry(item, "accepted", "The customer's export.", EXPORT) for item in exports)
-    suspected = [
-        _suspected(found, scan.summary) for found in scan.summary.findings if found.code in COPIES_ELSEWHERE
-    ]
+    suspected = [_suspected(found, scan.summary) for found in scan.summary.findings if found.code in UNSEEN]
+    in_a_destroy = {
+        entry.item.id for entry in entries if entry.code == UNSUPPORTED and entry.item.being_deleted
+    }
+    suspected = [_being_deleted(entry) if entry.item.id in in_a_destroy else entry for entry in suspected]
     # An entry from release 0.1.0 has its ARN for an id.
     current = {entry.item.id for entry in (*seen, *suspected)} | {
         item.arn for item in scan.items if not item.prefix
@@ -133,7 +138,11 @@ def _seen(item: Item, found_in_it: Sequence[Finding]) -> Entry:
 
 def _suspected(found: Finding, summary: InventorySummary) -> Entry:
     """Returns the entry for a copy that a finding shows, or for a place that was not read."""
-    identity = found.resource if found.code in NAMING_THE_COPY[1:] else f"{found.code} {found.resource}"
+    identity = (
+        found.resource
+        if found.code in ("unseen-copy", "possible-copy", UNSUPPORTED)
+        else f"{found.code} {found.resource}"
+    )
     # One bucket can have a finding for its excepted objects, and another for the rest.
     is_part = found.code == "replicated" and found.excepted is not None
     covering = (e for e in summary.exceptions if e.reason == found.excepted and may_cover(e, found))
@@ -154,6 +163,10 @@ def _suspected(found: Finding, summary: InventorySummary) -> Entry:
     )
 
 
+def _being_deleted(entry: Entry) -> Entry:
+    return replace(entry, item=replace(entry.item, being_deleted=True))
+
+
 def _is_accounted_for(entry: Entry, scan: ScanResult) -> bool:
     """Whether a suspected copy has turned out to be something that this scan has read."""
     arn = entry.item.arn
@@ -172,7 +185,8 @@ def _not_seen(entry: Entry, gone: Collection[str], exemptions: ExemptionMatcher)
     """Returns the fate of an entry that this scan did not come across."""
     item = entry.item
     if entry.suspected:
-        if item.id in gone and entry.code in NAMING_THE_COPY:
+        # Its own service cannot be asked, so a destroy and the Tagging API together have to do.
+        if item.being_deleted or (item.id in gone and entry.code in NAMING_THE_COPY):
             return replace(entry, fate="deleted", note="")
         code, why = str(entry.code), item.kind
     elif entry.code == "unread":
