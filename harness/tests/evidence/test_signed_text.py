@@ -33,7 +33,7 @@ OTHER_FORMS = [
     "https://files.example/letter.pdf?AWSAccessKeyId=A&Expires=1",
     "aws s3api get-object --bucket files --key letter.pdf",
     "s3://files/hr/jane/",
-    "s3://files/hr/*",
+    "s3://files/hr/letter*",
     r"s3:\/\/files\/letter.pdf",
     "s3:&#x2F;&#x2F;files&#x2F;letter.pdf",
     f"hvs.{'a' * 24}",
