@@ -34,6 +34,7 @@ settings.load_profile("quick")
 # What `make test-quick` leaves out: tests that run whole drills and offboardings, or large programs.
 SLOW = (
     "account/",
+    "histories/",
     "manual/",
     "offboarding/",
     "release/test_takeover.py",

@@ -110,7 +110,7 @@ class Operator:
         if code in ("unknown-owner", "left-scope") and not thing.tag:
             world.tag(thing, world.name)
             return "tags it"
-        if code == "shared" and thing.shared:
+        if code == "shared" and isinstance(thing, Rds) and thing.shared:
             world.share(thing, False)
             return "ends the share"
         if code == "would-remain":

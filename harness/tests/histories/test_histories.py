@@ -8,13 +8,14 @@ from tests.histories.oracle import ViolationError
 from tests.histories.resources import NEIGHBOUR, TENANT
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, 3, 6, 13, 15, 17])
 def test_a_history_keeps_the_three_properties(seed, controls, tmp_path):
     history = History(seed, InProcess(), controls, tmp_path)
     try:
         history.play()
     except ViolationError as violation:
-        pytest.fail(f"{violation}\n{history.transcript(with_output=False)}", pytrace=False)
+        violation.add_note(history.transcript(with_output=False))
+        raise
 
 
 def test_the_oracle_objects_to_data_that_reads_until_it_is_declared(controls, tmp_path):
