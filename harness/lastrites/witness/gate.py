@@ -100,7 +100,7 @@ class Gate:
             if effect in ("export", "delete"):
                 reasons += _ownership(item)  # 1. For the shred, the inventory's `not-the-tenants` says it.
             if effect in ("delete", "shred"):
-                reasons += (("locked", lock) for lock in item.locks)  # 2
+                reasons += (("locked", f"It has {lock}.") for lock in item.locks)  # 2
                 reasons += self._not_exported(item)  # 3
             if effect == "delete":
                 reasons += self._cannot_be_deleted(item)  # 5
