@@ -56,9 +56,7 @@ class ShredVerifier:
     def take_baseline(self, planted: Iterable[AnyProbe] = (), *, step: str = "baseline") -> tuple[Cause, ...]:
         """Records the inventory and the probes, as `baseline` or as `survey`, and returns any problems."""
         survey = self.latest("survey", Observation)
-        observation = self.witness.baseline(
-            self._entries(), planted, survey, find_neighbours=step == "baseline"
-        )
+        observation = self.witness.baseline(self._entries(), planted, survey, is_survey=step == "survey")
         self._record(step, observation)
         return tuple(baseline_problems(observation))
 

@@ -100,7 +100,7 @@ class Witness:
         planted: Iterable[AnyProbe] = (),
         earlier: Observation | None = None,
         *,
-        find_neighbours: bool = True,
+        is_survey: bool = False,
     ) -> Observation:
         """Observes the tenant before the shred, and chooses, saves and runs the probes.
 
@@ -110,10 +110,12 @@ class Witness:
         for probe in old.probes:
             if isinstance(probe, SnapshotProbe):  # a run that was killed may have left its copy
                 probe.remove_copy(self.aws)
-        seen, inventory = self._observe_scope("baseline", entries, find_neighbours=find_neighbours)
+        seen, inventory = self._observe_scope("baseline", entries, find_neighbours=not is_survey)
         canaries = self._canaries(inventory.key_arns, earlier)
         transit, ciphertext = self._describe_transit_key(old.transit_ciphertext if earlier else None)
-        chosen = self._choose_probes(inventory, tuple(planted))
+        # Copying a snapshot takes long, so of the surveys only the first does it.
+        snapshots = 0 if is_survey and earlier else SNAPSHOTS_PROBED
+        chosen = self._choose_probes(inventory, tuple(planted), snapshots)
         probe_set = self._save_probe_set(
             ProbeSet(format=1, probes=chosen, controls=self._control_probes(), transit_ciphertext=ciphertext)
         )
@@ -247,7 +249,9 @@ class Witness:
         ours = (saved.get(arn) or make_canary(self.aws, arn) for arn in key_arns)
         return (*ours, make_canary(self.aws, self.tenant.control.key_arn, control=True))
 
-    def _choose_probes(self, inventory: Inventory, planted: tuple[AnyProbe, ...]) -> tuple[AnyProbe, ...]:
+    def _choose_probes(
+        self, inventory: Inventory, planted: tuple[AnyProbe, ...], max_snapshots: int
+    ) -> tuple[AnyProbe, ...]:
         """Returns the planted probes, and probes for the inventory's sample and its first snapshots."""
         known = {(probe.bucket, probe.name) for probe in planted if isinstance(probe, ObjectProbe)}
         objects = (
@@ -259,7 +263,7 @@ class Witness:
         )
         snapshots = (
             SnapshotProbe(found.key_arn, found.arn, found.cluster, f"lastrites-probe-{secrets.token_hex(8)}")
-            for found in inventory.snapshots[:SNAPSHOTS_PROBED]
+            for found in inventory.snapshots[:max_snapshots]
         )
         return (*planted, *objects, *snapshots)
 
