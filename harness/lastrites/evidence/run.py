@@ -4,6 +4,7 @@ import hmac
 import secrets
 import shutil
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
@@ -182,7 +183,7 @@ class Run:
 
     def blind(self, value: str) -> str:
         """Returns the value's HMAC under the run's private key, to record in place of the value."""
-        return hmac.digest(self._hmac_key, value.encode(), "sha256").hex()
+        return _blind(self._hmac_key, value)
 
     def attach(self, name: str, value: Record) -> str:
         """Stores an artifact as JSON, and returns its path within the bundle."""
@@ -202,6 +203,16 @@ class Run:
     def earlier_rows(self, case: str) -> list[Row]:
         """Lists the rows that a case already has in a resumed or continued run."""
         return [row for row in self.ledger.read() if row.case == case] if self._earlier else []
+
+
+def blinding_of(directory: Path) -> Callable[[str], str]:
+    """Returns the `blind` of the run in this folder, without opening the run."""
+    _require_hmac_key(directory)
+    return partial(_blind, (private_folder(directory) / HMAC_KEY).read_bytes())
+
+
+def _blind(key: bytes, value: str) -> str:
+    return hmac.digest(key, value.encode(), "sha256").hex()
 
 
 def _require_hmac_key(directory: Path) -> None:

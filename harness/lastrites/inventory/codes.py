@@ -103,7 +103,7 @@ CODES = {
     "would-remain": FindingSpec(
         "collateral",
         "It would still be there after the step, and would fail the checks that follow.",
-        "Delete it, move it under the tenant's key, or declare an exception.",
+        "Delete it, or list it under `retained`.",
     ),
     "unread": FindingSpec(
         "unread",
@@ -136,7 +136,8 @@ CODES = {
     "unsupported": FindingSpec(
         "unread",
         "It may hold the tenant's data under any key, or may already be deleted.",
-        "Check it yourself, then delete it or declare an exception.",
+        "Check it yourself, then delete it or declare an exception. In an offboarding, only the destroy or "
+        "an exception settles it.",
     ),
     "unseen-copy": FindingSpec(
         "unread",

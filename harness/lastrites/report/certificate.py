@@ -97,13 +97,15 @@ def render_certificate(bundle: VerifiedBundle) -> str:
 
 
 def _impacts(bundle: VerifiedBundle, rows: list[Row]) -> list[Impact]:
-    """Returns the gate's table for each time that the destroy was put to work, and for the last shred."""
+    """Returns the gate's table for each destroy that was put to work, and the last export and shred."""
     latest: dict[str | None, Row] = {}
     applied: dict[object, Row] = {}
     for row in rows:
         if (row.step, row.result) == ("gate", "done"):
             latest[row.detail] = row
-        elif row.step in latest and row.result in ("done", "failed") and row.approval_request_id:
+        elif row.step in latest and row.result in ("done", "failed"):
+            if not row.approval_request_id and row.step != "export":  # it was only stated
+                continue
             applied[row.approval_request_id if row.step == "destroy" else row.step] = latest[row.step]
     return [bundle.load(str(row.artifact), Impact) for row in applied.values()]
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from lastrites.controller.tofu_plan import deleted_by
 from lastrites.errors import InvalidError, UnavailableError
@@ -10,9 +10,12 @@ from lastrites.inventory.codes import CODES
 from lastrites.model.approvals import Terms
 from lastrites.model.impact import ACT_NAMES, Act, Impact
 from lastrites.model.messages import PlannedChange
+from lastrites.model.register import Entry
 from lastrites.records import digest_of
 from lastrites.runbook import approvals
 from lastrites.runbook.context import Runbook
+from lastrites.target.aws import AWS_ERRORS, Aws
+from lastrites.witness.existence import can_look_up, exists
 from lastrites.witness.export_check import ExportCheck
 from lastrites.witness.gate import Gate
 from lastrites.witness.register import register_of
@@ -55,14 +58,29 @@ def gate_for(
     entries = register_of(scan)
     # A drill that searches less than everywhere answers for what it staged outside its scope.
     unsearched = set(runbook.staged_deletions) - {entry.item.arn for entry in entries}
+    deletions = {str(arn) for arn in deleted_by(changes)} - unsearched
     return Gate(
         tenant=runbook.verifier().witness.tenant,
         register=entries,
         findings=scan.inventory.findings,
-        deletions={str(arn) for arn in deleted_by(changes)} - unsearched,
+        deletions=deletions,
+        in_use=in_use_again(runbook.aws, entries, deletions),
         must_be_empty=must_be_empty(changes),
         unexported=_unexported(runbook) if compare_export else {},
     )
+
+
+def in_use_again(aws: Aws, entries: Sequence[Entry], deletions: Collection[str]) -> set[str]:
+    """Returns the deletions that the register has as deleted, unless AWS says that nothing has that name."""
+
+    def may_exist(arn: str) -> bool:
+        try:
+            return exists(aws, arn)
+        except AWS_ERRORS:
+            return True
+
+    deleted = {entry.item.arn for entry in entries if entry.fate == "deleted"}
+    return {arn for arn in deleted.intersection(deletions) if can_look_up(arn) and may_exist(arn)}
 
 
 def must_be_empty(changes: Sequence[PlannedChange]) -> dict[str, int]:

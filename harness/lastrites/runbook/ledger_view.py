@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from lastrites.controller.tofu_plan import deleted_by
 from lastrites.evidence.folder import parse
 from lastrites.evidence.statement_rules import SHREDDED
 from lastrites.model.approvals import Authorisation, Request
+from lastrites.model.messages import Plan
 from lastrites.model.observations import Observation, Verdict
 from lastrites.model.register import Entry
 from lastrites.model.rows import Result, Row
-from lastrites.model.scope import DeclaredException, Scope
+from lastrites.model.scope import DeclaredException
 from lastrites.model.steps import DESTRUCTIVE, ORDER, STEPS
+from lastrites.model.tenant import Tenant
 from lastrites.records import Record
 from lastrites.witness.register import entries_to_scan
 
@@ -92,9 +95,17 @@ class LedgerView:
         row = self._last_of(*SCANS)
         return self.load(row, Observation) if row else None
 
-    def entries_to_scan(self, scope: Scope) -> tuple[Entry, ...]:
+    def entries_to_scan(self, tenant: Tenant) -> tuple[Entry, ...]:
         """Returns the register, as the next scan is to take it."""
-        return entries_to_scan(self.latest_scan(), scope, destroyed=self._applied_after(self.seq(*SCANS)))
+        scanned, planned = self.seq(*SCANS), self._deleted_by_plans()
+        # A statement lists nothing, so it accounts only for what has gone by the next scan.
+        is_stated = bool((row := self.last("destroy", after=scanned)) and row.person)
+        return entries_to_scan(
+            self.latest_scan(),
+            tenant.scope,
+            destroyed=self._applied_after(scanned),
+            was_deleted=lambda arn: arn not in tenant.retained and (is_stated or arn in planned),
+        )
 
     def signed_exceptions(self) -> tuple[DeclaredException, ...] | None:
         """Returns the exceptions that two people signed last: by themselves, or with the shred."""
@@ -113,6 +124,16 @@ class LedgerView:
         """Whether any part of a plan may have been applied since that row, here or elsewhere."""
         later = (row for row in self.rows if row.seq > seq and row.step in APPLIES_A_PLAN)
         return any(row.result != "refused" for row in later)
+
+    def _deleted_by_plans(self) -> set[str]:
+        """Returns the ARNs that the destroy plans delete, of those plans that were put to work."""
+        plan, applied = None, {}
+        for row in self.rows:
+            if (row.step, row.result) == ("destroy-plan", "done"):
+                plan = row if row.artifact and not row.person else None
+            elif plan and row.step == "destroy" and row.result in ("done", "failed"):
+                applied[plan.seq] = plan
+        return {str(arn) for row in applied.values() for arn in deleted_by(self.load(row, Plan).changes)}
 
     def last_try(self, step: str) -> tuple[Row | None, Row | None]:
         """Returns this attempt's latest intent for the step, and the latest outcome of that intent.

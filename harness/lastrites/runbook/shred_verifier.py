@@ -111,7 +111,7 @@ class ShredVerifier:
         return judgement
 
     def _entries(self) -> tuple[Entry, ...]:
-        return self._view.entries_to_scan(self.witness.tenant.scope)
+        return self._view.entries_to_scan(self.witness.tenant)
 
     def _record(self, step: str, seen: Record) -> None:
         self.case.write(

@@ -24,7 +24,7 @@ from lastrites.model.tenant import Tenant
 from lastrites.model.values import Arn, bucket_of
 from lastrites.text import pluralise
 from lastrites.witness.post_checks import leftovers
-from lastrites.witness.register import COPIES_ELSEWHERE, EXPORT, UNSUPPORTED
+from lastrites.witness.register import COPIES_ELSEWHERE, EXPORT, UNSUPPORTED, in_sight
 
 # The ARNs of what the inventory would have found, had it been in scope.
 HOLDS_DATA = re.compile(
@@ -41,6 +41,7 @@ class Gate:
     register: Sequence[Entry]
     findings: Sequence[Finding]  # of the latest scan
     deletions: Collection[str] = ()  # the ARNs that the destroy deletes, if it is still to come
+    in_use: Collection[str] = ()  # those of them that were deleted once, and may now name something else
     # Those of them that it cannot delete while they hold anything, with how many objects it deletes first.
     must_be_empty: Mapping[str, int] = field(default_factory=dict)
     # By source, how much of the export has no verified copy. None if no export has been verified.
@@ -105,8 +106,11 @@ class Gate:
             if effect == "delete":
                 reasons += self._cannot_be_deleted(item)  # 5
             yield from ((item.arn, reason) for reason in reasons)
-        known = {_comparable(entry.item.arn) for entry in self.register if not entry.suspected}
         if act == "destroy":
+            # What an earlier scan saw under an ARN says nothing of what is there now.
+            known = {_comparable(entry.item.arn) for entry in in_sight(self.register, self.findings)}
+            gone = {entry.item.arn for entry in self.register if entry.fate == "deleted"} - {*self.in_use}
+            known |= set(map(_comparable, gone))
             unknown = "The plan deletes it, and it is not in scope, so nothing says that it is the tenant's."
             for arn in filter(HOLDS_DATA.match, self.deletions):
                 if _comparable(arn) not in known:
@@ -133,19 +137,24 @@ class Gate:
         shown = set()
         for found in self.findings:
             if found.kind != "note" and matters(found.code, found.kind, found.resource):
-                shown.add((found.resource, found.code, found.blocks))
+                shown.add((found.resource, found.code, found.blocks, found.code == "shared" and found.what))
                 yield found.resource, Objection(found.code, found.what, found.excepted)
         for entry in self.register:
             arn, is_open = entry.item.arn, entry.fate == "open"
             is_unsettled = is_open or (entry.fate == "accepted" and entry.code != EXPORT)
             kind = "unread" if entry.code == "unread" else "other"
-            if is_unsettled and (arn, entry.code, is_open) not in shown and matters(entry.code, kind, arn):
+            is_shown = (arn, entry.code, is_open, entry.code == "shared" and entry.item.kind) in shown
+            if is_unsettled and not is_shown and matters(entry.code, kind, arn):
                 why = entry.item.kind if entry.suspected else entry.note
                 yield arn, Objection(str(entry.code), why, None if is_open else entry.note)
 
     @cached_property
     def _deleted(self) -> set[str]:
         return set(map(_comparable, self.deletions))
+
+    @cached_property
+    def _holding_data(self) -> set[str]:
+        return {entry.item.arn for entry in self.register if entry.item.holds_data and not entry.suspected}
 
     @cached_property
     def _export_sources(self) -> list[Item]:
@@ -159,10 +168,12 @@ class Gate:
         return export is not None and (bucket_of(item.arn) in buckets or item.arn in export.snapshots)
 
     def _not_exported(self, item: Item) -> Iterator[Reason]:
-        """A secret is a credential, and no export takes one. A backup is covered by what it is a copy of."""
+        """A secret is a credential, and no export takes one. A backup is judged with its database."""
         is_empty = bool(bucket_of(item.arn)) and not any(item.objects.values())
         is_secret = Arn.parse(item.arn).service == "secretsmanager"
-        if not self.tenant.export or is_empty or is_secret or not item.holds_data or item.part_of:
+        if not self.tenant.export or is_empty or is_secret or not item.holds_data:
+            return
+        if item.part_of in self._holding_data:
             return
         sources = [source for source in self._export_sources if _same_data(source, item)]
         if not sources:
@@ -177,6 +188,8 @@ class Gate:
     def _cannot_be_deleted(self, item: Item) -> Iterator[Reason]:
         if item.deletion_protected:
             yield "deletion-blocked", f"This {item.kind} has deletion protection."
+        if item.locks:
+            yield "deletion-blocked", "Its service will not delete what is locked, whoever has agreed to it."
         parts = (each for each in self.register if each.item.part_of == item.arn and each.fate != "deleted")
         allowed = self.must_be_empty.get(item.arn)
         if allowed is not None and (sum(item.objects.values()) > allowed or any(parts)):

@@ -13,7 +13,7 @@ from lastrites.model.register import Entry
 from lastrites.model.tenant import Tenant
 from lastrites.records import Record
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
-from lastrites.witness.register import EXPORT
+from lastrites.witness.register import in_sight
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Leftovers(NamedTuple):
     undeclared: list[tuple[str, str]]  # each ARN, and how it is known to remain
 
 
-def leftovers(tenant: Tenant, register: Iterable[Entry], findings: Iterable[Finding]) -> Leftovers:
+def leftovers(tenant: Tenant, register: Iterable[Entry], findings: Collection[Finding]) -> Leftovers:
     """Returns what remains of the tenant's. The gate asks before the shred, and these checks after it.
 
     A bucket that is shared by prefix is not the tenant's to delete, and a backup stays with its database.
@@ -54,11 +54,7 @@ def leftovers(tenant: Tenant, register: Iterable[Entry], findings: Iterable[Find
             exemptions.reason_for("would-remain", *arns)
         )
 
-    present = [
-        entry.item
-        for entry in register
-        if entry.fate != "deleted" and entry.code not in (EXPORT, "left-scope") and not entry.suspected
-    ]
+    present = [entry.item for entry in in_sight(register, findings)]
     remaining = {item.arn: item for item in present if not (item.prefix or item.being_deleted)}
     declared = [arn for arn, item in remaining.items() if is_declared(arn, item.part_of or arn)]
     undeclared = [(arn, "it remains") for arn in remaining if arn not in declared]

@@ -9,7 +9,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -38,11 +38,18 @@ class ScanResult(NamedTuple):
     replica_destinations: Collection[str] = ()  # buckets in scope that take all that a rule sends them
 
 
-def entries_to_scan(previous: Observation | None, scope: Scope, *, destroyed: bool) -> tuple[Entry, ...]:
+def entries_to_scan(
+    previous: Observation | None,
+    scope: Scope,
+    *,
+    destroyed: bool,
+    was_deleted: Callable[[str], bool] = lambda _: False,
+) -> tuple[Entry, ...]:
     """Returns the register as the next scan is to take it.
 
     `destroyed`: a plan was applied since `previous`, or is said to have been. What was unread then may be
     gone now, and with it the only sign of a copy.
+    `was_deleted`: whether a destroy has deleted the resource with this ARN.
     """
     if previous is None:
         return ()
@@ -50,7 +57,10 @@ def entries_to_scan(previous: Observation | None, scope: Scope, *, destroyed: bo
     if destroyed:
         unread = (found for found in previous.inventory.findings if found.code == "unread")
         entries = _distinct((*entries, *(_suspected(found, previous.inventory) for found in unread)))
-        entries = tuple(_being_deleted(entry) if entry.code == UNSUPPORTED else entry for entry in entries)
+    entries = tuple(
+        _being_deleted(entry) if entry.code == UNSUPPORTED and was_deleted(entry.item.arn) else entry
+        for entry in entries
+    )
     if previous.inventory.scope != scope:  # the old one may have taken in a neighbour's things
         entries = tuple(replace(entry, followed=False) for entry in entries)
     return entries
@@ -66,10 +76,6 @@ def updated(entries: Sequence[Entry], scan: ScanResult, exports: Sequence[Item])
     seen = [_seen(item, problems[item.arn]) for item in scan.items]
     seen += (Entry(item, "accepted", "The customer's export.", EXPORT) for item in exports)
     suspected = [_suspected(found, scan.summary) for found in scan.summary.findings if found.code in UNSEEN]
-    in_a_destroy = {
-        entry.item.id for entry in entries if entry.code == UNSUPPORTED and entry.item.being_deleted
-    }
-    suspected = [_being_deleted(entry) if entry.item.id in in_a_destroy else entry for entry in suspected]
     # An entry from release 0.1.0 has its ARN for an id.
     current = {entry.item.id for entry in (*seen, *suspected)} | {
         item.arn for item in scan.items if not item.prefix
@@ -118,6 +124,17 @@ def register_of(observation: Observation) -> tuple[Entry, ...]:
     return _distinct((*known, *carried, *shown))
 
 
+def in_sight(entries: Iterable[Entry], findings: Iterable[Finding]) -> list[Entry]:
+    """Returns the entries that the latest scan came across. `findings` are that scan's."""
+    unread = {found.resource for found in findings if found.code == "unread"}
+    return [
+        entry
+        for entry in entries
+        if not (entry.suspected or entry.fate == "deleted" or entry.code in (EXPORT, "left-scope"))
+        and (entry.code != "unread" or entry.item.arn in unread)
+    ]
+
+
 def without_false_notes(summary: InventorySummary, entries: Iterable[Entry]) -> InventorySummary:
     """Drops the note that an exception is unused, where an entry of the register needs it."""
     needed = {
@@ -143,6 +160,8 @@ def _suspected(found: Finding, summary: InventorySummary) -> Entry:
         if found.code in ("unseen-copy", "possible-copy", UNSUPPORTED)
         else f"{found.code} {found.resource}"
     )
+    if found.code == "shared":  # a share that is withdrawn must not hide behind one that stays
+        identity = f"{identity} {found.what}"
     # One bucket can have a finding for its excepted objects, and another for the rest.
     is_part = found.code == "replicated" and found.excepted is not None
     covering = (e for e in summary.exceptions if e.reason == found.excepted and may_cover(e, found))
@@ -194,7 +213,10 @@ def _not_seen(entry: Entry, gone: Collection[str], exemptions: ExemptionMatcher)
     elif item.id in gone:
         return replace(entry, fate="deleted", note="", code=None)
     elif entry.code == EXPORT:
-        code, why = EXPORT, "An export was made to this place, which the tenant's file no longer names."
+        code, why = (
+            EXPORT,
+            "An export may have been made to this place, which the tenant's file no longer names.",
+        )
     else:
         code, why = "left-scope", LEFT_SCOPE
     reason = exemptions.reason_for(code, item.arn) or _still_declared(entry, exemptions.declared)

@@ -9,8 +9,8 @@ from lastrites.inventory import Inventory, take_inventory
 from lastrites.model.observations import InventorySummary
 from lastrites.model.register import Entry, Item
 from lastrites.model.tenant import Tenant
-from lastrites.model.values import Arn
-from lastrites.target.aws import Aws
+from lastrites.model.values import Arn, bucket_of
+from lastrites.target.aws import AWS_ERRORS, Aws, error_code, paged
 from lastrites.witness import register
 
 
@@ -66,9 +66,21 @@ def scan_tenant(
         listing=listing,
     )
     summary = inventory.summary(blind)
-    found = register.ScanResult(summary, inventory.items, inventory.gone, inventory.replica_destinations)
-    updated = register.updated(entries, found, _export_items(tenant))
+    exports = _export_items(tenant)
+    earlier = (e.item for e in entries if e.code == register.EXPORT and e.item not in exports)
+    gone = (*inventory.gone, *(item.id for item in earlier if _holds_nothing(aws, item)))
+    found = register.ScanResult(summary, inventory.items, gone, inventory.replica_destinations)
+    updated = register.updated(entries, found, exports)
     return Scan(inventory, register.without_false_notes(summary, updated), updated)
+
+
+def _holds_nothing(aws: Aws, place: Item) -> bool:
+    """Whether S3 says that the place of an earlier export has no version of any object."""
+    where = {"Bucket": bucket_of(place.arn), "Prefix": place.prefix}
+    try:
+        return not any(paged(aws.client("s3"), "list_object_versions", "Versions", **where))
+    except AWS_ERRORS as error:
+        return error_code(error) == "NoSuchBucket"
 
 
 def _export_items(tenant: Tenant) -> list[Item]:

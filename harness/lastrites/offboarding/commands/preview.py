@@ -16,6 +16,7 @@ from lastrites.controller.tagged import TaggedDestroyer
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.controller.tofu_plan import deleted_by
 from lastrites.errors import ExitCode, InvalidError, LastritesError, UnavailableError
+from lastrites.evidence.run import blinding_of
 from lastrites.inventory.codes import CODES
 from lastrites.model.impact import Act
 from lastrites.model.messages import PlannedChange
@@ -69,9 +70,11 @@ class Preview:
         self.console = session.console
         self.obstacles: list[ExitCode] = []
         self.changes: Sequence[PlannedChange] = ()
-        entries = session.view.entries_to_scan(session.tenant.scope)
+        entries = session.view.entries_to_scan(session.tenant)
         search, shredded = Search(session.resolved.protected_buckets), session.view.shredded
-        self.scan = scan_tenant(session.aws, session.tenant, search, entries, str, after_shred=shredded)
+        # The register tells replicated versions apart by an HMAC, so this scan needs the same key.
+        blind = blinding_of(session.bundles[-1]) if session.bundles else str
+        self.scan = scan_tenant(session.aws, session.tenant, search, entries, blind, after_shred=shredded)
         self.inventory = self.scan.inventory
 
     def show(self) -> None:
@@ -146,11 +149,13 @@ class Preview:
 
     def _show_impact(self, act: Act) -> None:
         """Shows the gate's table, as if every earlier step had gone through."""
+        deletions = {str(arn) for arn in deleted_by(self.changes)}
         impact = Gate(
             tenant=self.session.tenant,
             register=self.scan.register,
             findings=self.scan.summary.findings,
-            deletions={str(arn) for arn in deleted_by(self.changes)},
+            deletions=deletions,
+            in_use=gating.in_use_again(self.session.aws, self.scan.register, deletions),
             must_be_empty=gating.must_be_empty(self.changes),
         ).assess(act)
         self.console.show(*describe_impact(impact, "WOULD BE REFUSED:"))

@@ -35,6 +35,9 @@ def run(runbook: Runbook, step: str) -> None:
     has_failed = outcome is not None and outcome.result == "failed"
     is_unknown = outcome is None or outcome.reason == UNKNOWN_REASON
     if intent and (is_unknown or (has_failed and may_be_scheduled(keys_now(runbook)))):
+        if all(key.state == "Enabled" for key in keys_now(runbook)):  # the whole act is still to come
+            _scan_again_if_quick(runbook)
+            gating.require_allowed(runbook, "crypto-shred", request_id=intent.approval_request_id)
         _finish(runbook, _with_scheduling(runbook, resume(runbook, intent)))
         return
     baseline = runbook.view.latest("baseline", Observation)

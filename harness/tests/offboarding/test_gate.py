@@ -1,0 +1,245 @@
+"""The export, the destroy and the shred are refused, before anyone approves, where they would do harm."""
+
+import html
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from lastrites.report.certificate import render_certificate
+from tests.support.office import WAITING
+from tests.support.registers import (
+    PREVIEW,
+    arn_of,
+    confirm,
+    declare,
+    names_in,
+    new_database,
+    new_snapshot,
+    plan_to_delete,
+    refusals,
+    retain,
+    tags,
+    verify,
+    with_export,
+)
+from tests.support.sandbox import new_bucket, new_key
+
+
+def globex_key(office):
+    return new_key(office.aws, Tags=[{"TagKey": "tenant", "TagValue": "globex"}])
+
+
+def locked_bucket(office, *, teardown=False, **lock):
+    bucket = new_bucket(office.aws, ObjectLockEnabledForBucket=True)
+    office.tag(bucket, **({"teardown": "approved"} if teardown else {}))
+    office.s3.put_object(
+        Bucket=bucket,
+        Key="case.pdf",
+        Body=b"rows",
+        ServerSideEncryption="aws:kms",
+        SSEKMSKeyId=office.key,
+        **lock,
+    )
+    return arn_of(bucket)
+
+
+def require_refused(office, *expected):
+    """The preview and `--apply` give the same refusals, and nobody is asked to approve."""
+    assert refusals(office.lead(*PREVIEW, expect=1)) >= set(expected)
+    assert refusals(office.apply(expect=1)) == set(expected)
+    office.approve(expect=3)
+    assert office.key_state == "Enabled"
+
+
+def table(text, act):
+    """Returns the rows of the last such table in a command's output."""
+    rows = re.findall(rf"What the {act} does to the register:\n((?:    .*\n)+)", text)[-1]
+    return " ".join(rows.split())
+
+
+def test_a_plain_tenant_needs_no_exception_and_everyone_sees_the_same_table(office, controls):
+    new_database(office, "acme-db", office.key, backup_days=7, tenant=office.name, teardown="approved")
+    previewed = office.lead(*PREVIEW)
+    assert refusals(previewed) == set()
+    office.apply(expect=WAITING)
+    destroy = table(office.approve(expect=0).text, "destroy")
+    office.apply(expect=WAITING)
+    shred = table(office.approve(expect=0).text, "shred")
+    office.apply(expect=WAITING)
+    office.step_up(expect=0)
+    office.apply(expect=0)
+    controls.advance(timedelta(days=9))
+    confirm(office, expect=0)
+
+    assert (table(previewed.text, "destroy"), table(previewed.text, "shred")) == (destroy, shred)
+    assert f"deleted {arn_of(office.scratch)} " in destroy
+    assert f"shredded {arn_of(office.data)} " in shred
+    page = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", render_certificate(office.bundle()))).split())
+    assert (destroy in page, shred in page) == (True, True)
+    shown = verify(office, "--require-destroyed", expect=0).text
+    assert ("excepted" in shown, "never looked at" in shown) == (False, False)
+
+
+def test_anothers_object_stops_the_destroy_even_once_it_is_approved(office):
+    office.answer(office.apply())
+    office.put(office.scratch, "theirs.csv", globex_key(office))
+    theirs = ("another-owner", arn_of(office.scratch))
+
+    assert refusals(office.apply(expect=1)) == {theirs}
+    assert theirs in refusals(office.lead(*PREVIEW, expect=1))
+    office.save(exceptions=[{"resource": arn_of(office.scratch), "reason": "it may survive"}])
+    assert refusals(office.apply("--accept-changes", expect=1)) == {theirs}
+    assert "theirs.csv" in names_in(office, office.scratch)
+
+    declare(office, theirs)
+    office.apply("--accept-changes", expect=WAITING)
+    assert "excepted (`another-owner`): It holds 1 object version" in office.approve(expect=0).text
+
+
+@pytest.mark.parametrize("since", ["it left the scope", "its name was taken"])
+def test_a_plan_may_not_delete_a_bucket_on_what_an_earlier_scan_saw(office, since):
+    plan_to_delete(office, "aws_s3_bucket", arn_of(office.scratch))
+    office.apply(expect=WAITING)
+    office.s3.delete_object(Bucket=office.scratch, Key="cache.bin")
+    if since == "its name was taken":
+        office.s3.delete_bucket(Bucket=office.scratch)
+        office.apply("--plan", "destroy", expect=WAITING)
+        office.s3.create_bucket(Bucket=office.scratch)
+    else:
+        office.save(scope={"buckets": [{"name": office.data}]})
+    office.tag(office.scratch, tenant="globex")
+    office.put(office.scratch, "theirs.csv", globex_key(office))
+
+    unknown = ("unknown-owner", arn_of(office.scratch))
+    assert unknown in refusals(office.apply("--accept-changes", "--plan", "destroy", expect=1))
+
+
+def test_a_neighbours_data_under_the_key_stops_the_shred(office):
+    database = new_database(office, "globex-db", office.key, tenant="globex")
+    office.put(outside := new_bucket(office.aws), "theirs.csv", office.key)
+    office.put(listed := new_bucket(office.aws), "theirs.csv", office.key)
+    office.tag(listed, tenant="globex")
+    office.state_the_teardown()
+    office.save(scope={"buckets": [{"name": office.data}, {"name": listed}]})
+    retain(office, arn_of(listed))
+
+    ended = office.go_on("--accept-changes")
+
+    assert {arn for _, arn in refusals(ended)} >= {database, arn_of(outside), arn_of(listed)}
+    assert (ended.code, office.key_state) == (1, "Enabled")
+
+
+def test_a_legal_hold_or_a_retention_lock_stops_the_shred(office):
+    held = locked_bucket(office, ObjectLockLegalHoldStatus="ON")
+    until = datetime.now(UTC) + timedelta(days=7 * 365)
+    locked = locked_bucket(office, ObjectLockMode="COMPLIANCE", ObjectLockRetainUntilDate=until)
+    retain(office, held, locked)
+    office.state_the_teardown()
+
+    require_refused(office, ("locked", held), ("locked", locked))
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_hold_that_comes_after_the_step_up_stops_the_shred(office, interrupted):
+    retain(office, bucket := locked_bucket(office))
+    office.reach_the_shred()
+    if interrupted:
+        (diary := office.folder / "mishaps.txt").touch()
+        office.mishap = {"kind": "after", "diary": diary, "only": "row crypto-shred intent"}
+        office.apply()
+        office.mishap = None
+        assert office.key_state == "Enabled"
+    hold = {"Key": "case.pdf", "LegalHold": {"Status": "ON"}}
+    office.s3.put_object_legal_hold(Bucket=bucket.rpartition(":")[2], **hold)
+
+    assert refusals(office.apply(expect=1)) == {("locked", bucket)}
+    assert office.key_state == "Enabled"
+
+
+def test_a_database_with_no_exported_copy_is_not_destroyed(office):
+    database = new_database(office, "acme-db", office.key, tenant=office.name, teardown="approved")
+    with_export(office)
+
+    require_refused(office, ("not-exported", database))
+
+    retain(office, snapshot := new_snapshot(office, "acme-db", "for-export"))
+    recipient = ec.generate_private_key(ec.SECP256R1())
+    public = recipient.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    (office.home / "recipient.pub").write_bytes(public)
+    office.save(export=office.tenant["export"] | {"snapshots": [snapshot], "recipient_key": "recipient.pub"})
+    office.apply("--accept-changes", expect=WAITING)
+    (text,) = office.home.rglob("receipt.txt")
+    (office.home / "receipt.sig").write_bytes(recipient.sign(text.read_bytes(), ec.ECDSA(SHA256())))
+    ended = office.go_on("--receipt", "receipt.sig")
+    assert ended.code == 0, ended.text
+
+
+def test_a_backup_whose_database_is_gone_needs_a_copy_of_its_own(office):
+    new_database(office, "acme-db", office.key, backup_days=7, tenant=office.name)
+    rds = office.aws.client("rds")
+    rds.delete_db_instance(
+        DBInstanceIdentifier="acme-db", SkipFinalSnapshot=True, DeleteAutomatedBackups=False
+    )
+    (backup,) = rds.describe_db_instance_automated_backups()["DBInstanceAutomatedBackups"]
+    office.save(scope=office.tenant["scope"] | {"name_prefixes": ["acme"]})
+    with_export(office)
+
+    assert ("not-exported", backup["DBInstanceAutomatedBackupsArn"]) in refusals(office.lead(*PREVIEW))
+
+
+def test_what_would_stop_a_destroy_halfway_is_found_before_the_approval(office):
+    database = new_database(office, "db", office.key, protected=True, tenant=office.name, teardown="approved")
+    held = locked_bucket(office, teardown=True, ObjectLockLegalHoldStatus="ON")
+    declare(office, ("locked", held))  # counsel may agree, and S3 will still refuse
+
+    require_refused(office, ("deletion-blocked", database), ("deletion-blocked", held))
+    assert names_in(office, office.scratch) == ["cache.bin"]
+
+
+def test_a_secret_in_its_recovery_window_and_a_retained_databases_backups_pass_to_the_end(office):
+    manager = office.aws.client("secretsmanager")
+    manager.create_secret(Name="acme", SecretString="s", KmsKeyId=office.key, Tags=tags(tenant=office.name))
+    manager.delete_secret(SecretId="acme", RecoveryWindowInDays=30)
+    retain(office, new_database(office, "acme-db", office.key, backup_days=7, tenant=office.name))
+    office.aws.client("rds").stop_db_instance(DBInstanceIdentifier="acme-db")
+    office.state_the_teardown()
+
+    office.lead(*PREVIEW, expect=0)
+    ended = office.go_on()
+    assert ended.code == 0, ended.text
+    verify(office, expect=0)
+
+
+def test_what_would_fail_the_post_checks_stops_the_shred(office):
+    manager = office.aws.client("secretsmanager")
+    made = manager.create_secret(
+        Name="a", SecretString="s", KmsKeyId=office.key, Tags=tags(tenant=office.name)
+    )
+    office.state_the_teardown()
+
+    require_refused(office, ("would-remain", made["ARN"]))
+    assert "list it under `retained`" in office.apply().text
+
+
+def test_an_export_that_rests_on_an_exception_needs_a_second_signature(office):
+    office.s3.delete_bucket_tagging(Bucket=office.data)
+    office.s3.put_object(Bucket=office.data, Key="whose.csv", Body=b"rows", ServerSideEncryption="AES256")
+    bucket = with_export(office)
+    require_refused(office, unknown := ("unknown-owner", arn_of(office.data)))
+    declare(office, unknown)
+
+    assert "to approve the exceptions" in office.apply("--accept-changes", expect=WAITING).text
+    office.apply(expect=WAITING)
+    assert names_in(office, bucket) == []
+
+    assert "excepted (`unknown-owner`)" in office.approve(expect=0).text
+    assert "done      export (observed)" in office.apply(expect=WAITING).text
+
+    office.s3.delete_object(Bucket=office.data, Key="whose.csv")
+    office.save(exceptions=None)
+    assert office.go_on("--accept-changes").code == 0
+    assert "Excepted (unknown-owner)" in render_certificate(office.bundle())
