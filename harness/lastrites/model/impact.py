@@ -41,6 +41,10 @@ class ImpactRow(Record):
         return EFFECT_LABELS[self.effect]
 
     @property
+    def is_export(self) -> bool:
+        return self.kind == "export" and self.effect != "gone"
+
+    @property
     def description(self) -> str:
         return ", ".join(
             filter(None, (self.kind, self.prefix and f"under {self.prefix}", OWNER_LABELS[self.owner]))

@@ -178,6 +178,28 @@ def test_a_database_with_no_exported_copy_is_not_destroyed(office):
     assert ended.code == 0, ended.text
 
 
+def test_an_object_that_comes_after_the_step_up_is_exported_before_the_shred(office):
+    bucket = with_export(office)
+    office.answer(office.go_on(until="for the step-up"))
+    office.put(office.data, "late.csv", office.key)
+
+    assert refusals(office.apply(expect=1)) == {("not-exported", arn_of(office.data))}
+
+    assert "to export again" in office.apply(expect=WAITING).text
+    assert office.go_on().code == 0
+    assert f"{office.data}/late.csv" in " ".join(names_in(office, bucket))
+
+
+def test_the_approver_is_told_of_an_export_that_the_lead_alone_took_out(office):
+    with_export(office)
+    theirs = (path := office.folder / "approver" / "acme.toml").read_text()
+    office.save(export=None)
+    path.write_text(theirs)
+    office.apply(expect=WAITING)
+
+    assert "Your file has an export" in office.approve(expect=0).text
+
+
 def test_a_backup_whose_database_is_gone_needs_a_copy_of_its_own(office):
     new_database(office, "acme-db", office.key, backup_days=7, tenant=office.name)
     rds = office.aws.client("rds")

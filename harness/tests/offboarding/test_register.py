@@ -2,6 +2,12 @@
 
 from datetime import timedelta
 
+import pytest
+
+from lastrites.errors import InvalidError
+from lastrites.evidence.cases import CaseFacts
+from lastrites.evidence.verify import verify_bundle
+from lastrites.model.scope import DeclaredException
 from lastrites.report.certificate import render_certificate
 from lastrites.target.aws import create_bucket
 from lastrites.target.base import Fault
@@ -280,6 +286,38 @@ def test_an_exception_after_the_shred_counts_once_a_second_person_has_signed_it(
     confirm(office, expect=0)
     assert f"excepted after the shred: {snapshot}" in verify(office, "--require-destroyed", expect=0).text
     assert "Added after the shred" in render_certificate(office.bundle())
+
+
+def test_a_halt_voids_the_approval_of_an_exception_and_a_new_one_is_asked_for(office):
+    shred(office)
+    declare(office, ("unencrypted", arn_of(office.data)))
+    office.answer(office.apply("--accept-changes", expect=WAITING))
+    office.run("approver", "halt", "acme.toml", "--by", "second-approver")
+    office.apply(expect=WAITING)
+    office.lead("halt", "acme.toml", "--lift", "--by", "second-approver", input=office.name, expect=0)
+
+    assert "to approve the exceptions" in office.apply(expect=WAITING).text
+    assert office.go_on().code == 0
+
+
+def test_a_copy_that_leaves_the_scope_after_the_shred_still_stands_against_the_verdict(office):
+    shred(office)
+    group = new_log_group(office)
+    confirm(office, expect=3)
+    office.aws.client("logs").untag_resource(resourceArn=group, tagKeys=["tenant"])
+
+    assert group in confirm(office, expect=3).text
+    assert verify(office).code != 0
+
+
+def test_verify_refuses_a_verdict_on_exceptions_that_nobody_signed(office, monkeypatch):
+    shred(office)
+    bundle = office.bundle()
+    added = (DeclaredException(arn_of(office.data), "the lead's alone"),)
+    monkeypatch.setattr(CaseFacts, "exceptions", added)
+
+    with pytest.raises(InvalidError, match="two people have not signed"):
+        verify_bundle(bundle.folder.root, office.trust)
 
 
 def test_no_exception_covers_a_key_that_came_back(office):

@@ -141,4 +141,6 @@ def _show(console: Console, aws: Aws, tenant: TenantConfig, package: ReviewPacka
         console.show(*describe_final_date(today, terms.key_arns, package.window_days, deadline))
     if package.impact:
         console.show(Line(), *describe_impact(package.impact, "OPEN"))
+        if tenant.export and not any(row.is_export for row in package.impact.rows):
+            console.show(Line("Your file has an export, and the lead's offboarding has none.", "danger"))
     console.show(Line())
