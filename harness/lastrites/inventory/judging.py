@@ -120,4 +120,5 @@ def _item(scan: Scan, keys: KeyFamily, resource: Resource, owner: Owner, ids: di
         locks=resource.locks,
         deletion_protected=resource.deletion_protected,
         being_deleted=resource.being_deleted,
+        taken_on=resource.taken_on,
     )

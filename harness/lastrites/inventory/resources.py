@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 
 from lastrites.inventory.codes import finding
 from lastrites.model.observations import Finding
@@ -57,6 +58,7 @@ class Resource:
     locks: tuple[str, ...] = ()
     deletion_protected: bool = False
     being_deleted: bool = False
+    taken_on: date | None = None
     # Fills in details that take further requests, only if it is the tenant's. Returns None if it is gone.
     describe: Callable[["Resource"], "Resource | None"] | None = None
 

@@ -1,5 +1,6 @@
 """The register's records: every place where the tenant's data is or may be, and what became of it."""
 
+from datetime import date
 from typing import Literal
 
 from lastrites.model.ownership import Owner
@@ -22,6 +23,7 @@ class Item(Record):
     objects: dict[Owner, int] = {}  # noqa: RUF012 - how many object versions each owner has there
     same_data: tuple[str, ...] = ()  # ids of what it is a copy of, or was made from
     part_of: str | None = None  # the ARN of the resource that it goes or stays with, as a backup does
+    taken_on: date | None = None  # of a database's snapshot: the day, in UTC, that its data is from
     locks: tuple[str, ...] = ()  # each legal hold or retention lock on it, in words
     deletion_protected: bool = False
     being_deleted: bool = False  # its service is deleting it, as with a secret in its recovery window

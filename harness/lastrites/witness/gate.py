@@ -179,11 +179,18 @@ class Gate:
         if not sources:
             how = "`scope.buckets` does not name it" if bucket_of(item.arn) else "no snapshot of it is listed"
             yield "not-exported", f"An export is contracted, and has no copy of it: {how}."
+        elif _is_database(item) and not any(map(self._is_final, sources)):
+            yield "not-exported", "The export's snapshot of it is from before the contract's last day."
         elif self.unexported is None:
             yield "not-exported", "An export is contracted, and the witness has not verified one."
         elif all(self.unexported.get(source.arn) for source in sources):
             count = pluralise(self.unexported[sources[0].arn], "object") if bucket_of(item.arn) else "it"
             yield "not-exported", f"The export has no verified copy of {count} now."
+
+    def _is_final(self, snapshot: Item) -> bool:
+        """Whether a snapshot is late enough to hold what the customer wrote under their contract."""
+        contract = self.tenant.contract
+        return contract is None or (snapshot.taken_on is not None and snapshot.taken_on >= contract.end_date)
 
     def _cannot_be_deleted(self, item: Item) -> Iterator[Reason]:
         if item.deletion_protected:
@@ -213,6 +220,10 @@ def _ownership(item: Item) -> Iterator[Reason]:
             yield code, f"It holds {pluralise(count, 'object version')} {whose}."
         elif item.owner == owner and not (owner == "unknown" and any(item.objects.values())):
             yield code, f"This {item.kind} is {whose}."
+
+
+def _is_database(item: Item) -> bool:
+    return re.match(r"arn:[^:]+:rds:[^:]*:[^:]*:(db|cluster):", item.arn) is not None
 
 
 def _same_data(source: Item, item: Item) -> bool:

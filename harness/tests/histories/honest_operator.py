@@ -193,6 +193,8 @@ class Operator:
         """For an error that no exception lifts. Each time that it names a thing, the next remedy is tried."""
         world, done = self.world, False
         words = set(re.findall(r"[\w-]+", self.last_words))
+        if "the export's key" in self.last_words:  # it was changed together with the bucket
+            words.add(self.file.export_bucket)
         for thing in (*world.buckets, *world.rds):
             if world.find(thing.arn) is not thing or words.isdisjoint(
                 a.rpartition(":")[2] for a in thing.arns

@@ -178,6 +178,32 @@ def test_a_database_with_no_exported_copy_is_not_destroyed(office):
     assert ended.code == 0, ended.text
 
 
+def test_a_snapshot_from_before_the_contracts_end_is_no_copy_of_its_database(office):
+    database = new_database(office, "acme-db", office.key, tenant=office.name, teardown="approved")
+    retain(office, snapshot := new_snapshot(office, "acme-db", "early"))
+    public = ec.generate_private_key(ec.SECP256R1()).public_key()
+    (office.home / "recipient.pub").write_bytes(
+        public.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    )
+    with_export(office, snapshots=[snapshot], recipient_key="recipient.pub")
+    assert ("not-exported", database) not in refusals(office.lead(*PREVIEW))
+
+    later = dict.fromkeys(("end_date", "export_until", "deletion_deadline"), office.today + timedelta(days=2))
+    office.save(contract=office.tenant["contract"] | later)
+    assert ("not-exported", database) in refusals(office.lead(*PREVIEW))
+
+
+def test_an_export_that_the_customer_has_taken_away_can_be_excepted(office):
+    bucket = with_export(office)
+    office.apply(expect=WAITING)
+    for name in names_in(office, bucket):
+        office.s3.delete_object(Bucket=bucket, Key=name)
+    declare(office, *(("not-exported", arn_of(each)) for each in (office.data, office.scratch)))
+
+    assert office.go_on("--accept-changes").code == 0
+    assert not names_in(office, bucket)
+
+
 def test_an_object_that_comes_after_the_step_up_is_exported_before_the_shred(office):
     bucket = with_export(office)
     office.answer(office.go_on(until="for the step-up"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, date
 from functools import partial
 from typing import Any
 
@@ -102,6 +103,7 @@ def snapshots(scan: Scan, region: str, **only: str) -> Iterator[Resource]:
             source_ids=source_ids(parent, each.get("DbiResourceId")),
             part_of=parent if each["SnapshotType"] == "automated" else None,
             being_deleted=each["Status"] == "deleting",
+            taken_on=_taken_on(each),
             probe_id=name if _can_be_copied(each) else None,
             describe=shares if each["SnapshotType"] == "manual" else None,
         )
@@ -126,6 +128,7 @@ def cluster_snapshots(scan: Scan, region: str) -> Iterator[Resource]:
             source_ids=source_ids(parent, each.get("DbClusterResourceId")),
             part_of=parent if each["SnapshotType"] == "automated" else None,
             being_deleted=each["Status"] == "deleting",
+            taken_on=_taken_on(each),
             probe_id=name if _can_be_copied(each) and not multi_az else None,
             describe=shares if each["SnapshotType"] == "manual" else None,
         )
@@ -196,6 +199,12 @@ def _snapshot_id(snapshot: dict[str, Any]) -> str:
     arn = snapshot.get("DBSnapshotArn") or snapshot["DBClusterSnapshotArn"]
     database = snapshot.get("DbiResourceId") or snapshot.get("DbClusterResourceId")
     return f"{arn}@{database}" if database else str(arn)
+
+
+def _taken_on(snapshot: dict[str, Any]) -> date | None:
+    """Returns the day that a snapshot's data is from. A copy has a later creation time of its own."""
+    taken = snapshot.get("OriginalSnapshotCreateTime") or snapshot.get("SnapshotCreateTime")
+    return taken.astimezone(UTC).date() if taken else None
 
 
 def _can_be_copied(snapshot: dict[str, Any]) -> bool:

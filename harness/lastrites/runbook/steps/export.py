@@ -2,6 +2,7 @@
 
 import logging
 
+from lastrites.inventory.exemptions import ExemptionMatcher
 from lastrites.model.tenant import Export
 from lastrites.runbook import gating
 from lastrites.runbook.context import Runbook
@@ -33,14 +34,18 @@ def check(runbook: Runbook, step: str) -> CheckResult | None:
 
 
 def require_current(runbook: Runbook) -> None:
-    """Takes the export back, and waits, if objects were written after it.
+    """Takes the export back, and waits, if it lacks what no exception lets go.
 
     Weeks can lie between the export and the destroy, and the tenant's install runs on meanwhile.
     """
     row, export = runbook.view.done("export"), runbook.tenant.export
     if not (export and row and row.basis == "observed"):
         return
-    if count := sum(_export_check(runbook, export).unexported().values()):
+    exemptions, lacking = (
+        ExemptionMatcher(runbook.tenant.exceptions),
+        _export_check(runbook, export).unexported(),
+    )
+    if count := sum(n for source, n in lacking.items() if not exemptions.reason_for("not-exported", source)):
         for step in [each for each in ("export", "export-receipt") if runbook.view.done(each)]:
             runbook.write(step, "failed", basis="observed", reason=OUTDATED)
         raise WaitingError(
