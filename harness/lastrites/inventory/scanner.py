@@ -68,7 +68,7 @@ def take_inventory(
     `ownership`: the tags that mark a thing as the tenant's, and bring it into scope. By default, the scope's.
     `everywhere`: search every service and enabled Region, even if the scope is buckets alone.
     `register`: what earlier scans found. It stays in scope by its id, with its copies, or is looked up.
-    `exported`: where the customer's export is. What is there and not under the key is no finding.
+    `exported`: where the customer's export is. The copies that it makes there are no finding.
     `other_buckets`: search all of the account's other buckets for objects under the key.
     `copies_settled`: versions were paired with their replicas after the key was blocked, and need not be
         paired again.

@@ -13,6 +13,7 @@ from lastrites.model.tenant import Location
 from lastrites.rehearsal.survivors import EXAMPLES
 from lastrites.target.aws import tag_list
 from tests.support.inventory import Tenant, altering, blocking, entries, failing, with_code
+from tests.support.sandbox import new_key
 
 GLOBEX = {"tenant": "globex"}
 
@@ -186,7 +187,7 @@ def test_a_bucket_whose_name_a_stranger_or_a_neighbour_took_is_gone(tenant, cont
 
 def test_the_export_is_no_finding_and_no_item(tenant):
     tag_bucket(tenant, bucket := tenant.new_bucket(), tenant.tags)
-    tenant.put("out/1", bucket=bucket, key="AES256")
+    tenant.put(f"out/{tenant.bucket}/1", bucket=bucket, key=new_key(tenant.aws))
     found = tenant.inventory(exported=Location(bucket, "out/"))
     assert (found.outcome, list(by_arn(found))) == ("passed", [tenant.bucket_arn])
     tenant.put("outside", bucket=bucket, key="AES256")

@@ -157,6 +157,16 @@ def test_an_export_that_was_refused_leaves_nothing_to_account_for_and_one_that_w
     assert "to approve the crypto-shred" in office.apply(expect=WAITING).text
 
 
+def test_an_export_excuses_nothing_else_that_is_in_its_place(office):
+    office.tag(bucket := with_export(office))
+    retain(office, arn_of(bucket))
+    office.s3.put_object(Bucket=bucket, Key=f"{office.data}/x", Body=b"rows", ServerSideEncryption="AES256")
+    office.put(bucket, "dumps/monday.sql", office.control_key)
+
+    assert refusals(office.go_on()) == {("aws-key", arn_of(bucket)), ("other-key", arn_of(bucket))}
+    assert office.key_state == "Enabled"
+
+
 def new_log_group(office, name="acme"):
     office.aws.client("logs").create_log_group(logGroupName=name, tags={"tenant": office.name})
     return f"arn:aws:logs:us-east-1:{office.account_id}:log-group:{name}"

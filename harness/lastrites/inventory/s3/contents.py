@@ -8,7 +8,13 @@ from lastrites.inventory.calls import Call
 from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.s3.buckets import WHOLE, Bucket, defaults_to_key, locate
 from lastrites.inventory.s3.items import BucketTally
-from lastrites.inventory.s3.objects import FindingGroups, ProbeSample, classify_uncovered, key_of
+from lastrites.inventory.s3.objects import (
+    KMS_ENCRYPTION,
+    FindingGroups,
+    ProbeSample,
+    classify_uncovered,
+    key_of,
+)
 from lastrites.inventory.s3.replicas import ReplicaMatcher
 from lastrites.inventory.s3.search import KeySearch
 from lastrites.inventory.s3.shards import Shard
@@ -18,6 +24,7 @@ from lastrites.inventory.scan import Scan
 from lastrites.model.ownership import owner_of
 from lastrites.model.register import Item
 from lastrites.model.tenant import Location
+from lastrites.model.values import bucket_of
 from lastrites.records import sha256_hex
 
 UPLOADS = Call("s3", "ListMultipartUploads", "Uploads", action="s3:ListBucketMultipartUploads")
@@ -45,6 +52,8 @@ class ContentScanner:
         self.replicated: Counter[str] = Counter()  # sums of digests, since versions come in any order
         self._copies_settled = copies_settled
         self._exported = exported
+        self._export_sources = {each.name for each in scan.scope.buckets}
+        self._export_sources |= {bucket_of(each.item.arn) for each in scan.register} - {""}
         self._scan = scan
         self._versions = versions
         self._search = search
@@ -174,8 +183,12 @@ class ContentScanner:
             self._scan.report("protected", arn, f"This bucket holds {what}, but defaults to the key.")
 
     def _is_exported(self, version: Version) -> bool:
+        """Whether an export could have written it: under a KMS key, in the folder of a source bucket."""
         to = self._exported
-        return bool(to and to.bucket == version.bucket and version.name.startswith(to.prefix))
+        if not (to and to.bucket == version.bucket and version.name.startswith(to.prefix)):
+            return False
+        source, slash, _ = version.name.removeprefix(to.prefix).partition("/")
+        return bool(slash) and source in self._export_sources and version.encryption in KMS_ENCRYPTION
 
     def _protected_as(self, version: Version) -> str | None:
         """Returns the description of the protected location that the version is in, if any."""
