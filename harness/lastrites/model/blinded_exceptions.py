@@ -15,8 +15,12 @@ from lastrites.model.salted import SaltedText
 from lastrites.model.scope import DeclaredException
 
 _OBJECT_ARN = re.compile(r"(?P<bucket>arn:[^:]*:s3:::[^/]+/)(?!\*?\Z).+", re.DOTALL)
-# These match no finding, but they are how people mistype an object's ARN.
-_OBJECT_PATH = re.compile(r"(\w+://)?[\w.-]+/(?!\*?\Z).+", re.DOTALL)
+# These match no finding, but they are how people mistype an object's ARN: as no ARN, or with other colons.
+_MISTYPED = re.compile(
+    r"(?!arn:).+"
+    r"|arn:([^:]*:)?s3:(?![^/]*:(listing|accesspoint|job|storage-lens|access-grants)/)[^/]*/(?!\*?\Z).+",
+    re.DOTALL,
+)
 _BLINDED = re.compile(r"(.+/)?blinded:[0-9a-f]{64}\*?")
 
 
@@ -65,6 +69,6 @@ def is_blinded(resource: str) -> bool:
 
 
 def _names_an_object(resource: str) -> bool:
-    return bool(_OBJECT_ARN.fullmatch(resource) or _OBJECT_PATH.fullmatch(resource)) or holds_object_address(
+    return bool(_OBJECT_ARN.fullmatch(resource) or _MISTYPED.fullmatch(resource)) or holds_object_address(
         resource
     )

@@ -14,7 +14,16 @@ def blinded(resource, code=None):
 
 
 @pytest.mark.parametrize(
-    "resource", [f"{FILES}/hr/letter.pdf", f"{FILES}/letter*", "s3://files/letter", "files/letter.pdf"]
+    "resource",
+    [
+        *(f"{FILES}/hr/letter.pdf", f"{FILES}/letter*", "s3://files/letter", "files/letter.pdf"),
+        *(
+            "letter.pdf",
+            "my files/letter.pdf",
+            "arn:aws:s3::files/letter",
+            "arn:aws:s3:us-east-1:1:files/letter",
+        ),
+    ],
 )
 def test_a_name_is_blinded_the_same_way_each_time(resource):
     exceptions, names = blinded(resource)
@@ -23,7 +32,16 @@ def test_a_name_is_blinded_the_same_way_each_time(resource):
     assert blinded(resource)[0] != exceptions
 
 
-@pytest.mark.parametrize("resource", [FILES, f"{FILES}*", f"{FILES}/*", "arn:aws:kms:us-east-1:1:key/abc"])
+@pytest.mark.parametrize(
+    "resource",
+    [
+        FILES,
+        f"{FILES}*",
+        f"{FILES}/*",
+        "arn:aws:kms:us-east-1:1:key/abc",
+        "arn:aws:s3::1:listing/ListAllMyBuckets",
+    ],
+)
 def test_an_exception_without_an_objects_name_stays_readable(resource):
     assert blinded(resource) == ((DeclaredException(resource, "Kept."),), ())
 
