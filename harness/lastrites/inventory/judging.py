@@ -57,7 +57,9 @@ def judge_resources(scan: Scan, keys: KeyFamily, regions: Sequence[str], buckets
     scan.findings += (found for each, owner in inside for found in judge_in_scope(each, owner, keys, seen))
     scan.findings += (found for each in outside for found in judge_out_of_scope(each, keys))
     resources = [each for each, _ in inside]
-    scan.findings += possible_copies(resources, outside, scan.ours)
+    earlier = [each.item for each in scan.register if each.followed or each.item.owner == "tenant"]
+    sizes = {*(each.size for each in resources), *(each.size for each in earlier)}
+    scan.findings += possible_copies(sizes, outside, scan.ours)
 
     known = [*(each.item for each in scan.register if each.followed and not each.suspected), *buckets]
     ids = {identity(name): each.id for each in known if not each.prefix for name in (each.arn, each.id)}
@@ -121,4 +123,5 @@ def _item(scan: Scan, keys: KeyFamily, resource: Resource, owner: Owner, ids: di
         deletion_protected=resource.deletion_protected,
         being_deleted=resource.being_deleted,
         taken_on=resource.taken_on,
+        size=resource.size,
     )

@@ -1,6 +1,6 @@
 """Describes a resource and decides whether it dies with the key, for everything but S3 objects. No I/O."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -119,16 +119,15 @@ def judge_out_of_scope(
 
 
 def possible_copies(
-    inside: Iterable[Resource], outside: Sequence[Resource], ours: OwnerTags
+    sizes: Collection[int | None], outside: Sequence[Resource], ours: OwnerTags
 ) -> Iterator[Finding]:
-    """Reports out-of-scope copies that have no known source and match a tenant resource's size.
+    """Reports out-of-scope copies that have no known source and the size of a tenant resource, even a deleted one.
 
     A named source clears its copy only if it still exists, so that it gets this same check.
     """
-    sizes = {each.size for each in inside} - {None}
     judged = {identity(each.arn) for each in outside if each.size is not None}
     for each in outside:
         untraced = each.is_copy and judged.isdisjoint(each.same_data)
-        if untraced and each.size in sizes and owner_of(ours, tags=each.tags) != "other":
+        if untraced and each.size and each.size in sizes and owner_of(ours, tags=each.tags) != "other":
             what = f"This {each.kind} is a copy of unknown origin, of the same size as one of the tenant's."
             yield finding("possible-copy", each.arn, what)

@@ -24,6 +24,7 @@ class Item(Record):
     same_data: tuple[str, ...] = ()  # ids of what it is a copy of, or was made from
     part_of: str | None = None  # the ARN of the resource that it goes or stays with, as a backup does
     taken_on: date | None = None  # of a database's snapshot: the day, in UTC, that its data is from
+    size: int | None = None  # of an EBS volume or snapshot: all that may be left to tell its copies by
     locks: tuple[str, ...] = ()  # each legal hold or retention lock on it, in words
     deletion_protected: bool = False
     being_deleted: bool = False  # its service is deleting it, as with a secret in its recovery window

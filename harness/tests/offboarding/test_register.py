@@ -30,6 +30,7 @@ from tests.support.registers import (
     purge_in,
     refusals,
     retain,
+    tags,
     verify,
     with_export,
 )
@@ -99,6 +100,24 @@ def test_a_new_attempt_does_not_forget_the_snapshot_that_failed_the_last(office)
     ended = office.go_on("--new-attempt")
 
     assert (ended.code, ("unencrypted", snapshot) in refusals(ended)) == (1, True)
+    assert office.key_state == "Enabled"
+
+
+def test_a_copy_that_names_no_source_is_suspected_even_once_its_volume_is_gone(office):
+    ec2, tagged = office.aws.client("ec2"), [{"ResourceType": "volume", "Tags": tags(tenant=office.name)}]
+    volume = ec2.create_volume(AvailabilityZone="us-east-1a", Size=3, TagSpecifications=tagged)["VolumeId"]
+    office.save(destroy_by_tag=None)
+    retain(office, arn_of(office.scratch))
+    office.apply(expect=WAITING)
+    snapshot = ec2.create_snapshot(VolumeId=volume)["SnapshotId"]
+    copy = office.aws.client("ec2", "us-west-2").copy_snapshot(
+        SourceRegion="us-east-1", SourceSnapshotId=snapshot, Description="Just in case."
+    )["SnapshotId"]
+    ec2.delete_snapshot(SnapshotId=snapshot)
+    ec2.delete_volume(VolumeId=volume)
+    office.lead(*ATTEST, "destroy", *STATEMENT, expect=0)
+
+    assert refusals(office.go_on()) == {("possible-copy", f"arn:aws:ec2:us-west-2::snapshot/{copy}")}
     assert office.key_state == "Enabled"
 
 
