@@ -56,6 +56,8 @@ def judge_resources(scan: Scan, keys: KeyFamily, regions: Sequence[str], buckets
     account.report_unconfirmed_hits(scan, seen, keys.arns)
     scan.findings += (found for each, owner in inside for found in judge_in_scope(each, owner, keys, seen))
     scan.findings += (found for each in outside for found in judge_out_of_scope(each, keys))
+    if scan.before_shred:
+        _report_locks(scan, [each for each in outside if keys.used_by(each)])
     resources = [each for each, _ in inside]
     earlier = [each.item for each in scan.register if each.followed or each.item.owner == "tenant"]
     sizes = {*(each.size for each in resources), *(each.size for each in earlier)}
@@ -66,6 +68,13 @@ def judge_resources(scan: Scan, keys: KeyFamily, regions: Sequence[str], buckets
     ids |= {identity(name): each.item_id for each in resources for name in (each.arn, each.item_id)}
     items = {each.item_id: _item(scan, keys, each, owner, ids) for each, owner in inside}
     return Judged(resources, outside, list(items.values()))
+
+
+def _report_locks(scan: Scan, collateral: Sequence[Resource]) -> None:
+    """Reports the locks on what has no item to tell the gate of them."""
+    for each in filter(None, account.describe_resources(scan, collateral)):
+        for lock in each.locks:
+            scan.report("locked", each.arn, f"This {each.kind} is outside the scope, and has {lock}.")
 
 
 def _links(scan: Scan, seen: set[str], buckets: Sequence[Item]) -> Iterator[Link]:

@@ -32,6 +32,7 @@ class Scan:
     ours: OwnerTags
     register: Sequence[Entry] = ()
     reads_locks: bool = True
+    before_shred: bool = False  # so a lock on what uses the key outside the scope is a finding
     is_keys_account: bool = False  # the credentials are known to be of the key's account
     # The Tagging API's hits with their tags, not yet confirmed.
     tagged: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -98,6 +98,7 @@ def take_inventory(
         log.debug("reading the key %s", key_arn)
         key = read_key(scan, siblings, must_exist=standalone)
         after_shred = key.shredded and not standalone
+        scan.before_shred = not (key.shredded or standalone)
         wide = everywhere or bool(scope.tags or scope.name_prefixes or not scope.buckets)
         listed: dict[str, str] = {}
         if wide or register or other_buckets:

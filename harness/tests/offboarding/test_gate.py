@@ -143,6 +143,29 @@ def test_a_legal_hold_or_a_retention_lock_stops_the_shred(office):
     require_refused(office, ("locked", held), ("locked", locked))
 
 
+def test_an_exception_for_what_is_outside_the_scope_does_not_lift_its_lock(office):
+    held = locked_bucket(office, ObjectLockLegalHoldStatus="ON")
+    until = datetime.now(UTC) + timedelta(days=7 * 365)
+    locked = locked_bucket(office, ObjectLockMode="COMPLIANCE", ObjectLockRetainUntilDate=until)
+    for bucket in (held, locked):
+        office.s3.delete_bucket_tagging(Bucket=bucket.rpartition(":")[2])
+    backup = office.aws.client("backup")
+    backup.create_backup_vault(BackupVaultName="all", EncryptionKeyArn=office.key)
+    point = backup.start_backup_job(
+        BackupVaultName="all",
+        ResourceArn=arn_of("theirs"),
+        IamRoleArn=f"arn:aws:iam::{office.account_id}:role/b",
+    )["RecoveryPointArn"]
+    backup.create_legal_hold(Title="Case", Description="Case", RecoveryPointSelection={"VaultNames": ["all"]})
+    declare(office, *(("not-the-tenants", each) for each in (held, locked, point)))
+    office.state_the_teardown()
+
+    require_refused(office, *(locks := [("locked", each) for each in (held, locked, point)]))
+
+    declare(office, *locks)
+    assert office.go_on("--accept-changes").code == 0
+
+
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_a_hold_that_comes_after_the_step_up_stops_the_shred(office, interrupted):
     retain(office, bucket := locked_bucket(office))

@@ -1,11 +1,14 @@
 """Searches places outside the scope for objects under the key, which a shred would make unreadable."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 from lastrites.inventory.calls import ReadError
 from lastrites.inventory.exemptions import ExemptionMatcher
 from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.s3.buckets import Bucket, defaults_to_key
+from lastrites.inventory.s3.locks import CONFIGURATION, LockCount, time_if_lockable
 from lastrites.inventory.s3.objects import FindingGroups, classify_uncovered, key_of
 from lastrites.inventory.s3.shards import Shard
 from lastrites.inventory.s3.version_scan import VersionScanner, read_job
@@ -15,6 +18,7 @@ from lastrites.model.scope import DeclaredException
 
 BUCKETS_AT_ONCE = 8  # each opens up to 128 connections
 OUTSIDE = "outside the scope, but under the key"
+LOCKED = "outside the scope, under the key, and under a legal hold or a retention lock"
 
 
 class KeySearch:
@@ -84,6 +88,18 @@ class KeySearch:
                 self._groups.add(arn, version.name, *classify_uncovered(version), latest=version.latest)
             elif key_of(version, self._keys, shard.region):
                 self._groups.add(arn, version.name, code, detail, latest=version.latest)
+                if code == "not-the-tenants" and self._scan.before_shred and self._is_locked(shard, version):
+                    self._groups.add(arn, version.name, "locked", LOCKED, latest=version.latest)
+
+    def _is_locked(self, shard: Shard, version: Version) -> bool:
+        scan, now = self._scan, None
+        if version.retain_until:
+            with suppress(ReadError):  # without the time, no retention has expired
+                ask = partial(time_if_lockable, scan, shard.bucket, shard.region)
+                now = scan.once((CONFIGURATION, shard.bucket), ask)
+        locks = LockCount(now)
+        locks.add(version)
+        return bool(locks.in_words())
 
     def _shard(self, name: str, region: str, *in_scope: str) -> Shard:
         """Returns all of the bucket but for what is judged as in scope or as protected."""
