@@ -256,6 +256,17 @@ def test_others_may_take_the_tenants_names_while_the_key_waits(office, controls)
     verify(office, "--require-destroyed", expect=0)
 
 
+def test_anothers_backup_vault_with_a_name_like_the_tenants_does_not_stand_in_the_way(office):
+    office.aws.client("backup").create_backup_vault(
+        BackupVaultName="acme-labs", BackupVaultTags={"tenant": "acme-labs"}
+    )
+    office.save(scope=office.tenant["scope"] | {"name_prefixes": ["acme"]})
+
+    ended = office.go_on()
+
+    assert (ended.code, refusals(ended)) == (0, set())
+
+
 def replicate(office, key):
     replica = new_bucket(office.aws)
     for bucket in (office.data, replica):

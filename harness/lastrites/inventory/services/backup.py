@@ -10,7 +10,7 @@ from lastrites.inventory.resources import AWS_KEY, Resource
 from lastrites.inventory.scan import Scan, Service
 from lastrites.model.register import Item
 from lastrites.model.values import Arn
-from lastrites.target.aws import service_time
+from lastrites.target.aws import service_time, tags_of
 
 VAULTS = Call("backup", "ListBackupVaults", "BackupVaultList")
 POINTS = Call("backup", "ListRecoveryPointsByBackupVault", "RecoveryPoints")
@@ -19,6 +19,7 @@ HOLDS = Call("backup", "ListLegalHolds", "LegalHolds")
 HELD_POINTS = Call("backup", "ListRecoveryPointsByLegalHold", "RecoveryPoints")
 VAULT = Call("backup", "DescribeBackupVault", absent=("ResourceNotFoundException",))
 POINT = Call("backup", "DescribeRecoveryPoint", absent=("ResourceNotFoundException",))
+OWNED = Call("resourcegroupstaggingapi", "GetResources", "ResourceTagMappingList", action="tag:GetResources")
 
 POINT_KIND = "recovery point"
 
@@ -28,7 +29,14 @@ def recovery_points(scan: Scan, region: str) -> Iterator[Resource]:
     for vault in scan.read.each(VAULTS, region):
         name, arn = vault["BackupVaultName"], vault["BackupVaultArn"]
         yield Resource(
-            arn, "backup vault", region, keys=None, names=(name,), tags=_tags(scan, arn), holds_data=False
+            arn,
+            "backup vault",
+            region,
+            keys=None,
+            names=(name,),
+            tags=_tags(scan, arn),
+            holds_data=False,
+            describe=partial(_with_owners_tags, scan),
         )
         with scan.reading(arn):
             for page in scan.read.pages(POINTS, region, BackupVaultName=name):
@@ -45,7 +53,7 @@ def recovery_points(scan: Scan, region: str) -> Iterator[Resource]:
                         part_of=arn,
                         locks=_vault_lock(each, page) if vault.get("Locked") else (),
                         being_deleted=each.get("Status") == "DELETING",
-                        describe=partial(_with_legal_holds, scan) if scan.reads_locks else None,
+                        describe=partial(_with_tags_and_holds, scan),
                     )
 
 
@@ -54,6 +62,27 @@ def _vault_lock(point: dict[str, Any], page: dict[str, Any]) -> tuple[str, ...]:
     if not (until := point.get("CalculatedLifecycle", {}).get("DeleteAt")):
         return ("a vault lock with no end",)
     return (f"a vault lock until {until.date()}",) if until > service_time(page) else ()
+
+
+def _with_tags_and_holds(scan: Scan, point: Resource) -> Resource:
+    point = _with_owners_tags(scan, point)
+    return _with_legal_holds(scan, point) if scan.reads_locks else point
+
+
+def _with_owners_tags(scan: Scan, resource: Resource) -> Resource:
+    """Returns the resource with its tags even if they name another owner, which the tenant's search omits."""
+    owned = scan.once((OWNED, resource.region), lambda: _owned(scan, resource.region))
+    return replace(resource, tags={**owned.get(resource.arn, {}), **resource.tags})
+
+
+def _owned(scan: Scan, region: str) -> dict[str, dict[str, str]]:
+    """Returns the tags of each vault and recovery point that has an owner's tag, with any value."""
+    asked = {"ResourceTypeFilters": ["backup"], "ResourcesPerPage": 100}
+    return {
+        hit["ResourceARN"]: tags_of(hit.get("Tags"))
+        for name in sorted({name for tags in scan.ours for name in tags})
+        for hit in scan.read.each(OWNED, region, TagFilters=[{"Key": name}], **asked)
+    }
 
 
 def _with_legal_holds(scan: Scan, point: Resource) -> Resource:
