@@ -121,7 +121,7 @@ def judge_out_of_scope(
 def possible_copies(
     sizes: Collection[int | None], outside: Sequence[Resource], ours: OwnerTags
 ) -> Iterator[Finding]:
-    """Reports out-of-scope copies that have no known source and the size of a tenant resource, even a deleted one.
+    """Reports out-of-scope copies that have no known source and one of the sizes that the tenant has had.
 
     A named source clears its copy only if it still exists, so that it gets this same check.
     """
