@@ -37,6 +37,23 @@ EMPTIED_BY = {
     "AWS::S3::Bucket": None,
     "AWS::S3Express::DirectoryBucket": None,
 }
+# The types that the inventory scans, and whose ARN has another name than `arn`. The gate knows them by it.
+ARN_ATTRIBUTES = {
+    "aws_db_cluster_snapshot": "db_cluster_snapshot_arn",
+    "aws_db_snapshot": "db_snapshot_arn",
+    "aws_db_snapshot_copy": "db_snapshot_arn",
+    "aws_docdb_cluster_snapshot": "db_cluster_snapshot_arn",
+    "aws_neptune_cluster_snapshot": "db_cluster_snapshot_arn",
+    "aws_rds_cluster_snapshot_copy": "db_cluster_snapshot_arn",
+    "awscc_backup_backup_vault": "backup_vault_arn",
+    "awscc_rds_db_cluster": "db_cluster_arn",
+    "awscc_rds_db_instance": "db_instance_arn",
+    "awscc_secretsmanager_secret": "id",
+    "AWS::Backup::BackupVault": "BackupVaultArn",
+    "AWS::RDS::DBCluster": "DBClusterArn",
+    "AWS::RDS::DBInstance": "DBInstanceArn",
+    "AWS::SecretsManager::Secret": "id",
+}
 LONGEST_IDENTIFIER = 512
 
 T = TypeVar("T")
@@ -72,9 +89,8 @@ class ResourceChange(msgspec.Struct):
 
     @property
     def arn(self) -> str:
-        """Returns its ARN, or an empty string. Through Cloud Control, a vault's has a name of its own."""
-        is_vault = self.kind in ("awscc_backup_backup_vault", "AWS::Backup::BackupVault")
-        names = ("backup_vault_arn", "BackupVaultArn") if is_vault else ("arn", "Arn")
+        """Returns its ARN, or an empty string."""
+        names = (ARN_ATTRIBUTES.get(self.kind, "arn"), "arn", "Arn")
         return str(next(filter(None, map(self.attributes.get, names)), ""))
 
     @property

@@ -201,6 +201,19 @@ def test_a_database_with_no_exported_copy_is_not_destroyed(office):
     assert ended.code == 0, ended.text
 
 
+@pytest.mark.parametrize(
+    ("kind", "attribute"),
+    [("awscc_rds_db_instance", "db_instance_arn"), ("aws_db_snapshot", "db_snapshot_arn")],
+)
+def test_a_deletion_is_put_to_the_gate_whatever_its_provider_calls_the_arn(office, kind, attribute):
+    arn = new_database(office, "acme-db", globex_key(office), tenant=office.name)
+    if "snapshot" in kind:
+        arn = new_snapshot(office, "acme-db", "monday")
+    plan_to_delete(office, kind, arn, attribute)
+
+    assert ("another-owner", arn) in refusals(office.apply(expect=1))
+
+
 def test_a_snapshot_from_before_the_contracts_end_is_no_copy_of_its_database(office):
     database = new_database(office, "acme-db", office.key, tenant=office.name, teardown="approved")
     retain(office, snapshot := new_snapshot(office, "acme-db", "early"))

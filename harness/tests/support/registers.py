@@ -67,9 +67,9 @@ def with_export(office, **more):
     return bucket
 
 
-def plan_to_delete(office, kind, arn):
+def plan_to_delete(office, kind, arn, attribute="arn"):
     """Gives the tenant a workspace whose plans list this deletion. Applying one deletes nothing in AWS."""
-    before = {"arn": arn, "force_destroy": True, "tags_all": {"teardown": "approved"}}
+    before = {attribute: arn, "force_destroy": True, "tags_all": {"teardown": "approved"}}
     deletion = {"actions": ["delete"], "before": before, "after": None}
     change = {"address": f"{kind}.it", "mode": "managed", "type": kind, "change": deletion}
     (PlainWorkspace(office).directory / "drift.py").write_text(
