@@ -66,7 +66,7 @@ class Gate:
             for entry in self.register
         ]
         rows += (
-            ImpactRow(arn, "delete" if arn in self.deletions else "survives", objections=tuple(found))
+            ImpactRow(arn, self._effect_outside(act, arn, found), objections=tuple(found))
             for arn, found in sorted(objections.items())
         )
         return Impact(act, tuple(rows))
@@ -91,6 +91,13 @@ class Gate:
         if act == "destroy" or not item.holds_data:
             return "keep"
         return "shred" if item.key_arns or entry.fate == "under-key" else "survives"
+
+    def _effect_outside(self, act: Act, arn: str, objections: Sequence[Objection]) -> Effect:
+        """Returns the effect on what has no entry. A neighbour's data under the key dies with it."""
+        if arn in self.deletions:
+            return "delete"
+        uses_key = any(each.code in ("not-the-tenants", "protected") for each in objections)
+        return "shred" if act == "crypto-shred" and uses_key else "survives"
 
     def _reasons(self, act: Act) -> Iterator[tuple[str, Reason]]:
         for entry in self.register:

@@ -130,6 +130,7 @@ def test_a_neighbours_data_under_the_key_stops_the_shred(office):
     ended = office.go_on("--accept-changes")
 
     assert {arn for _, arn in refusals(ended)} >= {database, arn_of(outside), arn_of(listed)}
+    assert f"shredded {arn_of(outside)} " in table(ended.text, "shred")
     assert (ended.code, office.key_state) == (1, "Enabled")
 
 
