@@ -16,6 +16,8 @@ from lastrites.target.base import Fault
 from lastrites.witness.keys import caller_and_time
 from lastrites.witness.probes import ObjectProbe
 from lastrites.witness.recheck import recheck
+from lastrites.witness.register import entries_to_scan
+from lastrites.witness.scanning import Search
 from tests.support.game_days import game_day
 from tests.support.inventory import blocking
 
@@ -79,8 +81,9 @@ def test_the_export_and_the_evidence_must_not_be_under_the_key(day):
     day.staged.create_bucket(buckets[1], {"kept": "yes"})
     for bucket in buckets:
         day.staged.put_object(bucket, day.staged.key_arn)
-    witness = dataclasses.replace(day.verifier.witness, protected={buckets[1]: "the evidence"})
-    assert blocking(witness.inventory("test")) == {("protected", f"arn:aws:s3:::{name}") for name in buckets}
+    search = Search({buckets[1]: "the evidence"})
+    seen = dataclasses.replace(day.verifier.witness, search=search).scan((), find_neighbours=False)
+    assert blocking(seen.inventory) == {("protected", f"arn:aws:s3:::{name}") for name in buckets}
 
 
 def test_a_replica_is_still_known_for_one_once_kms_has_forgotten_the_family(day, controls, tmp_path):
@@ -153,6 +156,7 @@ def test_the_bundle_alone_remembers_what_was_in_scope(day, controls):
         SSESpecification={"Enabled": True, "SSEType": "KMS", "KMSMasterKeyId": day.staged.key_arn},
         Tags=[{"Key": "tenant", "Value": day.staged.name}],
     )["TableDescription"]["TableArn"]
+    day.staged.retained.append(arn)
     day.take_baseline()
     day.complete("crypto-shred")
     tables.untag_resource(ResourceArn=arn, TagKeys=["tenant"])
@@ -161,22 +165,27 @@ def test_the_bundle_alone_remembers_what_was_in_scope(day, controls):
     assert day.verifier.latest("probe", Observation).inventory.covered.get("DynamoDB table") == 1
 
 
-def test_a_corrected_scope_lets_go_of_a_neighbours_things_but_not_of_what_is_gone(day):
-    def baseline(*prefixes):
+def test_a_corrected_scope_stops_claiming_a_neighbours_things_and_forgets_nothing(day):
+    def baseline(prefix, previous=None):
         tenant = day.staged.details()
-        tenant = replace(tenant, scope=replace(tenant.scope, name_prefixes=prefixes))
-        return dataclasses.replace(day.verifier.witness, tenant=tenant).baseline()
+        tenant = replace(tenant, scope=replace(tenant.scope, name_prefixes=(prefix,)))
+        entries = entries_to_scan(previous, tenant.scope, destroyed=False)
+        return dataclasses.replace(day.verifier.witness, tenant=tenant).baseline(entries)
+
+    def fates(seen):
+        return [entry.fate for arn in (theirs, ours) for entry in seen.register if entry.item.arn == arn]
 
     vault = day.aws.client("secretsmanager")
     theirs, ours = (
         vault.create_secret(Name=name, SecretString="text", KmsKeyId=day.staged.key_arn)["ARN"]
         for name in ("acme2-login", "acme-login")
     )
-    assert {theirs, ours} <= set(baseline("acme").resources)
+    too_wide = baseline("acme")
+    assert fates(too_wide) == ["under-key", "under-key"]
     vault.delete_secret(SecretId=ours, ForceDeleteWithoutRecovery=True)
-    corrected = baseline("acme-")
+    corrected = baseline("acme-", too_wide)
     assert blocking(corrected.inventory) == {("not-the-tenants", theirs)}
-    assert ours in corrected.resources
+    assert fates(corrected) == ["open", "deleted"]
 
 
 def test_each_object_is_read_in_both_sessions_and_the_sample_is_stated(day):
