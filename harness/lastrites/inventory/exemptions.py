@@ -39,7 +39,7 @@ class ExemptionMatcher:
             each for each in declared if is_blinded(each.resource) and each.resource not in names
         ]
         for exception in self._readable.values():
-            _refuse_blanket(exception.resource)
+            refuse_blanket(exception.resource)
         self._used: set[DeclaredException] = set()
 
     def reason_for(self, code: str, *resources: str) -> str | None:
@@ -88,7 +88,7 @@ def _covers(exception: DeclaredException, code: str, resources: Sequence[str]) -
     return exception.resource in resources
 
 
-def _refuse_blanket(resource: str) -> None:
+def refuse_blanket(resource: str) -> None:
     """Raises UsageError for a wildcard that would match a whole service or more."""
     fields = resource.rstrip("*").split(":", 5)
     if resource.endswith("*") and not (len(fields) == 6 and fields[5]):

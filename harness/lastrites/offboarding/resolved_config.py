@@ -17,6 +17,7 @@ from lastrites.controller.shredder import Shredder
 from lastrites.errors import RefusedError, UnavailableError, UsageError
 from lastrites.evidence.signed_text import refuse_leaks
 from lastrites.inventory.request import region_in_key_name
+from lastrites.inventory.exemptions import refuse_blanket
 from lastrites.model.blinded_exceptions import blind_exceptions
 from lastrites.model.tenant import Control, Export, Location, Tenant
 from lastrites.model.values import Arn
@@ -93,7 +94,7 @@ def find_resolved(path: Path, tenant: TenantConfig, out: Path) -> ResolvedTenant
 
 
 def resolve(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
-    _check_reasons(file.tenant)
+    _check_exceptions(file.tenant)
     key_arns = key_family(aws, file.tenant.key)
     key_arn = key_arns[0]
     tenant = _blinded(_build_tenant(aws, file.tenant, key_arn, {}))
@@ -119,7 +120,7 @@ def resolve(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
 def amended(aws: Aws, resolved: ResolvedTenant, file: TenantFile) -> tuple[ResolvedTenant, list[str]]:
     """Returns the offboarding as the file now describes it, and the names of the settings that differ."""
     old, new, tenant = resolved.file.tenant, file.tenant, resolved.tenant
-    _check_reasons(new, accepted=[each.reason for each in old.exceptions])
+    _check_exceptions(new, accepted=[each.reason for each in old.exceptions])
     known = {old.key: tenant.key_arn, old.control.key: tenant.control.key_arn}
     if old.export and tenant.export:
         known[old.export.key] = tenant.export.key_arn
@@ -158,12 +159,13 @@ def with_checked_exceptions(resolved: ResolvedTenant, file: TenantFile, view: Le
     tenant = resolved.tenant
     if any(row.step in ROWS_WITH_EXCEPTIONS for row in view.rows):
         return resolved
-    _check_reasons(file.tenant)
+    _check_exceptions(file.tenant)
     return resolved if tenant.exception_names else replace(resolved, tenant=_blinded(tenant))
 
 
-def _check_reasons(config: TenantConfig, accepted: Sequence[str] = ()) -> None:
+def _check_exceptions(config: TenantConfig, accepted: Sequence[str] = ()) -> None:
     for number, exception in enumerate(config.exceptions):
+        refuse_blanket(exception.resource)
         if exception.reason not in accepted:
             refuse_leaks(exception.reason, f"`tenant.exceptions[{number}].reason`")
 

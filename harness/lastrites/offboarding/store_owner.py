@@ -34,5 +34,7 @@ def with_store_checked(aws: Aws, tenant: TenantConfig, *, stopping: bool = False
             if stopping and SharedStore(unpinned := aws.unpinned(), tenant).get("claim", Claim):
                 log.warning("s3://%s is in another account. Name it in `tenant.store.account_id`.", bucket)
                 return unpinned
+        if not tenant.store.account_id:  # then a wrong `account_id` or wrong credentials look the same
+            account.require_account(aws, tenant.account_id)
         raise
     return aws
