@@ -21,6 +21,7 @@ from lastrites.model.impact import Act
 from lastrites.model.messages import PlannedChange
 from lastrites.model.steps import COMMERCIAL, STEPS
 from lastrites.model.tenant import Contract, Export, TransitKey
+from lastrites.model.values import bucket_of
 from lastrites.offboarding.console import (
     Console,
     Line,
@@ -67,6 +68,7 @@ class Preview:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.console = session.console
+        self.is_planned = False  # without a plan, nothing says what the destroy deletes or leaves
         self.obstacles: list[ExitCode] = []
         self.changes: Sequence[PlannedChange] = ()
         entries = session.view.entries_to_scan(session.tenant.scope)
@@ -133,7 +135,9 @@ class Preview:
         with self._trying("the export's key"):
             checked_destination(aws, tenant, export)
         in_scope = {entry.item.arn for entry in self.scan.register}
-        for bucket in tenant.scope.buckets:
+        present = (entry.item for entry in self.scan.register if entry.fate != "deleted")
+        sources = {bucket_of(item.arn) for item in present if item.owner != "other"}
+        for bucket in (each for each in tenant.scope.buckets if each.name in sources):
             self._add(f"  copy    s3://{bucket.name} to s3://{to.bucket}/{to.prefix}{bucket.name}/")
         for arn in export.snapshots:
             with self._trying(arn):
@@ -176,7 +180,7 @@ class Preview:
                 else destroyer.preview(session.tenant)
             )
             planned = {change.resource for change in changes}
-            self.changes = changes
+            self.changes, self.is_planned = changes, True
             self.console.show(*describe_changes(changes))
             retained.require_plan_keeps(session.tenant, session.resolved.protected_buckets, changes)
             if isinstance(destroyer, TaggedDestroyer):
@@ -187,7 +191,8 @@ class Preview:
                 self._add(f"  keep    {arn}")
         with self._trying("the workspace's state"):
             retained.require_state_exists(session.aws, session.resolved.workspace_state)
-        self._show_impact("destroy")
+        if self.is_planned:
+            self._show_impact("destroy")
 
     def _shred(self) -> None:
         session, key_arns, contract = self.session, self.inventory.key_arns, self.session.config.contract
@@ -198,8 +203,7 @@ class Preview:
             with self._trying(transit.address):
                 _require_transit_key(session, transit)
                 self._add(f"  keep    {transit.address}")
-        # What a destroy elsewhere will delete is not known.
-        if session.view.done("destroy") or session.config.workspace or session.config.destroy_by_tag:
+        if session.view.done("destroy") or self.is_planned:
             self._show_impact("crypto-shred")
         soonest = max(session.now(), _due_from("crypto-shred", contract) or session.now())
         self.console.show(
