@@ -136,7 +136,8 @@ def destroy_through_the_gate(office, code):
 
     office.apply(expect=WAITING)
     shown = office.approve(expect=0).text
-    assert (f"delete  {uploads}" in shown, "logs" in shown) == (True, False)
+    assert f"delete  {uploads}" in shown
+    assert [line.split()[0] for line in shown.splitlines() if "logs" in line] == ["already"], "only as gone"
     assert "done      destroy (observed)" in office.apply(expect=WAITING).text
 
 

@@ -143,7 +143,10 @@ def test_the_lead_must_type_the_account_and_the_name(office):
     office.apply(input=f"{as_the_console_shows_it}\r\n{office.name}\r\n", expect=0)
 
     office.save(exceptions=[{"resource": "arn:*", "reason": "anything"}])
-    assert "too late to change `exceptions`" in office.apply("--accept-changes", expect=2).text
+    assert "would cover a whole service" in office.apply("--accept-changes", expect=2).text
+    office.save(exceptions=None, window_days=8)
+    assert "too late to change `window_days`" in office.apply("--accept-changes", expect=2).text
+    assert office.rows("amend") == []
 
 
 def test_a_new_survivor_voids_the_approval_until_it_is_declared(office):
@@ -151,7 +154,7 @@ def test_a_new_survivor_voids_the_approval_until_it_is_declared(office):
     office.answer(office.apply())
     office.s3.put_object(Bucket=office.data, Key="plain.txt", Body=b"not under the key")
 
-    assert "findings that are not declared" in office.apply(expect=1).text
+    assert f"REFUSED aws-key arn:aws:s3:::{office.data}" in office.apply(expect=1).text
     assert (office.key_state, office.bundle().statement.predicate.outcome) == ("Enabled", "failed")
 
     office.save(exceptions=[{"resource": f"arn:aws:s3:::{office.data}*", "reason": "a public notice"}])
@@ -317,14 +320,24 @@ def test_a_late_step_up_is_asked_for_again_and_a_lapsed_approval_too(office):
     assert office.key_state == "Enabled"
 
 
-def test_what_remains_undeclared_fails_the_post_action_checks_and_holds_the_purge(office):
+def test_what_would_remain_undeclared_stops_the_shred(office):
     office.save(retained=None)
-    office.reach_the_shred()
+    office.state_the_teardown()
 
-    assert f"arn:aws:s3:::{office.data} remains" in office.apply(expect=1).text
+    assert f"REFUSED would-remain arn:aws:s3:::{office.data}" in office.apply(expect=1).text
+    assert (office.key_state, office.rows("request")) == ("Enabled", [])
+
+
+def test_what_remains_undeclared_fails_the_post_action_checks_and_holds_the_purge(office, controls):
+    office.reach_the_shred()
+    with controls.fault(Fault("deny", service="kms", operation="Decrypt", account_id=office.account_id)):
+        office.apply(expect=3)
+    late = f"arn:aws:s3:::{office.tagged_bucket()}"
+
+    assert f"{late} remains" in office.apply(expect=1).text
     assert (office.system, office.bundle().statement.predicate.outcome) == ([], "failed")
 
-    office.save(retained=[f"arn:aws:s3:::{office.data}"])
+    office.save(retained=[*office.tenant["retained"], late])
     office.apply("--accept-changes", expect=0)
     assert office.bundle().statement.predicate.outcome == "passed"
 
@@ -361,9 +374,12 @@ def test_what_is_written_after_the_export_is_exported_before_the_destroy(office)
     hand_off, unnamed = new_bucket(office.aws), office.tagged_bucket()
     office.save(scope=office.tenant["scope"] | {"tags": {"tenant": office.name}})
     office.save(export={"bucket": hand_off, "key": office.control_key})
-    ended = office.apply(expect=WAITING)
-    assert "done      export (observed)" in ended.text
-    assert f"NOT EXPORTED: s3://{unnamed}" in office.approve(expect=0).text
+    office.put(unnamed, "invoices.csv", office.key)
+    refused = office.apply(expect=1).text
+    assert "done      export (observed)" in refused
+    assert f"REFUSED not-exported arn:aws:s3:::{unnamed}" in refused
+    office.s3.delete_object(Bucket=unnamed, Key="invoices.csv")
+    office.answer(office.apply(expect=WAITING))
     office.put(office.scratch, "late.bin", office.key)
 
     assert "the export lacks objects" in office.apply(expect=WAITING).text

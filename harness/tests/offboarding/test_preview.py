@@ -15,15 +15,16 @@ def test_it_exits_as_the_inventory_does(office):
 def test_mistakes_in_the_export(office):
     neighbours, unnamed = new_bucket(office.aws), office.tagged_bucket()
     office.tag(neighbours, tenant="neighbour")
+    office.put(unnamed, "invoices.csv", office.key)
     office.tenant["scope"]["buckets"].append({"name": neighbours})
     office.tenant["scope"]["tags"] = {"tenant": office.name}
     office.save(export={"bucket": "no-such-hand-off", "key": office.control_key.rpartition("/")[2].upper()})
 
     shown = office.lead(*PREVIEW, expect=1).text
     assert "WOULD BE REFUSED: the export's bucket, no-such-hand-off, does not exist" in shown
-    assert f"WOULD BE REFUSED: {neighbours} is another tenant's" in shown
+    assert f"WOULD BE REFUSED: another-owner arn:aws:s3:::{neighbours}" in shown
     assert f"copy    s3://{neighbours}" not in shown
-    assert shown.count(f"NOT EXPORTED: s3://{unnamed}") == 1
+    assert shown.count(f"WOULD BE REFUSED: not-exported arn:aws:s3:::{unnamed}") == 1
 
 
 def test_a_neighbours_snapshot_in_the_export(office):
@@ -35,10 +36,8 @@ def test_a_neighbours_snapshot_in_the_export(office):
     to = {"bucket": new_bucket(office.aws), "key": office.control_key}
     office.save(export=to | {"snapshots": [arn], "recipient_key": "recipient.pub"})
 
-    assert (
-        f"WOULD BE REFUSED: {arn}, under no KMS key, is another tenant's"
-        in office.lead(*PREVIEW, expect=1).text
-    )
+    shown = office.lead(*PREVIEW, expect=1).text
+    assert (f"WOULD BE REFUSED: {arn} is not in scope" in shown, f"copy    {arn}" in shown) == (True, False)
 
 
 def test_an_export_is_done_again_after_half_a_destroy(office):
@@ -49,7 +48,9 @@ def test_an_export_is_done_again_after_half_a_destroy(office):
     office.put(office.data, "late.csv", office.key)
     assert "the export lacks" in office.apply(expect=WAITING).text
 
-    assert f"gone    arn:aws:s3:::{office.scratch}" in office.lead(*PREVIEW, expect=0).text
+    shown = office.lead(*PREVIEW, expect=0).text
+    assert f"already gone arn:aws:s3:::{office.scratch}" in shown
+    assert f"copy    s3://{office.scratch}" not in shown
     assert "done      export" in office.apply(expect=WAITING).text
 
 

@@ -122,7 +122,7 @@ def export_and_survey(office, name, plaintext):
         office.s3.put_object(Bucket=bucket, Key=folder + name, Body=plaintext, **sealed)
     inventory = ("inventory", "--key", office.key, "--bucket")
     office.lead(*inventory, shared, expect=1)
-    office.lead(*inventory, office.data, "--json", expect=0)
+    office.lead(*inventory, office.data, "--bucket", office.scratch, "--json", expect=0)
 
     export = {"bucket": new_bucket(office.aws), "key": office.control_key}
     buckets = [*office.tenant["scope"]["buckets"], {"name": shared, "prefixes": ["acme"]}]

@@ -65,15 +65,12 @@ def test_a_replica_stops_the_destroy_and_its_exception_must_then_stay(office):
     office.save(exceptions=declared)
     assert "matches no finding" not in office.go_on("--accept-changes", until="approve the crypto-shred").text
     office.save(exceptions=None)
-    assert (
-        "declare an exception with the code `replication-rule`"
-        in office.apply("--accept-changes", expect=3).text
-    )
+    assert f"REFUSED replication-rule {replica}" in office.apply("--accept-changes", expect=1).text
 
     office.save(exceptions=declared)
     assert office.go_on("--accept-changes").code == 0
-    assert [(each.resource, each.excepted) for each in baseline(office).hidden] == [
-        (replica, "the customer's own copy")
+    assert [(each.item.arn, each.fate, each.note) for each in baseline(office).register if each.suspected] == [
+        (replica, "accepted", "the customer's own copy")
     ]
 
 
@@ -85,11 +82,11 @@ def test_a_stated_destroy_does_not_clear_what_the_survey_found(office):
     office.s3.delete_bucket(Bucket=office.scratch)
     office.lead(*STATE_THE_DESTROY, expect=0)
 
-    assert f"{replica} had a finding" in office.go_on().text
+    assert f"REFUSED replication-rule {replica}" in office.go_on().text
     assert office.key_state == "Enabled"
 
     office.tenant["scope"]["buckets"].append({"name": replica.rpartition(":")[2]})
-    office.save()
+    office.save(retained=[*office.tenant["retained"], replica])
     assert "to approve the crypto-shred" in office.apply("--accept-changes", expect=WAITING).text
 
 
@@ -97,8 +94,11 @@ def test_a_service_that_cannot_be_read_stops_the_destroy_until_it_can(office, co
     snapshot = database_with_an_untagged_snapshot(office)
     scope_by_tag(office)
     with controls.fault(Fault("deny", "rds", account_id=office.account_id)):
-        assert "Grant the permission" in office.apply(expect=3).text
+        assert "rds:DescribeDBInstances" in office.apply(expect=3).text
     assert office.rows("destroy-plan") == []
+    with controls.fault(Fault("deny", "rds", "DescribeDBSnapshots", account_id=office.account_id)):
+        assert "Grant the permission" in office.apply(expect=3).text
+    assert office.rows("request") == []
 
     ended = office.go_on()
 
@@ -116,12 +116,13 @@ def test_a_database_that_comes_after_the_first_plan_is_surveyed_too(office):
     assert (ended.code, snapshot in ended.text, office.key_state) == (1, True, "Enabled")
 
 
-def test_a_snapshot_of_a_destroyed_database_remains_though_the_scope_is_buckets_alone(office):
+def test_a_snapshot_of_a_destroyed_database_stops_the_shred_though_the_scope_is_buckets_alone(office):
     snapshot = database_with_an_untagged_snapshot(office)
 
     ended = office.go_on()
 
-    assert (ended.code, f"{snapshot} remains" in ended.text) == (1, True)
+    assert (ended.code, f"REFUSED unencrypted {snapshot}" in ended.text) == (1, True)
+    assert office.key_state == "Enabled"
 
 
 @pytest.mark.parametrize("scope_changes", [False, True])
@@ -153,14 +154,12 @@ def expire(office, name):
     office.s3.delete_object(Bucket=office.data, Key=name, VersionId=version["VersionId"])
 
 
-def test_a_plan_may_not_delete_a_bucket_that_the_survey_did_not_see(office):
+def test_a_bucket_that_the_plan_deletes_is_surveyed_though_the_scope_does_not_name_it(office):
     logs = office.tagged_bucket()
     replica = replicate(office, logs)
 
-    assert f"{logs}, which the survey did not look at" in office.apply(expect=2).text
-
-    scope_by_tag(office)
-    assert replica in office.apply("--accept-changes", expect=1).text
+    assert f"REFUSED replication-rule {replica}" in office.apply(expect=1).text
+    assert office.rows("request") == []
 
 
 @pytest.mark.parametrize("key_is_gone", [False, True])
@@ -175,17 +174,20 @@ def test_a_copy_first_seen_after_the_shred_outlasts_its_rule(office, controls, k
 
     refused = office.apply(expect=3)
 
-    assert (f"{replica} had a finding" in refused.text, office.system) == (True, [])
+    assert (f"OPEN replication-rule {replica}" in refused.text, office.system) == (True, [])
+    assert "--accept-changes" in refused.text
+    declared = [{"resource": replica, "code": "replication-rule", "reason": "seen to be empty"}]
     if key_is_gone:
-        assert "attest acme.toml purge" in refused.text
-        (office.home / "system.txt").write_text("purge\n")
-        office.lead("offboard", "attest", "acme.toml", "purge", "See ticket 8.", "--key", "lead.key")
+        office.save(exceptions=declared)
+        assert "to approve the exceptions" in office.apply("--accept-changes", expect=WAITING).text
+        assert office.system == []
+        office.approve(expect=0)
+        assert "the shred is destroyed" in office.apply(expect=0).text
         assert len(office.rows("purge")) == 1
         return
-    assert "--new-attempt --accept-changes" in refused.text
     office.lead("offboard", "abort", "acme.toml", "--key-only", input=office.name, expect=0)
-    assert f"{replica} had a finding" in office.apply("--new-attempt", expect=3).text
-    office.save(exceptions=[{"resource": replica, "code": "replication-rule", "reason": "seen to be empty"}])
+    assert f"REFUSED replication-rule {replica}" in office.apply("--new-attempt", expect=1).text
+    office.save(exceptions=declared)
     assert "to approve the crypto-shred" in office.apply("--accept-changes", expect=WAITING).text
 
 
