@@ -370,6 +370,23 @@ def test_the_export_waits_for_the_recipients_signature(office):
     assert "to approve the destroy" in office.apply("--receipt", "receipt.sig", expect=WAITING).text
 
 
+def test_a_source_key_vouches_for_the_objects_of_a_listed_bucket(office):
+    hand_off, older, earlier_key = new_bucket(office.aws), new_bucket(office.aws), new_key(office.aws)
+    office.put(older, "2019.csv", earlier_key)
+    office.tenant["scope"]["buckets"].append({"name": older})
+    export = {"bucket": hand_off, "key": office.control_key}
+    office.save(export=export)
+    assert f"REFUSED unknown-owner arn:aws:s3:::{older}" in office.apply(expect=1).text
+
+    office.save(export=export | {"source_keys": [new_key(office.aws)]})
+    assert f"nothing shows that an object in scope in {older}" in office.apply("--accept-changes").text
+    assert "Contents" not in office.s3.list_objects_v2(Bucket=hand_off, Prefix=older)
+
+    office.save(export=export | {"source_keys": [earlier_key]})
+    assert "done      export (observed)" in office.apply("--accept-changes", expect=WAITING).text
+    office.s3.head_object(Bucket=hand_off, Key=f"{older}/2019.csv")
+
+
 def test_what_is_written_after_the_export_is_exported_before_the_destroy(office):
     hand_off, unnamed = new_bucket(office.aws), office.tagged_bucket()
     office.save(scope=office.tenant["scope"] | {"tags": {"tenant": office.name}})

@@ -30,7 +30,7 @@ def test_a_database_is_kept_in_any_case_and_a_mistyped_one_stops_the_destroy(off
     assert (f"keep    {database}" in shown, f"delete  {database}" in shown) == (True, False)
     assert f"WOULD BE REFUSED: unencrypted {database}" in shown, "`retained` excuses nothing at the shred"
     office.answer(office.apply("--accept-changes", expect=WAITING))
-    assert "done      destroy" in office.apply(expect=WAITING).text
+    assert "done      destroy" in office.apply(expect=1).text
     office.aws.client("rds").describe_db_instances(DBInstanceIdentifier="initech-db")
 
 

@@ -131,7 +131,7 @@ def export_and_survey(office, name, plaintext):
     office.put(shared, f"acme-corp/{name}", other)
     office.apply(expect=WAITING)
     office.lead("offboard", "attest", "acme.toml", "revoke", "See ticket 7.", "--key", "lead.key", expect=0)
-    assert "export.source_keys" in office.apply(expect=1).text
+    assert f"REFUSED unknown-owner arn:aws:s3:::{shared}" in office.apply(expect=1).text
     office.s3.delete_object(Bucket=shared, Key=f"acme-corp/{name}")
     office.save(export=export | {"source_keys": ["alias/earlier"]})
     assert "done      export (observed)" in office.apply("--accept-changes", expect=WAITING).text

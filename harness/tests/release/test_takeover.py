@@ -78,8 +78,6 @@ def assert_destroyed(office, old_rows, counts):
         ("before_destroy", ("approve", "approve", "step_up")),
         ("destroy_approved", ("approve", "step_up")),
         ("killed_after_destroy", ("approve", "step_up")),
-        ("at_step_up", ("step_up",)),
-        ("stepped_up", ()),
         ("killed_after_scheduling", ()),
         ("killed_after_controller", ()),
     ],
@@ -95,6 +93,19 @@ def test_a_stopped_offboarding_is_finished_with_no_step_done_twice(
     confirm(office, controls)
 
     assert_destroyed(office, old_rows, ONCE)
+
+
+@pytest.mark.parametrize("stage", ["at_step_up", "stepped_up"])
+def test_a_shred_that_was_approved_without_the_register_is_approved_again(office, controls, begin, stage):
+    old_rows = begin(getattr(stages, stage))
+
+    assert "to approve the crypto-shred" in office.apply(expect=WAITING).text
+    assert office.key_state == "Enabled"
+    office.approve(expect=0)
+    sign_and_apply(office, "step_up")
+    confirm(office, controls)
+
+    assert_destroyed(office, old_rows, ONCE | {"request": 3, "approve": 3, "challenge": 2})
 
 
 def test_a_blocked_offboarding_is_cosigned_confirmed_and_purged(office, controls, begin):

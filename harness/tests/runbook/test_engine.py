@@ -46,6 +46,8 @@ def test_a_drill_writes_the_rows_of_a_real_offboarding(make_day, office):
     only_real = ("begin", "prerequisites", "offboarding", "close", "purge", "churned", "link")
     real = [step for step in steps_of(office.bundle().rows()) if step not in only_real]
     drilled = steps_of(day.case.rows)
+    # The step-up came between two commands, so the second scanned again before the shred's gate.
+    assert real.pop(real.index("crypto-shred") - 3) == "scan"
     assert drilled == real[: len(drilled)]
     assert {"survey", "baseline", "verdict", "post-checks"} <= set(drilled)
 

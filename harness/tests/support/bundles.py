@@ -55,7 +55,8 @@ def observation(key, *, error=None, events=(), inventory=INVENTORY):
     control = ProbeResult("c", "canary", CONTROL_KEY, CONTROL_KEY, "warm", "read")
     caller = f"arn:aws:iam::{ACCOUNT}:role/witness"
     trail = Trail("event-history", BEGAN - timedelta(days=1), events)
-    return Observation(BEGAN, caller, (key,), inventory, (probe,), (control,), "all of it", trail=trail)
+    seen = Observation(BEGAN, caller, (key,), inventory, (probe,), (control,), "all of it", trail=trail)
+    return replace(seen, format=2)
 
 
 PENDING = KeyStatus(KEY, "PendingDeletion", deletion_date=DUE)
