@@ -99,6 +99,9 @@ class Gate:
                 continue
             if effect in ("export", "delete"):
                 reasons += _ownership(item)  # 1. For the shred, the inventory's `not-the-tenants` says it.
+            if effect == "export" and self.tenant.export and self.tenant.export.source_keys:
+                # The register does not say which other key a thing is under. The export asks, for each one.
+                reasons = [reason for reason in reasons if reason[0] != "unknown-owner"]
             if effect in ("delete", "shred"):
                 reasons += (("locked", lock) for lock in item.locks)  # 2
                 reasons += self._not_exported(item)  # 3
