@@ -147,6 +147,7 @@ def offboard(office, controls):
     office.lead("halt", "acme.toml", "--lift", expect=0)
     office.lead("note", "acme.toml", "The customer confirmed.", expect=0)
     office.lead("offboard", "acme.toml", expect=0)
+    office.answer(office.go_on(until="for the step-up"))  # the halt ended the earlier approval
     office.apply(expect=0)
     (facts,) = office.bundle().cases.values()
     assert (facts.done["destroy"].basis, facts.latest.transit.decrypts_baseline) == ("observed", True)

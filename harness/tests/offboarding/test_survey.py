@@ -69,9 +69,9 @@ def test_a_replica_stops_the_destroy_and_its_exception_must_then_stay(office):
 
     office.save(exceptions=declared)
     assert office.go_on("--accept-changes").code == 0
-    assert [(each.item.arn, each.fate, each.note) for each in baseline(office).register if each.suspected] == [
-        (replica, "accepted", "the customer's own copy")
-    ]
+    assert [
+        (each.item.arn, each.fate, each.note) for each in baseline(office).register if each.suspected
+    ] == [(replica, "accepted", "the customer's own copy")]
 
 
 def test_a_stated_destroy_does_not_clear_what_the_survey_found(office):
