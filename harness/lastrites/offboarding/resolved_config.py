@@ -16,8 +16,8 @@ from lastrites.config.workspace import StateObject
 from lastrites.controller.shredder import Shredder
 from lastrites.errors import RefusedError, UnavailableError, UsageError
 from lastrites.evidence.signed_text import refuse_leaks
-from lastrites.inventory.request import region_in_key_name
 from lastrites.inventory.exemptions import refuse_blanket
+from lastrites.inventory.request import region_in_key_name
 from lastrites.model.blinded_exceptions import blind_exceptions
 from lastrites.model.tenant import Control, Export, Location, Tenant
 from lastrites.model.values import Arn
