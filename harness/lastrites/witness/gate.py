@@ -102,6 +102,8 @@ class Gate:
             if effect == "export" and self.tenant.export and self.tenant.export.source_keys:
                 # The register does not say which other key a thing is under. The export asks, for each one.
                 reasons = [reason for reason in reasons if reason[0] != "unknown-owner"]
+            if (entry.fate, entry.code) == ("open", "unread"):  # which refuses too, but as "could not check"
+                reasons = [reason for reason in reasons if reason[0] != "unknown-owner"]
             if effect in ("delete", "shred"):
                 reasons += (("locked", lock) for lock in item.locks)  # 2
                 reasons += self._not_exported(item)  # 3
