@@ -426,7 +426,8 @@ def test_an_export_to_one_place_does_not_count_for_another(bench, export):
     bench.reach("destroy-plan")
     bench.enrol(export=replace(export, to=Location(new_bucket(bench.aws))))
     assert bench.step("destroy-plan").reason == "export-not-verified"
-    assert bench.state("export").status == bench.step("destroy-plan").status == "done"
+    assert bench.state("export").reason == "cannot-be-stated"
+    assert bench.step("export").status == bench.step("destroy-plan").status == "done"
 
 
 def test_a_copy_that_is_not_available_is_not_an_export(aws, tenant, export):
