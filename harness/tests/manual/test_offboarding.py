@@ -44,6 +44,8 @@ class Acme:
         else:
             tenant |= {"destroy_by_tag": True, "steps": {step: step_in_a_file(step) for step in COMMERCIAL}}
         self._stage(aws, tenant, config["evidence"])
+        if torn_down:  # no statement can stand in for an export
+            del tenant["export"]
         for person in people:
             person.env |= environment_of(aws)
             (person.home / "acme.toml").write_text(tomlkit.dumps(config))
@@ -152,4 +154,6 @@ def state_halt_and_abort(acme, lead, approver):
     assert acme.key_state() == "Enabled"
     said = re.findall(r'"(.+)"', "\n".join(lead.page.taken[-5:]))
     ledger = newest_bundle(lead).joinpath("ledger.jsonl").read_text()
-    assert [words in ledger for words in said] == [True] * 5
+    assert [words in ledger for words in said] == [True, True, False, False, False], "only what is signed"
+    kept = b"".join(path.read_bytes() for path in lead.home.glob("evidence/**/*") if path.is_file())
+    assert [words.encode() in kept for words in said] == [True] * 5
