@@ -91,6 +91,15 @@ class Gate:
             return "keep"
         return "shred" if item.key_arns or entry.fate == "under-key" else "survives"
 
+    def _is_owner_left_to_others(self, entry: Entry, effect: Effect) -> bool:
+        """Whether another check answers for an unknown owner.
+
+        What is unread refuses the act as "could not check". The register does not say which other key a
+        thing is under, so the export itself compares each one with `source_keys`.
+        """
+        has_source_keys = bool(self.tenant.export and self.tenant.export.source_keys)
+        return (entry.fate, entry.code) == ("open", "unread") or (effect == "export" and has_source_keys)
+
     def _reasons(self, act: Act) -> Iterator[tuple[str, Reason]]:
         for entry in self.register:
             item, effect = entry.item, self._effect(act, entry)
@@ -99,10 +108,7 @@ class Gate:
                 continue
             if effect in ("export", "delete"):
                 reasons += _ownership(item)  # 1. For the shred, the inventory's `not-the-tenants` says it.
-            if effect == "export" and self.tenant.export and self.tenant.export.source_keys:
-                # The register does not say which other key a thing is under. The export asks, for each one.
-                reasons = [reason for reason in reasons if reason[0] != "unknown-owner"]
-            if (entry.fate, entry.code) == ("open", "unread"):  # which refuses too, but as "could not check"
+            if self._is_owner_left_to_others(entry, effect):
                 reasons = [reason for reason in reasons if reason[0] != "unknown-owner"]
             if effect in ("delete", "shred"):
                 reasons += (("locked", lock) for lock in item.locks)  # 2
