@@ -122,7 +122,7 @@ def export_and_survey(office, name, plaintext):
         office.s3.put_object(Bucket=bucket, Key=folder + name, Body=plaintext, **sealed)
     inventory = ("inventory", "--key", office.key, "--bucket")
     office.lead(*inventory, shared, expect=1)
-    office.lead(*inventory, office.data, "--json", expect=0)
+    office.lead(*inventory, office.data, "--bucket", office.scratch, "--json", expect=0)
 
     export = {"bucket": new_bucket(office.aws), "key": office.control_key}
     buckets = [*office.tenant["scope"]["buckets"], {"name": shared, "prefixes": ["acme"]}]
@@ -131,7 +131,7 @@ def export_and_survey(office, name, plaintext):
     office.put(shared, f"acme-corp/{name}", other)
     office.apply(expect=WAITING)
     office.lead("offboard", "attest", "acme.toml", "revoke", "See ticket 7.", "--key", "lead.key", expect=0)
-    assert "export.source_keys" in office.apply(expect=1).text
+    assert f"REFUSED unknown-owner arn:aws:s3:::{shared}" in office.apply(expect=1).text
     office.s3.delete_object(Bucket=shared, Key=f"acme-corp/{name}")
     office.save(export=export | {"source_keys": ["alias/earlier"]})
     assert "done      export (observed)" in office.apply("--accept-changes", expect=WAITING).text
@@ -147,6 +147,7 @@ def offboard(office, controls):
     office.lead("halt", "acme.toml", "--lift", expect=0)
     office.lead("note", "acme.toml", "The customer confirmed.", expect=0)
     office.lead("offboard", "acme.toml", expect=0)
+    office.answer(office.go_on(until="for the step-up"))  # the halt ended the earlier approval
     office.apply(expect=0)
     (facts,) = office.bundle().cases.values()
     assert (facts.done["destroy"].basis, facts.latest.transit.decrypts_baseline) == ("observed", True)
