@@ -56,7 +56,7 @@ def observation(summary, **more):
 
 def in_turn(*scans, after=None, destroyed=False, exports=()):
     for result in scans:
-        entries = entries_to_scan(after, SCOPE, destroyed=destroyed)
+        entries = entries_to_scan(after, SCOPE, destroyed=destroyed, was_deleted=lambda _: destroyed)
         after = observation(result.summary, format=2, register=updated(entries, result, exports))
     return after
 
