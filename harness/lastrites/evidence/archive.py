@@ -1,7 +1,10 @@
 """Uploads a bundle and its co-signatures to WORM storage, compares them with it, and fetches them back."""
 
+import hashlib
+import io
 import logging
 from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
@@ -13,17 +16,20 @@ from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UnavailableError
 from lastrites.evidence.cosignature import ENVELOPE_NAME, REPORT_NAMES, Cosignature
 from lastrites.evidence.folder import SizeBudget, parse, stream_digest
-from lastrites.evidence.layout import COSIGNATURES, RECEIPT, private_folder
+from lastrites.evidence.layout import COSIGNATURES, LIMITS, RECEIPT, private_folder
 from lastrites.evidence.packing import PACKED, create_within, pack, unpack
 from lastrites.evidence.receipt import Locked, Receipt
-from lastrites.evidence.statement_rules import folder_name
+from lastrites.evidence.statement_rules import claimed_statement, folder_name
 from lastrites.evidence.verify import BundleContents, VerifiedBundle, verify_bundle
 from lastrites.evidence.worm import ObjectVersions, Worm
+from lastrites.model.envelope import Envelope
+from lastrites.model.statement import Predicate
 from lastrites.model.trust import Trust
 
 log = logging.getLogger(__name__)
 
 WORM_SETTINGS = "worm.json"  # in the private folder, so that `archive` needs no config
+CONTINUED = "continued"  # beside the runs in the bucket: which run went on from which
 
 
 def worm_for(bundle: BundleContents, config: WormConfig | None) -> Worm | None:
@@ -50,11 +56,43 @@ def archive_bundle(bundle: BundleContents, worm: Worm) -> Receipt:
         _original(worm, key, histories, digest) or worm.put(key, content, digest, now)
         for key, content, digest in _objects(bundle, prefix)
     ]
+    _record_continuation(bundle, worm, now)
     receipt = _receipt(worm, prefix, objects, sandbox=worm.sandbox)
     root = bundle.folder.root.resolve()
     write_atomically(root / RECEIPT, msgspec.json.format(msgspec.json.encode(receipt)), scratch=root.parent)
     check_not_overwritten(receipt, worm, histories)
     return receipt
+
+
+def _record_continuation(bundle: BundleContents, worm: Worm, now: datetime) -> None:
+    """Records which bundle an offboarding's run continues, so that a copy of that one is known to be old."""
+    run = bundle.statement.predicate
+    if run.command == "drill":
+        return
+    links = [
+        str(row.artifact) for rows in bundle.blocks() for row in rows if row.step == "link" and row.artifact
+    ]
+    earlier = [
+        claimed_statement(parse(bundle.read(name, LIMITS.envelope_bytes), Envelope, name), name).predicate
+        for name in links[:1] + links[-1:]
+    ]
+    if not earlier or earlier[0].command != "offboard":
+        return
+    key = f"{_continuations_prefix(earlier[-1], worm)}{run.command}/{folder_name(run)}"
+    if not any(history.versions for history in worm.histories(key).values()):
+        content = io.BytesIO(run.run_id.encode())
+        worm.put(key, content, hashlib.sha256(content.getvalue()).hexdigest(), now)
+
+
+def later_runs(bundle: BundleContents, worm: Worm) -> dict[str, str]:
+    """Returns the id and the command of each archived run that continues this bundle of an offboarding."""
+    prefix = _continuations_prefix(bundle.statement.predicate, worm)
+    names = (key.removeprefix(prefix).partition("/") for key in worm.histories(prefix))
+    return {run_id: command for command, _, run_id in names}
+
+
+def _continuations_prefix(run: Predicate, worm: Worm) -> str:
+    return worm.prefix_of(f"{CONTINUED}/{folder_name(run)}")
 
 
 def compare_with_worm(bundle: BundleContents, worm: Worm) -> Receipt:

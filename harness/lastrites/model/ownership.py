@@ -50,3 +50,8 @@ def owner_of(
 def lies_under(prefix: str, name: str) -> bool:
     """Whether the name is plainly under the prefix: `acme` means `acme` and `acme/a`, not `acme-corp/a`."""
     return bool(prefix) and f"{name}/".startswith(f"{prefix.removesuffix('/')}/")
+
+
+def is_in_sibling_folder(prefix: str, name: str) -> bool:
+    """Whether the prefix only begins the name of another folder, as `acme` does in `acme-corp/a`."""
+    return prefix[-1:].isalnum() and not lies_under(prefix, name) and "/" in name.removeprefix(prefix)

@@ -103,10 +103,10 @@ def test_the_authorities_are_those_that_boto3_trusts_also_through_a_tunnel(tmp_p
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("SSL_CERT_FILE", str(bundle))  # which boto3 does not read
     with serving(lambda _: GOOD, tls=tls) as url:
-        assert "TLS failed" in head(principal(url, **ONE_ATTEMPT))[0].error
+        assert "TlsFailed" in head(principal(url, **ONE_ATTEMPT))[0].error
         monkeypatch.setenv("AWS_CA_BUNDLE", str(bundle))
         assert head(principal(url))[0].encryption == "aws:kms"
-        assert "TLS failed" in head(principal(url.replace("127.0.0.1", "localhost"), **ONE_ATTEMPT))[0].error
+        assert "TlsFailed" in head(principal(url.replace("127.0.0.1", "localhost"), **ONE_ATTEMPT))[0].error
         with serving(None, behind=url) as proxy, serving(lambda _: Reply(403)) as not_tls:
             [version] = head(principal(not_tls.replace("http", "https"), proxies={"https": proxy}))
         assert (version.encryption, version.replication) == ("aws:kms", None)

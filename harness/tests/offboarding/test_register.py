@@ -1,5 +1,6 @@
 """No certificate while the tenant's data can be read, and always a way to one for an honest lead."""
 
+import shutil
 from datetime import timedelta
 
 import pytest
@@ -377,3 +378,26 @@ def test_verify_says_what_format_1_never_looked_at(tmp_path):
 
     assert done.returncode == 0
     assert "format 1 never looked at: legal holds and retention locks" in done.stdout
+
+
+def test_an_older_copy_cannot_be_confirmed_once_the_offboarding_has_gone_on(office):
+    shred(office)
+    older = shutil.copytree(office.runs()[-1], office.runs()[-1].parents[2] / "handed-over" / "bundle")
+    lone_snapshot(office, "found-later")
+    assert confirm(office).code == 1
+
+    ended = office.lead("confirm", older, "--config", "acme.toml", expect=2)
+
+    assert f"the run {office.runs()[-1].name} went on from it" in ended.text
+
+
+@pytest.mark.parametrize(("name", "refused"), [("acme/a.csv", False), ("acme-corp/a.csv", True)])
+def test_a_prefix_does_not_claim_a_folder_with_a_longer_name(office, name, refused):
+    office.put(shared := new_bucket(office.aws), name, office.key)
+    scope = office.tenant["scope"]
+    office.save(scope=scope | {"buckets": [*scope["buckets"], {"name": shared, "prefixes": ["acme"]}]})
+
+    ended = office.lead(*PREVIEW)
+
+    assert arn_of(shared) in ended.text
+    assert (("not-the-tenants", arn_of(shared)) in refusals(ended)) == refused

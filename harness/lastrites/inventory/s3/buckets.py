@@ -10,7 +10,7 @@ from lastrites.inventory.key_tags import tags_of_key
 from lastrites.inventory.resources import KeyFamily, has_name
 from lastrites.inventory.s3.locks import time_if_lockable
 from lastrites.inventory.scan import Scan
-from lastrites.model.ownership import owner_of
+from lastrites.model.ownership import is_in_sibling_folder, owner_of
 from lastrites.model.values import bucket_of
 from lastrites.target.aws import tags_of
 
@@ -48,6 +48,12 @@ class Bucket:
     tags: dict[str, str] | None  # None if they are unread
     replicates: tuple[tuple[str, str], ...]  # (destination ARN, the prefix of the tenant's that goes there)
     lock_time: datetime | None  # by S3's clock, if it has Object Lock
+
+    def has_prefix_for(self, name: str) -> bool:
+        """Whether the object is under a prefix of the tenant's, and not in a folder with a longer name."""
+        return any(
+            part and name.startswith(part) and not is_in_sibling_folder(part, name) for part in self.parts
+        )
 
 
 def list_buckets(scan: Scan) -> dict[str, str]:

@@ -144,7 +144,7 @@ class ContentScanner:
             report(*classify_uncovered(version))
         elif what := self._protected_as(version):
             report("protected", f"part of {what}, but under the key")
-        elif bucket.is_shared and not version.name.startswith(tuple(filter(None, bucket.parts))):
+        elif bucket.is_shared and not bucket.has_prefix_for(version.name):
             report("not-the-tenants", "outside the tenant's prefixes, but under the key")
         else:
             self.covered += 1

@@ -44,7 +44,9 @@ class BucketTally:
         named = any(lies_under(each, version.name) for each in self._bucket.named)
         other_key = None if version.error else (not key_arn and version.key) or AWS_KEY
         # In a shared bucket, what is under the key but under no prefix of the tenant's is collateral.
-        under_key = bool(key_arn) and bool(prefix or not self._bucket.is_shared)
+        under_key = bool(key_arn) and (
+            not self._bucket.is_shared or self._bucket.has_prefix_for(version.name)
+        )
         part.objects[self._owner_of_version(other_key, under_key, named)] += 1
         if key_arn:
             part.key_arns.add(key_arn)

@@ -11,7 +11,7 @@ from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_runner
 from lastrites.config.schema import Config
 from lastrites.errors import ExitCode, LastritesError, Outcome, UsageError
-from lastrites.evidence.archive import worm_for
+from lastrites.evidence.archive import later_runs, worm_for
 from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.finish import FinishedRun, RunSummary, finish, publish_throwaway_trust
@@ -19,6 +19,7 @@ from lastrites.evidence.layout import private_folder
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.statement_rules import SHREDDED, is_confirmable
 from lastrites.evidence.verify import VerifiedBundle
+from lastrites.evidence.worm import Worm
 from lastrites.model.messages import Manifest
 from lastrites.model.observations import Judgement, Observation, Scheduling, TrailEvent, Verdict
 from lastrites.model.statement import Case, CaseStatus, Predicate, outcome_of
@@ -101,6 +102,8 @@ def confirm(
 
     # `offboard` goes on from this bundle, which it can only with the private folder and a runner it trusts.
     in_chain = wider_trust is trust and private_folder(bundle.folder.root.resolve()).is_dir()
+    if bundle_chain.is_an_offboarding(bundle):
+        _require_newest(bundle, worm, in_chain=in_chain)
     if in_chain and bundle_chain.is_an_offboarding(bundle):
         run = bundle_chain.continue_chain(bundle, out)
     else:
@@ -131,6 +134,20 @@ def confirm(
     new_trust = None if wider_trust is trust else publish_throwaway_trust(run, wider_trust, runner)
     finished = finish(run, summary, runner=runner, trust=wider_trust, worm=worm, mirror=mirror)
     return Confirmation(judgements, earlier.rehearsal, finished, new_trust, runner, wider_trust)
+
+
+def _require_newest(bundle: VerifiedBundle, worm: Worm | None, *, in_chain: bool) -> None:
+    """Raises unless no run has gone on from this bundle. An older one lacks what was found since."""
+    if worm is None:
+        if private_folder(bundle.folder.root.resolve()).is_dir():  # it points to any later run
+            return
+        hint = "Add --config FILE, with the offboarding's `bucket` under `[evidence]`."
+        raise UsageError("this is a copy, and nothing shows that it is the newest bundle", hint=hint)
+    for run_id, command in later_runs(bundle, worm).items():
+        # Someone's confirmation of a copy must not stop the lead's own chain.
+        if not (in_chain and command == "confirm"):
+            hint = f"Confirm that one. It is archived at s3://{worm.bucket}/{worm.prefix_of(run_id)}."
+            raise UsageError(f"this is not the newest bundle: the run {run_id} went on from it", hint=hint)
 
 
 def _shreds(bundle: VerifiedBundle) -> list[Shred]:
