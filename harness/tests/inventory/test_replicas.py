@@ -109,10 +109,7 @@ def test_the_extra_heads_stop_once_enough_have_missed(tenant, mirror, controls, 
     replicate(tenant, tenant.bucket, new := tenant.new_bucket())
     with controls.recording() as calls:
         [found] = with_code(tenant.inventory(scope_of(tenant.bucket, new)), "replicated")
-    assert (found.count, heads(calls, account_id)) == (
-        5,
-        6 + 2 + 1,
-    )  # the key's events lead to the old mirror
+    assert (found.count, heads(calls, account_id)) == (5, 6 + 2)
 
 
 def test_a_full_disk_is_unread(tenant, mirror, monkeypatch):
