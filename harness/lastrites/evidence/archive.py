@@ -5,6 +5,7 @@ import io
 import logging
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
@@ -74,21 +75,26 @@ def _record_continuation(bundle: BundleContents, worm: Worm, now: datetime) -> N
     ]
     earlier = [
         claimed_statement(parse(bundle.read(name, LIMITS.envelope_bytes), Envelope, name), name).predicate
-        for name in links[:1] + links[-1:]
+        for name in links
     ]
     if not earlier or earlier[0].command != "offboard":
         return
-    key = f"{_continuations_prefix(earlier[-1], worm)}{run.command}/{folder_name(run)}"
-    if not any(history.versions for history in worm.histories(key).values()):
-        content = io.BytesIO(run.run_id.encode())
-        worm.put(key, content, hashlib.sha256(content.getvalue()).hexdigest(), now)
+    # Every link, since an earlier upload may have failed, and release 0.1.0 recorded none.
+    stored = worm.histories(prefix := _continuations_prefix(earlier[0], worm))
+    for before, after in pairwise((*earlier, run)):
+        key = f"{prefix}{folder_name(before)}/{after.command}/{folder_name(after)}"
+        if key not in stored:
+            content = io.BytesIO(after.run_id.encode())
+            worm.put(key, content, hashlib.sha256(content.getvalue()).hexdigest(), now)
 
 
-def later_runs(bundle: BundleContents, worm: Worm) -> dict[str, str]:
-    """Returns the id and the command of each archived run that continues this bundle of an offboarding."""
-    prefix = _continuations_prefix(bundle.statement.predicate, worm)
-    names = (key.removeprefix(prefix).partition("/") for key in worm.histories(prefix))
-    return {run_id: command for command, _, run_id in names}
+def continuations(bundle: VerifiedBundle, worm: Worm) -> Iterator[tuple[str, str, str]]:
+    """Yields each archived link of this offboarding, as the earlier id, the command and the later id."""
+    prefix = _continuations_prefix((*bundle.earlier, bundle.statement.predicate)[0], worm)
+    for key in worm.histories(prefix):
+        before, _, rest = key.removeprefix(prefix).partition("/")
+        command, _, after = rest.partition("/")
+        yield before, command, after
 
 
 def _continuations_prefix(run: Predicate, worm: Worm) -> str:

@@ -388,14 +388,23 @@ def test_an_older_copy_cannot_be_confirmed_once_the_offboarding_has_gone_on(offi
 
     ended = office.lead("confirm", older, "--config", "acme.toml", expect=2)
 
-    assert f"the run {office.runs()[-1].name} went on from it" in ended.text
+    assert f"the run {office.runs()[-1].name} came later" in ended.text
+    office.config["evidence"]["prefix"] = "elsewhere/"
+    office.save()
+    assert (
+        "a later one may be missed" in office.lead("confirm", older, "--config", "acme.toml", expect=2).text
+    )
 
 
-@pytest.mark.parametrize(("name", "refused"), [("acme/a.csv", False), ("acme-corp/a.csv", True)])
+@pytest.mark.parametrize(
+    ("name", "refused"), [("acme/a.csv", False), ("acme-corp/a.csv", True), ("acme-logs/a.csv", False)]
+)
 def test_a_prefix_does_not_claim_a_folder_with_a_longer_name(office, name, refused):
     office.put(shared := new_bucket(office.aws), name, office.key)
     scope = office.tenant["scope"]
-    office.save(scope=scope | {"buckets": [*scope["buckets"], {"name": shared, "prefixes": ["acme"]}]})
+    office.save(
+        scope=scope | {"buckets": [*scope["buckets"], {"name": shared, "prefixes": ["acme", "acme-logs/"]}]}
+    )
 
     ended = office.lead(*PREVIEW)
 

@@ -52,7 +52,8 @@ class Bucket:
     def has_prefix_for(self, name: str) -> bool:
         """Whether the object is under a prefix of the tenant's, and not in a folder with a longer name."""
         return any(
-            part and name.startswith(part) and not is_in_sibling_folder(part, name) for part in self.parts
+            part and name.startswith(part) and not is_in_sibling_folder(part, name)
+            for part in (*self.parts, *self.named)
         )
 
 

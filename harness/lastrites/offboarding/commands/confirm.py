@@ -11,7 +11,7 @@ from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_runner
 from lastrites.config.schema import Config
 from lastrites.errors import ExitCode, LastritesError, Outcome, UsageError
-from lastrites.evidence.archive import later_runs, worm_for
+from lastrites.evidence.archive import continuations, run_prefix, worm_for
 from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.finish import FinishedRun, RunSummary, finish, publish_throwaway_trust
@@ -143,11 +143,17 @@ def _require_newest(bundle: VerifiedBundle, worm: Worm | None, *, in_chain: bool
             return
         hint = "Add --config FILE, with the offboarding's `bucket` under `[evidence]`."
         raise UsageError("this is a copy, and nothing shows that it is the newest bundle", hint=hint)
-    for run_id, command in later_runs(bundle, worm).items():
-        # Someone's confirmation of a copy must not stop the lead's own chain.
-        if not (in_chain and command == "confirm"):
+    if not in_chain and not worm.histories(run_prefix(bundle, worm)):
+        hint = "Give the offboarding's own `bucket` and `prefix` under `[evidence]`."
+        raise UsageError(f"this bundle is not in s3://{worm.bucket}, so a later one may be missed", hint=hint)
+    own_id = bundle.statement.predicate.run_id
+    lineage = {own_id, *(run.run_id for run in bundle.earlier)}
+    # The lead's runs sort first. Someone's confirmation of a copy must not stop the lead's own chain.
+    for before, command, run_id in sorted(continuations(bundle, worm), key=lambda link: link[1] == "confirm"):
+        is_later = command != "confirm" or (before == own_id and not in_chain)
+        if is_later and before in lineage and run_id not in lineage:
             hint = f"Confirm that one. It is archived at s3://{worm.bucket}/{worm.prefix_of(run_id)}."
-            raise UsageError(f"this is not the newest bundle: the run {run_id} went on from it", hint=hint)
+            raise UsageError(f"this is not the newest bundle: the run {run_id} came later", hint=hint)
 
 
 def _shreds(bundle: VerifiedBundle) -> list[Shred]:
