@@ -78,7 +78,7 @@ def store(forks, controls, tmp_path_factory):
         patch.setenv("LASTRITES_PASSPHRASE", office.env["LASTRITES_PASSPHRASE"])
         patch.setenv("LASTRITES_STEP_UP_PASSPHRASE", office.env["LASTRITES_STEP_UP_PASSPHRASE"])
         for module in (approve, halt):
-            patch.setattr(module, "connect", lambda *_: office.aws)
+            patch.setattr(module, "connect", lambda *_, **__: office.aws)
         yield Store(office)
 
 

@@ -99,16 +99,16 @@ def test_a_secret_in_the_ledger_fails_the_run_and_its_reports(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scenarios", "config", "complaint"),
+    ("scenarios", "config", "complaint", "code"),
     [
-        ("Scenario: Fine\n Then a check fails\n" + WELL, "", "is also at"),
-        (WELL, '[target]\nkind = "account"\naccount_id = "210987654321"', "account"),
+        ("Scenario: Fine\n Then a check fails\n" + WELL, "", "is also at", 2),
+        (WELL, '[target]\nkind = "account"\naccount_id = "210987654321"', "could not sign in", 3),
     ],
     ids=["duplicate", "account"],
 )
-def test_bad_usage_exits_2_and_writes_nothing(tmp_path, scenarios, config, complaint):
+def test_a_run_that_cannot_start_writes_nothing(tmp_path, scenarios, config, complaint, code):
     ran = drill(own_drill(tmp_path, scenarios, config=config))
-    assert (ran.code, complaint in ran.stderr) == (2, True)
+    assert (ran.code, complaint in ran.stderr) == (code, True)
     assert not (tmp_path / "evidence").exists()
 
 
