@@ -12,7 +12,7 @@ from lastrites.config.program import (
     check_settings,
     with_absolute_paths,
 )
-from lastrites.config.reaper import RoleArn
+from lastrites.model.values import RoleArn
 from lastrites.records import Record
 
 STATE_VARIABLE = "LASTRITES_STATE_DIR"

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from lastrites.errors import UsageError
 from lastrites.model.values import AccountId, Region, Text
@@ -71,10 +70,6 @@ class EvidenceConfig(WormConfig, rename={"runner_key_file": "runner_key"}):
             raise ValueError("give `postgres_url` or `postgres_url_env`, not both")
         if self.runner_key_file and self.runner_signer:
             raise ValueError("give `runner_key` or `runner_signer`, not both")
-
-    def owned_by_default(self, account_id: str) -> "EvidenceConfig":
-        """Returns it with that account as the owner, unless it names one or its store is not AWS's."""
-        return self if self.account_id or self.endpoint_url else replace(self, account_id=account_id)
 
     @property
     def runner_key(self) -> str | None:

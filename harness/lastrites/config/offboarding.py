@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, defstruct
+from msgspec.structs import replace
 
 from lastrites.config.evidence import EvidenceConfig, clean_prefix
 from lastrites.config.vault import VaultConfig
@@ -12,8 +13,8 @@ from lastrites.config.workspace import TeardownTag, Workspace
 from lastrites.errors import UsageError
 from lastrites.model.scope import DeclaredException, Scope
 from lastrites.model.steps import COMMERCIAL
-from lastrites.model.tenant import Contract, Location, TransitKey
-from lastrites.model.values import AccountId, Region, Text, normalise_identifier
+from lastrites.model.tenant import Contract, Location, ShreddedBy, TransitKey
+from lastrites.model.values import AccountId, Arn, Region, RoleArn, Text, normalise_identifier
 from lastrites.records import Record
 
 
@@ -26,6 +27,20 @@ def _trimmed(typed: object) -> object:
 def _aws_name(typed: object) -> object:
     name = _trimmed(typed)
     return normalise_identifier(name) if isinstance(name, str) else name
+
+
+def _aws_names(typed: object) -> object:
+    if typed == []:
+        raise UsageError("it is empty")
+    return [_aws_name(each) for each in typed] if isinstance(typed, list) else _aws_name(typed)
+
+
+def _external_id(typed: object) -> str:
+    """Returns the external id. An error never quotes it."""
+    if not (isinstance(typed, str) and re.fullmatch(r"[\w+=,.@:/-]{2,1224}", typed.strip(), re.ASCII)):
+        hint = "Give it in quotes: 2 to 1,224 letters, digits and any of _+=,.@:/-"
+        raise UsageError("it is not an external id that STS takes", hint=hint)
+    return typed.strip()
 
 
 def _require_single_arn(typed: object) -> object:
@@ -49,6 +64,8 @@ def _require_list(typed: object) -> object:
 
 Name = Annotated[str, Meta(extra={"clean": _trimmed})]
 AwsName = Annotated[str, Meta(extra={"clean": _aws_name})]
+AwsNames = Annotated[str | tuple[str, ...], Meta(extra={"clean": _aws_names})]
+ExternalId = Annotated[str, Meta(extra={"clean": _external_id})]
 ResourceArn = Annotated[str, Meta(extra={"clean": _require_single_arn})]
 Prefix = Annotated[str, Meta(extra={"clean": clean_prefix})]
 WindowDays = Annotated[int, Meta(ge=7, le=30)]
@@ -78,11 +95,29 @@ class StoreConfig(Record):
 
     bucket: Name
     prefix: Prefix = ""
-    account_id: AccountId | None = None  # the bucket's owner, if that is not the tenant's account
+    account_id: AccountId | None = None  # the bucket's owner, if that is not the account that reaches it
+    profile: Name | None = None
+    role_arn: RoleArn | None = None
 
     @property
     def location(self) -> Location:
         return Location(self.bucket, self.prefix)
+
+
+class AccountConfig(Record):
+    """One more account that holds the tenant's data, and the role through which it is reached."""
+
+    account_id: AccountId
+    role_arn: RoleArn
+    external_id: ExternalId | None = None
+
+    def __post_init__(self) -> None:
+        _require_role_in(self.account_id, self.role_arn)
+
+
+def _require_role_in(account_id: str, role_arn: str) -> None:
+    if Arn.parse(role_arn).account_id != account_id:
+        raise ValueError(f"`role_arn` is not a role of the account {account_id}")
 
 
 class ControlConfig(Record):
@@ -124,7 +159,7 @@ class TenantConfig(Record):
     name: Name
     account_id: AccountId
     region: Region
-    key: AwsName  # an ARN, id or alias
+    key: AwsNames  # each an ARN, id or alias
     store: StoreConfig
     contract: Contract
     scope: Scope
@@ -140,8 +175,20 @@ class TenantConfig(Record):
     teardown_tag: TeardownTag | None = None  # for `destroy_by_tag`
     steps: Steps = Steps()  # type: ignore[valid-type]
     probing: Probing = Probing()
+    role_arn: RoleArn | None = None  # for calls about the tenant's data, and for no others
+    external_id: ExternalId | None = None
+    accounts: tuple[AccountConfig, ...] = ()
+    shredded_by: ShreddedBy = "us"
+    encryption_context: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it
+    on_wait: Command = ()
 
     def __post_init__(self) -> None:
+        if self.role_arn:
+            _require_role_in(self.account_id, self.role_arn)
+        elif self.external_id:
+            raise ValueError("`external_id` needs `role_arn`")
+        if len({self.account_id, *(each.account_id for each in self.accounts)}) <= len(self.accounts):
+            raise ValueError("an account is named twice, counting `account_id` and `accounts`")
         if self.scope.is_empty:
             raise ValueError("`scope` needs `buckets`, `tags` or `name_prefixes`")
         if self.scope.tags.get(self.tag, self.name) != self.name:
@@ -152,11 +199,32 @@ class TenantConfig(Record):
             raise ValueError("`teardown_tag` goes with `destroy_by_tag`, or else under `workspace`")
 
     @property
+    def keys(self) -> tuple[str, ...]:
+        """Returns the keys as the file names them, whether it gives one or a list."""
+        return (self.key,) if isinstance(self.key, str) else self.key
+
+    @property
+    def roles(self) -> tuple[AccountConfig, ...]:
+        """Returns each of the tenant's accounts that is reached through a role."""
+        first = [AccountConfig(self.account_id, self.role_arn, self.external_id)] if self.role_arn else []
+        return (*first, *self.accounts)
+
+    @property
+    def shares_credentials_with_store(self) -> bool:
+        return not (self.role_arn or self.store.profile or self.store.role_arn)
+
+    @property
     def bucket_owners(self) -> dict[str, str]:
-        """Returns the account that must own the store and the export's bucket, by the bucket's name."""
+        """Returns the account that must own the store and the export's bucket, if the file settles it."""
         tables = [table for table in (self.export, self.store) if table]
         named = {table.bucket: table.account_id for table in tables if table.account_id}
-        return {table.bucket: self.account_id for table in tables} | named
+        tenants = (table for table in tables if table is self.export or self.shares_credentials_with_store)
+        return {table.bucket: self.account_id for table in tenants} | named
+
+    def with_default_owner(self, evidence: EvidenceConfig) -> EvidenceConfig:
+        """Returns the section with the tenant's account as the bucket's owner, unless it is elsewhere."""
+        is_elsewhere = self.role_arn or evidence.account_id or evidence.endpoint_url
+        return evidence if is_elsewhere else replace(evidence, account_id=self.account_id)
 
     def step(self, name: str) -> CommercialStepConfig:
         step: CommercialStepConfig = getattr(self.steps, name.replace("-", "_"))

@@ -17,7 +17,7 @@ from lastrites.config.program import (
     with_absolute_paths,
 )
 from lastrites.errors import UsageError
-from lastrites.model.values import Arn, Region, Text, clean_region
+from lastrites.model.values import Arn, Region, RoleArn, Text, clean_region, clean_role_arn
 from lastrites.records import Record
 
 # Each of these also reads as a number in base 36, and so as an account.
@@ -63,13 +63,6 @@ def clean_label(typed: object) -> str:
     return label
 
 
-def clean_role_arn(typed: object) -> str:
-    arn = str(typed).strip()
-    if not re.fullmatch(r"arn:aws[a-z-]*:iam::[0-9]{12}:role/[!-~]+", arn):
-        raise UsageError(f"{typed!r} is not a role's ARN", hint="Give arn:aws:iam::ACCOUNT:role/NAME.")
-    return arn
-
-
 def clean_count(typed: object) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,3}", str(typed).strip()):
         raise UsageError(f"{typed!r} is not a whole number from 1 to 9999")
@@ -77,7 +70,6 @@ def clean_count(typed: object) -> int:
 
 
 Count = Annotated[int, Meta(extra={"clean": clean_count})]
-RoleArn = Annotated[str, Meta(extra={"clean": clean_role_arn})]
 
 
 class RegistryAttributes(Record):

@@ -37,7 +37,7 @@ def load_config(path: Path | None) -> Config:
         return Config()
     config, folder = read_toml(path, Config), path.absolute().parent
     if config.tenant:
-        config = replace(config, evidence=config.evidence.owned_by_default(config.tenant.account_id))
+        config = replace(config, evidence=config.tenant.with_default_owner(config.evidence))
     return replace(
         config, controller=config.controller.resolved_from(folder), reaper=config.reaper.resolved_from(folder)
     )

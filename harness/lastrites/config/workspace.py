@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from lastrites.model.values import Text
+from lastrites.model.values import RoleArn, Text
 from lastrites.records import Record
 
 
@@ -19,6 +19,8 @@ class StateObject(Record):
 
     bucket: Text
     key: Text
+    profile: Text | None = None  # for OpenTofu, and for reading the object. Default: the caller's own
+    role_arn: RoleArn | None = None  # for reading the object
 
 
 class Workspace(Record):

@@ -61,7 +61,7 @@ class HaltStore:
     """Places, lifts and checks one tenant's halts."""
 
     def __init__(self, aws: Aws, location: Location, tenant: str) -> None:
-        self._s3 = aws.client("s3")
+        self._s3 = aws.for_bucket(location.bucket).client("s3")
         self._address = {"Bucket": location.bucket, "Key": f"{location.prefix}halts/{tenant}"}
         self._folder = f"{self._address['Key']}/"
 

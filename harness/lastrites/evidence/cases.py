@@ -309,6 +309,7 @@ class CaseAudit:
             exceptions=coverage.exceptions,
             digest=digest,
             listing=listing,
+            shredded_by=approved.shredded_by,
         )
 
     def _on_verdict(self, row: Row) -> None:

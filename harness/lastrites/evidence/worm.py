@@ -69,16 +69,17 @@ class Worm:
                 f"s3://{self.bucket} could not be used: {describe_aws_error(error)}"
             ) from error
 
-    def _principal(self) -> Aws:
+    def principal(self) -> Aws:
+        """Returns the principal that reaches the bucket."""
         if self._aws is None:
             config = self.config
             aws = Aws.ambient(profile=config.profile, region=config.region)
             aws.endpoint_url = config.endpoint_url
-            self._aws = aws.assume(config.role_arn) if config.role_arn else aws
+            self._aws = aws.assume_on_use(config.role_arn) if config.role_arn else aws
         return self._aws
 
     def _client(self, service: str, region: str | None = None) -> Any:
-        return self._principal().client(service, region)
+        return self.principal().client(service, region)
 
     @cached_property
     def _owner(self) -> str | None:
@@ -89,7 +90,7 @@ class Worm:
         if self.config.account_id or self.config.endpoint_url or self.sandbox:
             return self.config.account_id
         sts = self._client("sts")
-        if is_aws_itself(self._principal()):
+        if is_aws_itself(self.principal()):
             return str(sts.get_caller_identity()["Account"])
         if sts.meta.endpoint_url == self._client("s3").meta.endpoint_url:  # it may stand in for all of AWS
             with suppress(ClientError):
@@ -104,7 +105,7 @@ class Worm:
         with self._translating_errors():
             if owner := self._owner:
                 read = "get_object_lock_configuration"
-                require_owner(self._principal(), self.bucket, owner, "evidence", read)
+                require_owner(self.principal(), self.bucket, owner, "evidence", read)
             reply = self._setting("get_object_lock_configuration", "ObjectLockConfigurationNotFoundError")
             lock = reply.get("ObjectLockConfiguration", {})
             if lock.get("ObjectLockEnabled") != "Enabled":

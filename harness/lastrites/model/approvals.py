@@ -8,7 +8,7 @@ from lastrites.errors import RefusedError
 from lastrites.model.envelope import Envelope
 from lastrites.model.observations import InventorySummary
 from lastrites.model.scope import DeclaredException, Scope
-from lastrites.model.tenant import Tenant
+from lastrites.model.tenant import ShreddedBy, Tenant
 from lastrites.model.trust import KeyUse, Role
 from lastrites.records import Record, Timestamp
 
@@ -25,6 +25,7 @@ class Terms(Record):
     exceptions: tuple[DeclaredException, ...]
     digest: str  # of the plan or the inventory that was reviewed
     listing: str | None = None  # digest of a plan's resource list, for an approver who lacks its file
+    shredded_by: ShreddedBy = "us"  # of a shred: who is to schedule the deletion
 
     @classmethod
     def of_plan(cls, action: str, tenant: Tenant, digest: str, listing: str | None = None) -> Self:
@@ -33,7 +34,7 @@ class Terms(Record):
             action=action,
             tenant=tenant.name,
             account_id=tenant.account_id,
-            key_arns=(tenant.key_arn,),
+            key_arns=tenant.key_arns,
             scope=tenant.scope,
             regions=(),
             exceptions=tenant.exceptions,
@@ -53,6 +54,7 @@ class Terms(Record):
             regions=inventory.regions,
             exceptions=inventory.exceptions,
             digest=inventory.digest,
+            shredded_by=tenant.shredded_by,
         )
 
 

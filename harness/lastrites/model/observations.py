@@ -41,7 +41,7 @@ class CarriedFinding(Record):
 
 
 class InventorySummary(Record):
-    key_arns: tuple[str, ...]  # the key first, then its multi-Region siblings
+    key_arns: tuple[str, ...]  # the keys in the order given, then their multi-Region siblings
     scope: Scope
     regions: tuple[str, ...]
     exceptions: tuple[DeclaredException, ...]
@@ -50,6 +50,7 @@ class InventorySummary(Record):
     digest: str  # of keys, scope, Regions, exceptions and blocking findings: what an approval binds
     rule_ends: tuple[tuple[str, str], ...] = ()  # in format 1, the buckets that replication rules join
     replicated: dict[str, str] = {}  # noqa: RUF012 - by bucket, an HMAC of which versions are replicated
+    account_ids: tuple[str, ...] = ()  # the accounts that were searched, if there were several
 
 
 class KeyStatus(Record):
@@ -79,6 +80,7 @@ class Canary(Record):
     key_arn: str
     ciphertext: bytes
     control: bool = False
+    context: dict[str, str] = {}  # noqa: RUF012 - the encryption context, which CloudTrail logs in the clear too
 
 
 class ProbeResult(Record):
@@ -139,6 +141,13 @@ class Observation(Record):
     register: tuple[Entry, ...] = ()
     tenant_tag: str = ""  # the tag that holds the tenant's name
     scan_seconds: int = 0
+    # At baseline, the keys that have no canary, since their policy lets only an AWS service use them.
+    service_only_keys: tuple[str, ...] = ()
+    # At baseline: the teardown was only stated, and nothing but the keys was left to certify.
+    keys_only: bool = False
+    # If our role was revoked, when the tenant's account was last read. The inventory is from then, and what
+    # is known of the keys since is from the trail.
+    last_observed_at: Timestamp | None = None
     # Format 1 kept these five in place of the register.
     resources: tuple[str, ...] = ()  # ARNs ever seen in scope
     buckets: tuple[str, ...] = ()  # names that stayed in scope, whatever became of their tags
@@ -171,6 +180,14 @@ class Scheduling(Record):
 
     began_at: Timestamp  # by the service's clock, just before the subject was asked
     keys: tuple[KeyStatus, ...]
+    # If the customer deletes the keys, when they were asked to. `began_at` is then when the witness first
+    # found all of them scheduled, since until then the customer may do with their keys as they like.
+    asked_at: Timestamp | None = None
+
+    @property
+    def allowed_from(self) -> datetime:
+        """Returns the earliest time at which scheduling a key's deletion was part of this shred."""
+        return self.asked_at or self.began_at
 
 
 class Judgement(Record):

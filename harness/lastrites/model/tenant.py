@@ -1,7 +1,7 @@
 """The tenant that is being offboarded."""
 
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -12,6 +12,8 @@ from lastrites.model.salted import SaltedText
 from lastrites.model.scope import DeclaredException, Scope
 from lastrites.model.values import AccountId, Arn, Text
 from lastrites.records import Record
+
+ShreddedBy = Literal["us", "customer"]
 
 
 class Location(Record):
@@ -106,7 +108,7 @@ class Contract(Record):
 class Tenant(Record):
     name: Text
     account_id: AccountId
-    key_arn: Text
+    key_arn: Text  # the first of its keys. The ledger and the subject protocol name a shred by it.
     scope: Scope
     control: Control
     tag: Text = "tenant"  # the key must carry this tag, with the tenant's name as its value
@@ -119,6 +121,19 @@ class Tenant(Record):
     # Who owns the export's bucket, if another account does. Protocol 1 fixes the fields of `Export`.
     export_account_id: AccountId | None = None
     exception_names: tuple[SaltedText, ...] = ()  # of the blinded exceptions; never for the evidence
+    more_key_arns: tuple[Text, ...] = ()
+    more_account_ids: tuple[AccountId, ...] = ()  # other accounts that hold its data
+    shredded_by: ShreddedBy = "us"
+    encryption_context: dict[str, str] = {}  # noqa: RUF012 - for the canaries, if a key's policy demands one
+
+    @property
+    def key_arns(self) -> tuple[str, ...]:
+        """Returns the keys that the tenant's file names, without their replicas."""
+        return (self.key_arn, *self.more_key_arns)
+
+    @property
+    def account_ids(self) -> tuple[str, ...]:
+        return (self.account_id, *self.more_account_ids)
 
     @property
     def matchable_exceptions(self) -> MatchableExceptions:

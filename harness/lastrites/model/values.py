@@ -32,6 +32,13 @@ def clean_region(typed: object) -> str:
     return region
 
 
+def clean_role_arn(typed: object) -> str:
+    arn = str(typed).strip()
+    if not re.fullmatch(r"arn:aws[a-z-]*:iam::[0-9]{12}:role/[!-~]+", arn):
+        raise UsageError(f"{typed!r} is not a role's ARN", hint="Give arn:aws:iam::ACCOUNT:role/NAME.")
+    return arn
+
+
 def normalise_identifier(typed: str) -> str:
     """Returns a KMS key id or an RDS ARN in lower case, as AWS keeps it. Other names are only stripped."""
     name, key_id = typed.strip(), r"(arn:[^/]+:key/)?(mrk-)?[0-9a-f-]{32,36}"
@@ -61,6 +68,13 @@ def bucket_of(arn: str) -> str:
     return arn.partition(":s3:::")[2]
 
 
+def key_family_id(key_arn: str) -> tuple[str, str]:
+    """Returns what a KMS key has in common with its multi-Region replicas: the account and the key's id."""
+    arn = Arn.parse(key_arn)
+    return arn.account_id, arn.resource
+
+
 AccountId = Annotated[str, Meta(extra={"clean": clean_account_id})]
 Region = Annotated[str, Meta(extra={"clean": clean_region})]
+RoleArn = Annotated[str, Meta(extra={"clean": clean_role_arn})]
 Text = Annotated[str, Meta(min_length=1, pattern=r"\S")]

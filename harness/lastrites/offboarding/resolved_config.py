@@ -20,7 +20,7 @@ from lastrites.inventory.exemptions import refuse_blanket
 from lastrites.inventory.request import region_in_key_name
 from lastrites.model.blinded_exceptions import blind_exceptions
 from lastrites.model.tenant import Control, Export, Location, Tenant
-from lastrites.model.values import Arn
+from lastrites.model.values import key_family_id
 from lastrites.records import Record
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.target.account import is_aws_itself
@@ -40,7 +40,7 @@ class ResolvedTenant(Record):
     file: TenantFile
     tenant: Tenant
     real: bool
-    key_arns: tuple[str, ...]  # the key, then the multi-Region siblings that it had at the start
+    key_arns: tuple[str, ...]  # the keys, then the multi-Region siblings that they had at the start
 
     @property
     def protected_buckets(self) -> dict[str, str]:
@@ -75,7 +75,7 @@ def read_resolved(folder: Path) -> ResolvedTenant | None:
         )
     except msgspec.DecodeError as error:
         raise UsageError(f"{folder / RESOLVED} cannot be read: {error}") from error
-    evidence = resolved.file.evidence.owned_by_default(resolved.tenant.account_id)  # format 1 has no owner
+    evidence = resolved.file.tenant.with_default_owner(resolved.file.evidence)  # format 1 has no owner
     return replace(resolved, file=replace(resolved.file, evidence=evidence))
 
 
@@ -95,16 +95,19 @@ def find_resolved(path: Path, tenant: TenantConfig, out: Path) -> ResolvedTenant
 
 def resolve(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
     _check_exceptions(file.tenant)
-    key_arns = key_family(aws, file.tenant.key)
-    key_arn = key_arns[0]
-    tenant = _blinded(_build_tenant(aws, file.tenant, key_arn, {}))
+    families = [key_family(aws, key) for key in file.tenant.keys]
+    named = tuple(family[0] for family in families)
+    if len(set(map(key_family_id, named))) < len(named):
+        raise UsageError("`tenant.key` names one key twice", hint="A key's replicas go with it, unnamed.")
+    key_arns = (*named, *(arn for family in families for arn in family[1:]))
+    tenant = _blinded(_build_tenant(aws, file.tenant, named, {}))
     try:
         Shredder(aws).require_tenants_key(tenant, key_arns)
     except RefusedError as error:
         raise UsageError(str(error), hint="Nothing was written. Check `key`, `name` and `tag`.") from error
     except AWS_ERRORS as error:
         raise UnavailableError(
-            f"the tags of {key_arn} could not be read: {describe_aws_error(error)}"
+            f"the tags of {', '.join(key_arns)} could not be read: {describe_aws_error(error)}"
         ) from error
     return ResolvedTenant(
         format=1,
@@ -121,7 +124,7 @@ def amended(aws: Aws, resolved: ResolvedTenant, file: TenantFile) -> tuple[Resol
     """Returns the offboarding as the file now describes it, and the names of the settings that differ."""
     old, new, tenant = resolved.file.tenant, file.tenant, resolved.tenant
     _check_exceptions(new, accepted=[each.reason for each in old.exceptions])
-    known = {old.key: tenant.key_arn, old.control.key: tenant.control.key_arn}
+    known = {**dict(zip(old.keys, tenant.key_arns, strict=True)), old.control.key: tenant.control.key_arn}
     if old.export and tenant.export:
         known[old.export.key] = tenant.export.key_arn
         known |= zip(old.export.source_keys, tenant.export.source_keys, strict=True)
@@ -129,25 +132,28 @@ def amended(aws: Aws, resolved: ResolvedTenant, file: TenantFile) -> tuple[Resol
         _changed_setting(name, getattr(old, name), getattr(new, name)) for name in new.__struct_fields__
     ]
     moved = [name for name in NEVER_CHANGED if name in changed]
-    if moved or _key_arn(aws, new.key, known) != tenant.key_arn:
+    if moved or tuple(_key_arn(aws, key, known) for key in new.keys) != tenant.key_arns:
         raise UsageError(
             f"`tenant.{(*moved, 'key')[0]}` has changed since this offboarding began, and it never may",
-            hint=f"Put it back. The key is {tenant.key_arn}, and the store is s3://{old.store.bucket}.",
+            hint=f"Put it back. It began with {', '.join(tenant.key_arns)}, and the store s3://{old.store.bucket}.",
         )
     now = replace(
-        resolved, file=file, tenant=_blinded(_build_tenant(aws, new, tenant.key_arn, known), tenant)
+        resolved, file=file, tenant=_blinded(_build_tenant(aws, new, tenant.key_arns, known), tenant)
     )
+    if now.tenant.account_ids == tenant.account_ids:
+        changed = ["accounts.role_arn" if name == "accounts" else name for name in changed]
     changed += ["export"] * (now.tenant.export != tenant.export)
     changed += [name for name in ("evidence", "vault") if getattr(resolved.file, name) != getattr(file, name)]
     return now, sorted(set(changed) - {"key", ""})
 
 
 def _changed_setting(name: str, old: object, new: object) -> str:
-    """Returns the name of what differs, or "". Naming a bucket's owner does not move the bucket."""
+    """Returns the name of what differs, or "". A new way to reach a place does not move it."""
     if old == new:
         return ""
     if isinstance(old, StoreConfig | ExportConfig) and isinstance(new, StoreConfig | ExportConfig):
-        return f"{name}.account_id" if replace(old, account_id=new.account_id) == new else name
+        differing = [field for field in old.__struct_fields__ if getattr(old, field) != getattr(new, field)]
+        return f"{name}.{differing[0]}" if set(differing) <= {"account_id", "profile", "role_arn"} else name
     return name
 
 
@@ -191,7 +197,8 @@ def require_same_endpoint(aws: Aws, resolved: ResolvedTenant) -> None:
 def key_family(aws: Aws, key: str) -> tuple[str, ...]:
     """Returns the key's ARN, and then those of its multi-Region siblings."""
     try:
-        described = aws.client("kms", region_in_key_name(key)).describe_key(KeyId=key)["KeyMetadata"]
+        owner = aws.for_resource(key) if key.startswith("arn:") else aws
+        described = owner.client("kms", region_in_key_name(key)).describe_key(KeyId=key)["KeyMetadata"]
     except AWS_ERRORS as error:
         problem = f"KMS did not describe the key {key}: {describe_aws_error(error)}"
         if error_code(error) == "NotFoundException":
@@ -202,20 +209,21 @@ def key_family(aws: Aws, key: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each["Arn"] for each in (described, *siblings)))
 
 
-def remaining_key_family(aws: Aws, known: Sequence[str]) -> tuple[str, ...]:
-    """Returns the family as a key that is left gives it. Replicas go a whole window before their primary."""
-    left = (key.arn for key in describe_keys(aws, known) if not key.is_unknown_to_kms)
-    return key_family(aws, next(left, known[0]))
+def with_replicas(aws: Aws, known: Sequence[str]) -> tuple[str, ...]:
+    """Returns the keys that KMS still has, with their present replicas, which go before a primary."""
+    left = [key.arn for key in describe_keys(aws, known) if not key.is_unknown_to_kms]
+    one_of_each = {key_family_id(arn): arn for arn in reversed(left or known[:1])}
+    return tuple(arn for key in reversed(one_of_each.values()) for arn in key_family(aws, key))
 
 
 def _key_arn(aws: Aws, key: str, known: dict[str, str]) -> str:
     return known.get(key) or key_family(aws, key)[0]
 
 
-def _build_tenant(aws: Aws, config: TenantConfig, key_arn: str, known: dict[str, str]) -> Tenant:
+def _build_tenant(aws: Aws, config: TenantConfig, key_arns: Sequence[str], known: dict[str, str]) -> Tenant:
     def surviving(name: str, key: str) -> str:
         arn = _key_arn(aws, key, known)
-        if Arn.parse(arn).resource == Arn.parse(key_arn).resource:
+        if key_family_id(arn) in map(key_family_id, key_arns):
             raise UsageError(
                 f"`tenant.{name}.key` is the tenant's own key", hint="It must outlive the shred."
             )
@@ -230,14 +238,18 @@ def _build_tenant(aws: Aws, config: TenantConfig, key_arn: str, known: dict[str,
     return Tenant(
         name=config.name,
         account_id=config.account_id,
-        key_arn=key_arn,
+        key_arn=key_arns[0],
+        more_key_arns=tuple(key_arns[1:]),
+        more_account_ids=tuple(each.account_id for each in config.accounts),
+        shredded_by=config.shredded_by,
+        encryption_context=config.encryption_context,
         scope=config.scope,
         control=Control(
             surviving("control", config.control.key), config.control.bucket, config.control.object
         ),
         tag=config.tag,
         exceptions=(*config.exceptions, *(export.exceptions if export else ())),
-        retained=(key_arn, *config.retained),
+        retained=(*key_arns, *config.retained),
         transit=config.transit,
         export=export,
         window_days=config.window_days,

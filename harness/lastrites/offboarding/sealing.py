@@ -118,7 +118,7 @@ def _seal_open_run(
         observed=observed,
         reason=reason,
     )
-    target = target_summary(session.aws, session.tenant.account_id, [session.config.region])
+    target = target_summary(session.access.own, session.tenant.account_id, [session.config.region])
     finished = finish(
         session.case.run,
         RunSummary("offboard", target, outcome, [case], rehearsal=not real),

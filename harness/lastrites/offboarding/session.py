@@ -16,7 +16,7 @@ import filelock
 from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_runner
 from lastrites.approval.trust_file import load_trust
-from lastrites.config.offboarding import TenantConfig, TenantFile, load_tenant_file
+from lastrites.config.offboarding import TenantFile, load_tenant_file
 from lastrites.config.workspace import TeardownTag
 from lastrites.controller.dependencies import SagaDependencies
 from lastrites.controller.handler import SagaController
@@ -25,6 +25,7 @@ from lastrites.controller.tagged import TaggedDestroyer
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.database import Mirror
+from lastrites.evidence.leaks import MIN_SECRET_BYTES
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.unsigned_text import name_for_row, withhold
 from lastrites.evidence.verify import verify_bundle
@@ -32,6 +33,7 @@ from lastrites.evidence.worm import Worm
 from lastrites.model.steps import COMMERCIAL, steps_of
 from lastrites.model.trust import Trust
 from lastrites.offboarding import bundle_chain
+from lastrites.offboarding.access import Access, RoleRefusedError
 from lastrites.offboarding.console import Console, Line
 from lastrites.offboarding.exception_names import save_names
 from lastrites.offboarding.invocation import Invocation
@@ -47,13 +49,11 @@ from lastrites.offboarding.resolved_config import (
     with_checked_exceptions,
 )
 from lastrites.offboarding.shared_store import Claim, SharedStore
-from lastrites.offboarding.store_owner import connect_pinned, with_store_checked
 from lastrites.records import digest_of, sha256_hex
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.ledger_view import LedgerView, amendment_detail
 from lastrites.runbook.recorder import RecordingClient
-from lastrites.target import account
-from lastrites.target.aws import AWS_ERRORS, Aws
+from lastrites.target.aws import AWS_ERRORS
 from lastrites.target.base import VaultAccess
 from lastrites.target.vault import vault_for
 from lastrites.text import format_time
@@ -66,7 +66,9 @@ log = logging.getLogger(__name__)
 FIRST_RUN = "first-run"
 SAGA = "saga.sqlite"
 # The verdict compares these with the baseline's.
-FIXED_BY_A_SHRED = frozenset({"scope", "control", "transit", "export", "window_days"})
+FIXED_BY_A_SHRED = frozenset(
+    {"scope", "control", "transit", "export", "window_days", "shredded_by", "accounts"}
+)
 
 
 class Session:
@@ -74,13 +76,14 @@ class Session:
         self,
         invocation: Invocation,
         console: Console,
-        aws: Aws,
+        access: Access,
         resolved: ResolvedTenant,
         vault: VaultAccess | None = None,
     ) -> None:
         self.invocation = invocation
         self.console = console
-        self.aws = aws
+        self.access = access
+        self.aws = access.tenant
         self.resolved = resolved
         self.vault = vault
         self.tenant = resolved.tenant
@@ -89,8 +92,7 @@ class Session:
         self.folder = folder_of(self.config, invocation.out)
         self.steps = steps_of(self.tenant)
         self.case_name = f"Offboarding of {self.tenant.name}"
-        self.store = SharedStore(aws, self.config)
-        self.worm = Worm(self.evidence)
+        self.worm = Worm(access.evidence(self.evidence))
         self.commands = Commands(
             self.config,
             invocation.path.absolute().parent,
@@ -98,6 +100,7 @@ class Session:
             environment_for_programs(invocation.profile),
         )
         self.mirror: Mirror | None = None
+        self.is_revoked = False  # the customer has taken back our role, and the keys are destroyed
         self._case: CaseRecord | None = None
 
     @property
@@ -124,14 +127,23 @@ class Session:
                 self.mirror = Mirror.configured(run, self.evidence)
             self._case = CaseRecord(run, self.case_name)
             save_names(run, self.tenant.exception_names)
-        with suppress(*AWS_ERRORS, RuntimeError):  # ones that cannot be renewed must not stop the record
-            self._case.run.keep_credentials(self.aws, self.vault)
+            for each in self.config.roles:
+                if each.external_id and len(each.external_id) >= MIN_SECRET_BYTES:
+                    run.keep_secret(each.external_id)
+        tenants = () if self.is_revoked else (self.aws, *self.aws.accounts.values())
+        for aws in (self.access.own, *tenants):
+            with suppress(*AWS_ERRORS, RuntimeError):  # ones that cannot be renewed must not stop the record
+                self._case.run.keep_credentials(aws, self.vault)
         return self._case
 
     @property
     def has_new_verdict(self) -> bool:
         """Whether this command has reached a verdict of its own."""
         return self.view.seq("verdict") > self._earlier.seq("verdict")
+
+    @cached_property
+    def store(self) -> SharedStore:
+        return SharedStore(self.access.store, self.config)
 
     @cached_property
     def trust(self) -> Trust:
@@ -143,7 +155,7 @@ class Session:
 
     @cached_property
     def runbook(self) -> Runbook:
-        config, earlier = self.config, self._earlier.rows
+        config, earlier, search = self.config, self._earlier.rows, self.search
         destroyer = self.destroyer(self.folder)
         dependencies = SagaDependencies(
             self.aws,
@@ -181,25 +193,49 @@ class Session:
             export_marks=self.folder / "exported",
             can_destroy=destroyer is not None,
             workspace_state=self.resolved.workspace_state,
-            search=Search(self.resolved.protected_buckets),
+            search=search,
+            is_revoked=self.is_revoked,
             last_earlier_row=earlier[-1].seq if earlier else -1,
         )
+
+    @cached_property
+    def search(self) -> Search:
+        """Where the scans look. Buckets of our own are read with the credentials that we reach them by."""
+        ours = {self.config.store.bucket: self.access.store}
+        if state := self.resolved.workspace_state:
+            ours[state.bucket] = self.access.state(state)
+        if self.config.role_arn and not self.evidence.endpoint_url:
+            ours[self.worm.bucket] = self.worm.principal()
+        self.aws.bucket_principals.update(ours)
+        return Search(self.resolved.protected_buckets)
 
     def destroyer(self, folder: Path) -> TofuDestroyer | TaggedDestroyer | None:
         """Returns what carries out the destroy, keeping its plans in `folder`."""
         if workspace := self.config.workspace:
-            return TofuDestroyer(workspace, folder, environment_for_programs(self.invocation.profile))
+            profile = (workspace.state and workspace.state.profile) or self.invocation.profile
+            return TofuDestroyer(workspace, folder, environment_for_programs(profile))
         if self.config.destroy_by_tag:
             return TaggedDestroyer(self.aws, [self.config.region], self.config.teardown_tag or TeardownTag())
         return None
 
     def now(self) -> datetime:
         """Returns AWS's time, so that a laptop's clock cannot bring a purge forward."""
-        return caller_and_time(self.aws)[1]
+        return caller_and_time(self.access.own)[1]
+
+    def explained(self, refusal: RoleRefusedError) -> RoleRefusedError:
+        """Adds to a role's refusal how a shred can be confirmed without that role."""
+        if self.view.shredded and self.view.last("probe", after=self.view.seq("crypto-shred")):
+            options = ("--config", str(self.invocation.path), "--trail", "FILES")
+            confirm = self.invocation.command("confirm", str(self.bundles[-1]), *options)
+            refusal.hint = (
+                f"{refusal.hint} If the customer has revoked it for good, ask them for the keys' CloudTrail "
+                f"files once KMS has deleted the keys, and run: {confirm}"
+            )
+        return refusal
 
     def require_evidence_can_be_kept(self) -> None:
         self.runner  # noqa: B018 - opening the key is the check
-        self.worm.check([self.tenant.key_arn])
+        self.worm.check(self.tenant.key_arns)
 
     def record_notes(self) -> None:
         """Copies into the ledger the notes and halts that were left in the store, from any machine."""
@@ -254,10 +290,6 @@ class Session:
             raise InvalidError(f"the `undo` command of {step} ran, but its check says that it still holds")
 
 
-def connect(tenant: TenantConfig, profile: str | None, *, stopping: bool = False) -> Aws:
-    return with_store_checked(connect_pinned(tenant, profile), tenant, stopping=stopping)
-
-
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keeps other commands out of an offboarding's folder."""
@@ -277,21 +309,28 @@ def open_session(
 ) -> Iterator[Session]:
     """Opens the offboarding that the tenant's file describes, and begins it if it is new."""
     file = load_tenant_file(invocation.path)
-    aws = connect(file.tenant, invocation.profile)
-    account.require_account(aws, file.tenant.account_id)
+    access = Access(file.tenant, invocation.profile)
+    access.checked_store()
+    refusal = access.role_refusal()
     vault = vault_for(file.vault) if file.tenant.transit else None
     file.evidence.database_url()
     with locked(folder_of(file.tenant, invocation.out)):
         if resolved := find_resolved(invocation.path, file.tenant, invocation.out):
-            require_same_endpoint(aws, resolved)
-            session = Session(invocation, console, aws, resolved, vault)
+            require_same_endpoint(access.own, resolved)
+            session = Session(invocation, console, access, resolved, vault)
+            if refusal and not session.view.keys_destroyed:
+                raise session.explained(refusal)
             _require_claim(session)
             if (checked := with_checked_exceptions(resolved, file, session.view)) != resolved:
                 checked.save(session.folder)
-                session = Session(invocation, console, aws, checked, vault)
+                session = Session(invocation, console, access, checked, vault)
             session = _with_edits(session, file, accept=accept_changes)
+            session.is_revoked = refusal is not None
+        elif refusal:
+            raise refusal
         else:
-            session = Session(invocation, console, aws, resolve(aws, invocation.path, file), vault)
+            resolved = resolve(access.tenant, invocation.path, file)
+            session = Session(invocation, console, access, resolved, vault)
             _begin(session)
         console.show(Line(session.title, "heading"))
         yield session
@@ -341,7 +380,7 @@ def _with_edits(session: Session, file: TenantFile, *, accept: bool) -> Session:
             f"{invocation.path} has changed since the last command: {', '.join(changed)}",
             hint=f"To record that, which ends any open approval: {invocation.apply('--accept-changes')}",
         )
-    edited = Session(invocation, session.console, session.aws, resolved, session.vault)
+    edited = Session(invocation, session.console, session.access, resolved, session.vault)
     edited.require_evidence_can_be_kept()
     digest = edited.case.run.blind(digest_of(resolved.tenant))
     edited.case.write("amend", tenant=resolved.tenant.name, detail=amendment_detail(changed), digest=digest)

@@ -6,9 +6,9 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from lastrites.config.reaper import RegistryAttributes, clean_role_arn
+from lastrites.config.reaper import RegistryAttributes
 from lastrites.errors import UsageError
-from lastrites.model.values import Arn, clean_account_id
+from lastrites.model.values import Arn, clean_account_id, clean_role_arn
 from lastrites.reaper.lifecycle import ACTIVE, AccountState
 from lastrites.target.aws import Aws, error_code, paged
 

@@ -86,6 +86,7 @@ class Runbook:
     can_destroy: bool = True  # otherwise the destroy is done elsewhere, and stated
     workspace_state: StateObject | None = None
     search: Search = field(default_factory=Search)
+    is_revoked: bool = False  # the tenant's account can no longer be read
     last_earlier_row: int = -1  # rows up to this number are from earlier commands
     # A drill knows what it staged, so the witness can hold the subject to that as well.
     staged_probes: Sequence[AnyProbe] = ()

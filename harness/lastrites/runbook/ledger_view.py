@@ -81,6 +81,12 @@ class LedgerView:
         return bool(self.done("crypto-shred")) and not self.aborted
 
     @property
+    def keys_destroyed(self) -> bool:
+        """Whether a verdict on this shred has found that KMS has deleted the keys."""
+        shred = self.seq("crypto-shred")
+        return self.shredded and any(row.verdict == "destroyed" and row.seq > shred for row in self.rows)
+
+    @property
     def post_checks_passed(self) -> bool:
         """Whether the post-action checks have passed since the shred, and since the last step."""
         row = self.last("post-checks", None, after=self.seq("crypto-shred", ORDER[-1]))

@@ -25,14 +25,19 @@ def connect(profile: str | None, region: str | None) -> Aws:
     return aws
 
 
-def require_account(aws: Aws, account_id: str) -> None:
-    """Raises unless STS says that the credentials belong to that account."""
+def account_of(aws: Aws) -> str:
+    """Returns the account that STS says the credentials belong to."""
     try:
-        found = aws.client("sts").get_caller_identity()["Account"]
+        return str(aws.client("sts").get_caller_identity()["Account"])
     except AWS_ERRORS as error:
         raise UnavailableError(
             f"could not find out which account these credentials belong to: {describe_aws_error(error)}"
         ) from error
+
+
+def require_account(aws: Aws, account_id: str) -> None:
+    """Raises unless STS says that the credentials belong to that account."""
+    found = account_of(aws)
     if found != account_id:
         raise UsageError(
             f"these credentials belong to account {found}, not to {account_id}",

@@ -13,12 +13,13 @@ from weakref import WeakSet
 import boto3
 import botocore.session
 from botocore.config import Config
-from botocore.credentials import RefreshableCredentials
+from botocore.credentials import DeferredRefreshableCredentials, RefreshableCredentials
 from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
 
 from lastrites import __version__
 from lastrites.error_hints import hint_for_no_response
 from lastrites.errors import UnavailableError, UsageError
+from lastrites.model.values import Arn, bucket_of
 from lastrites.target.botocore_loader import FastLoader
 
 log = logging.getLogger(__name__)
@@ -112,6 +113,10 @@ class Aws:
         self.renewing = renewing
         # By bucket, the account that S3 must find to own it. Principals made from this one share it.
         self.bucket_owners: dict[str, str] = {}
+        # The other principals of a tenant whose data is in several accounts. See `for_resource`.
+        self.accounts: dict[str, Aws] = {}
+        self.bucket_accounts: dict[str, str] | None = None  # by name, the buckets of those accounts
+        self.bucket_principals: dict[str, Aws] = {}  # for buckets of our own, such as the store
         self._clients: dict[tuple[str, str], Any] = {}
 
     @classmethod
@@ -152,8 +157,38 @@ class Aws:
         return found and found.get_frozen_credentials()
 
     def fresh(self) -> "Aws":
-        """Returns the same principal with new clients and connections."""
-        return self._with_credentials(self.keys, self.renewing)
+        """Returns the same principals with new clients and connections."""
+        principal = self._with_credentials(self.keys, self.renewing)
+        principal.accounts = {account_id: other.fresh() for account_id, other in self.accounts.items()}
+        principal.bucket_accounts, principal.bucket_principals = self.bucket_accounts, self.bucket_principals
+        return principal
+
+    def for_account(self, account_id: str) -> "Aws":
+        """Returns the principal for one of the tenant's other accounts, and for any other this one."""
+        return self.accounts.get(account_id, self)
+
+    def for_bucket(self, name: str) -> "Aws":
+        """Returns the principal that reaches a bucket. Raises AWS's error if an account cannot be listed."""
+        if name in self.bucket_principals:
+            return self.bucket_principals[name]
+        if self.bucket_accounts is None:  # a bucket's ARN does not say which account it is in
+            self.bucket_accounts = {
+                bucket["Name"]: account_id
+                for account_id, other in self.accounts.items()
+                for bucket in paged(other.client("s3"), "list_buckets", "Buckets")
+            }
+        return self.for_account(self.bucket_accounts.get(name, ""))
+
+    def for_resource(self, arn: str) -> "Aws":
+        """Returns the principal that reaches the resource with this ARN."""
+        if bucket := bucket_of(arn):
+            return self.for_bucket(bucket.partition("/")[0])
+        return self.for_account(Arn.parse(arn).account_id)
+
+    def client_for(self, arn: str) -> Any:
+        """Returns a client of the resource's service, in its account and Region."""
+        resource = Arn.parse(arn)
+        return self.for_resource(arn).client(resource.service, resource.region)
 
     def unpinned(self) -> "Aws":
         """Returns the same principal, with no bucket's owner pinned."""
@@ -163,20 +198,7 @@ class Aws:
 
     def assume(self, role_arn: str, external_id: str | None = None) -> "Aws":
         """Assumes the role, and returns a principal whose credentials renew themselves."""
-        condition = {"ExternalId": external_id} if external_id else {}
-
-        def grant() -> dict[str, str]:
-            answer = self.client("sts").assume_role(
-                RoleArn=role_arn, RoleSessionName="lastrites", **condition
-            )
-            granted = answer["Credentials"]
-            return {
-                "access_key": granted["AccessKeyId"],
-                "secret_key": granted["SecretAccessKey"],
-                "token": granted["SessionToken"],
-                "expiry_time": granted["Expiration"].isoformat(),
-            }
-
+        grant = partial(self._assume_role, role_arn, external_id)
         first = grant()
         keys = {
             "aws_access_key_id": first["access_key"],
@@ -186,6 +208,24 @@ class Aws:
         return self._with_credentials(
             keys, RefreshableCredentials.create_from_metadata(first, grant, "assume-role")
         )
+
+    def assume_on_use(self, role_arn: str, external_id: str | None = None) -> "Aws":
+        """Like `assume`, but STS is first asked by the first call, which raises its refusal."""
+        # These sign nothing. Without them, botocore would choose some endpoints by the session's account.
+        unused = dict.fromkeys(("aws_access_key_id", "aws_secret_access_key"), "not-assumed-yet")
+        grant = partial(self._assume_role, role_arn, external_id)
+        return self._with_credentials(unused, DeferredRefreshableCredentials(grant, "assume-role"))
+
+    def _assume_role(self, role_arn: str, external_id: str | None) -> dict[str, str]:
+        condition = {"ExternalId": external_id} if external_id else {}
+        answer = self.client("sts").assume_role(RoleArn=role_arn, RoleSessionName="lastrites", **condition)
+        granted = answer["Credentials"]
+        return {
+            "access_key": granted["AccessKeyId"],
+            "secret_key": granted["SecretAccessKey"],
+            "token": granted["SessionToken"],
+            "expiry_time": granted["Expiration"].isoformat(),
+        }
 
     def _with_credentials(self, keys: dict[str, str], renewing: RefreshableCredentials | None) -> "Aws":
         principal = Aws(

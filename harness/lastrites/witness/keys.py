@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 from lastrites.errors import UnavailableError
 from lastrites.model.observations import Canary, KeyStatus
-from lastrites.model.values import Arn
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, service_time
 from lastrites.witness.probes import CANARY_TEXT
 
@@ -26,7 +25,7 @@ def describe_keys(aws: Aws, arns: Iterable[str]) -> tuple[KeyStatus, ...]:
 
 def _describe_key(aws: Aws, arn: str) -> KeyStatus:
     # Any other Region would answer NotFound, just as if the key were deleted.
-    kms = aws.client("kms", Arn.parse(arn).region)
+    kms = aws.client_for(arn)
     try:
         key = kms.describe_key(KeyId=arn)["KeyMetadata"]
     except AWS_ERRORS as error:
@@ -44,7 +43,7 @@ def _describe_key(aws: Aws, arn: str) -> KeyStatus:
 def make_canary(aws: Aws, key_arn: str, *, control: bool = False) -> Canary:
     """Encrypts the canary text under the key, and raises UnavailableError if that fails."""
     try:
-        sealed = aws.client("kms", Arn.parse(key_arn).region).encrypt(KeyId=key_arn, Plaintext=CANARY_TEXT)
+        sealed = aws.client_for(key_arn).encrypt(KeyId=key_arn, Plaintext=CANARY_TEXT)
     except AWS_ERRORS as error:
         raise UnavailableError(
             f"no canary could be encrypted under {key_arn}: {describe_aws_error(error)}",

@@ -16,18 +16,17 @@ from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.unsigned_text import ABORTED_ELSEWHERE, FOR_A_NEW_ATTEMPT, withhold
 from lastrites.model.observations import Observation
 from lastrites.model.steps import DESTRUCTIVE, STEPS
+from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation, Pause
-from lastrites.offboarding.resolved_config import find_resolved, remaining_key_family, require_same_endpoint
+from lastrites.offboarding.resolved_config import find_resolved, require_same_endpoint, with_replicas
 from lastrites.offboarding.sealing import CommandResult, archive_pending, save_pause, sealed_after
 from lastrites.offboarding.session import Session, locked
 from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
-from lastrites.offboarding.store_owner import connect_pinned, with_store_checked
 from lastrites.runbook import dispatch, proof
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.results import OutOfTurnError
 from lastrites.runbook.steps import shred
-from lastrites.target.account import require_account
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
 from lastrites.witness.keys import describe_keys
 from lastrites.witness.verdict import KEY_STATE_ERRORS
@@ -41,12 +40,13 @@ def abort(invocation: Invocation, console: Console, reason: str | None, *, key_o
     """Calls the offboarding off. It goes by the saved config, so an edit to the file is no obstacle."""
     reason = shortened(reason)
     tenant = load_tenant(invocation.path)
-    aws = connect_pinned(tenant, invocation.profile)
-    require_account(aws, tenant.account_id)
+    access = Access(tenant, invocation.profile)
+    access.require_tenant()
+    aws = access.tenant
     if (resolved := find_resolved(invocation.path, tenant, invocation.out)) is None:
-        raise _abort_from_another_machine(with_store_checked(aws, tenant, stopping=True), tenant)
+        raise _abort_from_another_machine(access, tenant)
     require_same_endpoint(aws, resolved)
-    session, replicator = Session(invocation, console, aws, resolved), BundleReplicator()
+    session, replicator = Session(invocation, console, access, resolved), BundleReplicator()
     problems = replicator.problems
     with locked(session.folder):
         _require_key_exists(aws, _known_keys(session))
@@ -211,7 +211,7 @@ def _known_keys(session: Session) -> Sequence[str]:
 
 def _cancel_deletion(aws: Aws, known: Sequence[str]) -> Sequence[str]:
     """Cancels the deletion of each key of the family that has one, enables them, and returns their ARNs."""
-    keys = describe_keys(aws, remaining_key_family(aws, known))
+    keys = describe_keys(aws, with_replicas(aws, known))
     scheduled = [key.arn for key in keys if key.is_scheduled]
     try:
         Shredder(aws).cancel(scheduled, enable=scheduled)
@@ -230,9 +230,9 @@ def _still_scheduled(key_arn: str, why: str) -> UnavailableError:
     )
 
 
-def _abort_from_another_machine(aws: Aws, tenant: TenantConfig) -> LastritesError:
+def _abort_from_another_machine(access: Access, tenant: TenantConfig) -> LastritesError:
     """Brings the key back without the run, since KMS does not wait for the lead's machine."""
-    store = SharedStore(aws, tenant)
+    aws, store = access.tenant, SharedStore(access.checked_store(stopping=True), tenant)
     if (claim := store.get("claim", Claim)) is None:
         return UsageError(f"no offboarding of {tenant.name} has begun")
     _require_key_exists(aws, claim.key_arns)

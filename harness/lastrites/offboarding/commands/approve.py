@@ -11,6 +11,8 @@ from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.model.approvals import Approval, Authorisation, Request, Terms
 from lastrites.model.envelope import Envelope
 from lastrites.model.trust import Trust
+from lastrites.model.values import key_family_id
+from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import (
     Console,
     Line,
@@ -22,7 +24,6 @@ from lastrites.offboarding.console import (
 )
 from lastrites.offboarding.exception_names import readable_exceptions, readable_inventory
 from lastrites.offboarding.halts import HaltsOnScreen
-from lastrites.offboarding.session import connect
 from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
 from lastrites.records import digest_of, utc_now
 from lastrites.target.aws import Aws
@@ -44,7 +45,7 @@ def approve(
     if (key is None) == (step_up_key is None):
         raise UsageError("give --key to approve a request, or --step-up-key to answer its challenge")
     tenant, trust = load_tenant(path), load_trust(trust_file).for_new_acts()
-    aws = connect(tenant, profile)
+    aws = Access(tenant, profile).checked_store()
     store = SharedStore(aws, tenant)
     halts = HaltsOnScreen(console, store, HaltStore(aws, tenant.store.location, tenant.name))
     halts.show_and_require_clear()
@@ -95,8 +96,12 @@ def _ask(console: Console, package: ReviewPackage, approver: str, verb: str) -> 
 
 
 def _require_about(tenant: TenantConfig, terms: Terms) -> None:
-    other_key = ":key/" in tenant.key and terms.key_arns[:1] != (tenant.key,)
-    if other_key or (terms.tenant, terms.account_id) != (tenant.name, tenant.account_id):
+    # An approver may have no way into the tenant's account, so only an ARN can be compared.
+    named = terms.key_arns[: len(tenant.keys)]
+    is_same = len(named) == len(set(map(key_family_id, terms.key_arns))) == len(tenant.keys) and all(
+        ":key/" not in typed or typed == arn for typed, arn in zip(tenant.keys, named, strict=True)
+    )
+    if not is_same or (terms.tenant, terms.account_id) != (tenant.name, tenant.account_id):
         raise InvalidError(
             "the request is for another tenant, account or key than your file's", hint=NOT_SIGNED
         )

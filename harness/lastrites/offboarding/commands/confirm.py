@@ -11,7 +11,7 @@ from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_runner
 from lastrites.config.schema import Config
 from lastrites.errors import ExitCode, LastritesError, Outcome, UsageError
-from lastrites.evidence.archive import continuations, run_prefix, worm_for
+from lastrites.evidence.archive import worm_for
 from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.finish import FinishedRun, RunSummary, finish, publish_throwaway_trust
@@ -19,7 +19,6 @@ from lastrites.evidence.layout import private_folder
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.statement_rules import SHREDDED, is_confirmable
 from lastrites.evidence.verify import VerifiedBundle
-from lastrites.evidence.worm import Worm
 from lastrites.model.messages import Manifest
 from lastrites.model.observations import Judgement, Observation, Scheduling, TrailEvent, Verdict
 from lastrites.model.statement import Case, CaseStatus, Predicate, outcome_of
@@ -28,6 +27,7 @@ from lastrites.model.trust import Trust
 from lastrites.model.values import Arn
 from lastrites.offboarding import bundle_chain
 from lastrites.offboarding.exception_names import load_names
+from lastrites.offboarding.newest_bundle import require_newest
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
 from lastrites.target.account import is_aws_itself, require_account, target_summary
@@ -103,7 +103,7 @@ def confirm(
     # `offboard` goes on from this bundle, which it can only with the private folder and a runner it trusts.
     in_chain = wider_trust is trust and private_folder(bundle.folder.root.resolve()).is_dir()
     if bundle_chain.is_an_offboarding(bundle):
-        _require_newest(bundle, worm, in_chain=in_chain)
+        require_newest(bundle, worm, in_chain=in_chain)
     if in_chain and bundle_chain.is_an_offboarding(bundle):
         run = bundle_chain.continue_chain(bundle, out)
     else:
@@ -134,26 +134,6 @@ def confirm(
     new_trust = None if wider_trust is trust else publish_throwaway_trust(run, wider_trust, runner)
     finished = finish(run, summary, runner=runner, trust=wider_trust, worm=worm, mirror=mirror)
     return Confirmation(judgements, earlier.rehearsal, finished, new_trust, runner, wider_trust)
-
-
-def _require_newest(bundle: VerifiedBundle, worm: Worm | None, *, in_chain: bool) -> None:
-    """Raises unless no run has gone on from this bundle. An older one lacks what was found since."""
-    if worm is None:
-        if private_folder(bundle.folder.root.resolve()).is_dir():  # it points to any later run
-            return
-        hint = "Add --config FILE, with the offboarding's `bucket` under `[evidence]`."
-        raise UsageError("this is a copy, and nothing shows that it is the newest bundle", hint=hint)
-    if not in_chain and not worm.histories(run_prefix(bundle, worm)):
-        hint = "Give the offboarding's own `bucket` and `prefix` under `[evidence]`."
-        raise UsageError(f"this bundle is not in s3://{worm.bucket}, so a later one may be missed", hint=hint)
-    own_id = bundle.statement.predicate.run_id
-    lineage = {own_id, *(run.run_id for run in bundle.earlier)}
-    # The lead's runs sort first. Someone's confirmation of a copy must not stop the lead's own chain.
-    for before, command, run_id in sorted(continuations(bundle, worm), key=lambda link: link[1] == "confirm"):
-        is_later = command != "confirm" or (before == own_id and not in_chain)
-        if is_later and before in lineage and run_id not in lineage:
-            hint = f"Confirm that one. It is archived at s3://{worm.bucket}/{worm.prefix_of(run_id)}."
-            raise UsageError(f"this is not the newest bundle: the run {run_id} came later", hint=hint)
 
 
 def _shreds(bundle: VerifiedBundle) -> list[Shred]:

@@ -8,10 +8,10 @@ from lastrites.config.offboarding import TenantConfig, load_tenant
 from lastrites.controller.halt import UNNAMED, HaltedError, HaltStore, standing_holders
 from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
 from lastrites.evidence.unsigned_text import NO_REASON
+from lastrites.offboarding.access import Access
 from lastrites.offboarding.halts import holder_to_lift, read_halts
 from lastrites.offboarding.invocation import Invocation
-from lastrites.offboarding.resolved_config import key_family, remaining_key_family
-from lastrites.offboarding.session import connect
+from lastrites.offboarding.resolved_config import key_family, with_replicas
 from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 from lastrites.target.aws import Aws
 from lastrites.text import format_time
@@ -25,9 +25,10 @@ def halt(invocation: Invocation, reason: str | None, person: str | None, *, lift
     text, person = shortened(reason) or NO_REASON, shortened(person)
     with _failing_as("the halt was NOT lifted" if lift else "NO halt was recorded, so nothing is stopped"):
         tenant = load_tenant(invocation.path)
-        aws = connect(tenant, invocation.profile, stopping=not lift)
+        access = Access(tenant, invocation.profile)
+        aws = access.checked_store(stopping=not lift)
         store, halts = SharedStore(aws, tenant), HaltStore(aws, tenant.store.location, tenant.name)
-        caller = _caller(aws)
+        caller = _caller(access.own)
         if lift:
             _lift(invocation, store, halts, text, person, caller)
             return
@@ -39,7 +40,7 @@ def halt(invocation: Invocation, reason: str | None, person: str | None, *, lift
     with _failing_as("the halt stands, but is not on its way to the ledger, so run this again"):
         store.post("halt", text, person or caller)
     claim = store.get("claim", Claim)
-    _require_nothing_scheduled(aws, invocation, tenant, claim)
+    _require_nothing_scheduled(access.tenant, invocation, tenant, claim)
     if claim is None:
         raise UnavailableError(
             f"no offboarding of {tenant.name} has begun in this store, so none that is under way was stopped",
@@ -102,9 +103,8 @@ def _require_nothing_scheduled(
     where = f"The run is kept on {claim.host}, in {claim.out}. " if claim else ""
     cancel = f"{where}To cancel the deletion, there or here: {invocation.abort()}"
     try:
-        keys = describe_keys(
-            aws, remaining_key_family(aws, claim.key_arns) if claim else key_family(aws, tenant.key)
-        )
+        known = claim.key_arns if claim else [key_family(aws, key)[0] for key in tenant.keys]
+        keys = describe_keys(aws, with_replicas(aws, known))
     except LastritesError as error:
         raise UnavailableError(
             f"the key may be scheduled for deletion, or gone. {error}", hint=cancel

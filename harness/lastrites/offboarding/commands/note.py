@@ -6,11 +6,12 @@ from lastrites.config.offboarding import load_tenant
 from lastrites.errors import ExitCode, UnavailableError
 from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.signed_text import trimmed
+from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.resolved_config import find_resolved
 from lastrites.offboarding.sealing import CommandResult, sealed_after
-from lastrites.offboarding.session import connect, open_session
+from lastrites.offboarding.session import open_session
 from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 def note(invocation: Invocation, console: Console, text: str, person: str | None) -> CommandResult:
     text, person = trimmed(text), shortened(person)
     tenant = load_tenant(invocation.path)
-    store = SharedStore(connect(tenant, invocation.profile), tenant)
+    store = SharedStore(Access(tenant, invocation.profile).checked_store(), tenant)
     if store.get("claim", Claim) is None:
         raise UnavailableError(f"no offboarding of {tenant.name} has begun, so there is no ledger to add to")
     store.post("note", text, person)

@@ -23,6 +23,7 @@ from lastrites.model.messages import PlannedChange
 from lastrites.model.steps import COMMERCIAL, STEPS
 from lastrites.model.tenant import Contract, Export, TransitKey
 from lastrites.model.values import bucket_of
+from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import (
     Console,
     Line,
@@ -34,26 +35,27 @@ from lastrites.offboarding.exception_names import readable_inventory
 from lastrites.offboarding.invocation import Invocation, Pause
 from lastrites.offboarding.resolved_config import amended, find_resolved, resolve
 from lastrites.offboarding.sealing import CommandResult
-from lastrites.offboarding.session import Session, connect
+from lastrites.offboarding.session import Session
 from lastrites.offboarding.shared_store import Claim
 from lastrites.runbook import gating, post_checks, retained
-from lastrites.target.account import require_account
 from lastrites.target.aws import AWS_ERRORS, describe_aws_error
 from lastrites.target.vault import vault_for
 from lastrites.text import format_time, pluralise
 from lastrites.witness.gate import Gate
-from lastrites.witness.scanning import Search, scan_tenant
+from lastrites.witness.scanning import scan_tenant
 from lastrites.witness.transit import describe_transit_key
 
 
 def preview(invocation: Invocation, console: Console) -> CommandResult:
     file = load_tenant_file(invocation.path)
-    aws = connect(file.tenant, invocation.profile)
-    require_account(aws, file.tenant.account_id)
+    access = Access(file.tenant, invocation.profile)
+    access.checked_store()
+    access.require_tenant()
+    aws = access.tenant
     earlier = find_resolved(invocation.path, file.tenant, invocation.out)
     resolved = amended(aws, earlier, file)[0] if earlier else resolve(aws, invocation.path, file)
-    session = Session(invocation, console, aws, resolved)
-    session.worm.check([session.tenant.key_arn])
+    session = Session(invocation, console, access, resolved)
+    session.worm.check(session.tenant.key_arns)
     claim = session.store.get("claim", Claim)
     shown = Preview(session)
     shown.show()
@@ -73,7 +75,7 @@ class Preview:
         self.obstacles: list[ExitCode] = []
         self.changes: Sequence[PlannedChange] = ()
         entries = session.view.entries_to_scan(session.tenant)
-        search, shredded = Search(session.resolved.protected_buckets), session.view.shredded
+        search, shredded = session.search, session.view.shredded
         # The register tells replicated versions apart by an HMAC, so this scan needs the same key.
         blind = blinding_of(session.bundles[-1]) if session.bundles else str
         self.scan = scan_tenant(session.aws, session.tenant, search, entries, blind, after_shred=shredded)

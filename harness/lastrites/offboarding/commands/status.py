@@ -1,5 +1,6 @@
 """`offboard status`: where an offboarding stands. It changes nothing."""
 
+import logging
 from datetime import datetime
 from typing import Literal
 
@@ -11,15 +12,17 @@ from lastrites.errors import ExitCode, RefusedError, UsageError
 from lastrites.evidence.folder import parse
 from lastrites.model.observations import KeyStatus, Verdict
 from lastrites.model.rows import Basis
+from lastrites.offboarding.access import Access
 from lastrites.offboarding.bundle_chain import is_sealed
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation, Pause
 from lastrites.offboarding.resolved_config import find_resolved, require_same_endpoint
 from lastrites.offboarding.sealing import LAST_PAUSE, with_evidence_steps
-from lastrites.offboarding.session import Session, connect
+from lastrites.offboarding.session import Session
 from lastrites.offboarding.shared_store import Claim, SharedStore
 from lastrites.runbook.proof import describe_baseline_keys, have_keys_changed
-from lastrites.target.account import require_account
+
+log = logging.getLogger(__name__)
 
 
 class DoneStep(Struct):
@@ -52,14 +55,17 @@ class OffboardingStatus(Struct):
 def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingStatus, ExitCode]:
     """Returns the offboarding's title, its status, and the exit code for that."""
     tenant = load_tenant(invocation.path)
-    aws = connect(tenant, invocation.profile)
-    require_account(aws, tenant.account_id)
+    access = Access(tenant, invocation.profile)
+    aws = access.checked_store()
+    refusal = access.role_refusal()
     if (resolved := find_resolved(invocation.path, tenant, invocation.out)) is None:
         if claim := SharedStore(aws, tenant).get("claim", Claim):
             raise UsageError(f"this offboarding is kept on {claim.host}, with --out {claim.out}")
         raise UsageError(f"no offboarding of {tenant.name} has begun", hint=f"See: {invocation.offboard()}")
     require_same_endpoint(aws, resolved)
-    session = Session(invocation, console, aws, resolved)
+    session = Session(invocation, console, access, resolved)
+    if refusal and not session.view.keys_destroyed:
+        log.warning("The keys were not looked at, since %s. %s", refusal, session.explained(refusal).hint)
     found = _status_of(session)
     if found.verdict == "recoverable":
         return session.title, found, ExitCode.FAILED
@@ -71,7 +77,9 @@ def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingSt
 def _status_of(session: Session) -> OffboardingStatus:
     view, aws, tenant = session.view, session.aws, session.tenant
     try:
-        holders = standing_holders(HaltStore(aws, session.config.store.location, tenant.name).history())
+        holders = standing_holders(
+            HaltStore(session.access.store, session.config.store.location, tenant.name).history()
+        )
         halt = str(HaltedError(holders)) if holders else None
     except RefusedError as error:
         halt = str(error)
