@@ -53,13 +53,12 @@ class Probe(Record, tag_field="probe"):
             return result(result="error", error=error_code(error))
 
     def client(self, aws: Aws, service: str) -> Any:
-        """Returns a client in the key's Region, since S3 and RDS use only keys of their own Region."""
-        return aws.client(service, Arn.parse(self.key_arn).region)
+        """Returns a client in the resource's account and the key's Region, which S3 and RDS share."""
+        return aws.for_resource(self.resource).client(service, Arn.parse(self.key_arn).region)
 
     def decrypt(self, aws: Aws, ciphertext: bytes) -> bytes:
-        return bytes(
-            self.client(aws, "kms").decrypt(KeyId=self.key_arn, CiphertextBlob=ciphertext)["Plaintext"]
-        )
+        kms = aws.client_for(self.key_arn)
+        return bytes(kms.decrypt(KeyId=self.key_arn, CiphertextBlob=ciphertext)["Plaintext"])
 
 
 class CanaryProbe(Probe, tag="canary"):

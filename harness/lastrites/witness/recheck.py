@@ -16,6 +16,7 @@ class Recheck(Record):
     keys: tuple[KeyStatus, ...]
     probes: tuple[ProbeResult, ...]
     controls: tuple[ProbeResult, ...]
+    account_ids: tuple[str, ...]  # the accounts that they looked from. Only there does NotFound mean deleted.
 
     @property
     def contradicts(self) -> bool:
@@ -29,8 +30,8 @@ class Recheck(Record):
 
         If neither this nor `contradicts` is true, the check was inconclusive.
         """
-        account = Arn.parse(self.caller).account_id
-        deleted = {k.arn for k in self.keys if k.is_unknown_to_kms and Arn.parse(k.arn).account_id == account}
+        unknown = (key.arn for key in self.keys if key.is_unknown_to_kms)
+        deleted = {arn for arn in unknown if Arn.parse(arn).account_id in self.account_ids}
         return (
             bool(self.keys and self.probes and self.controls)
             and not self.contradicts
@@ -49,5 +50,10 @@ def recheck(aws: Aws, baseline: Observation) -> Recheck:
         return tuple(CanaryProbe.of(c).run(aws, lambda text: sha256_hex(text.encode())) for c in canaries)
 
     caller, _ = caller_and_time(aws)
-    keys = describe_keys(aws, baseline.inventory.key_arns)
-    return Recheck(caller=caller, keys=keys, probes=probe(control=False), controls=probe(control=True))
+    return Recheck(
+        caller=caller,
+        keys=describe_keys(aws, baseline.inventory.key_arns),
+        probes=probe(control=False),
+        controls=probe(control=True),
+        account_ids=(Arn.parse(caller).account_id, *aws.accounts),
+    )
