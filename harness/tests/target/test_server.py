@@ -149,3 +149,19 @@ def test_each_client_keeps_its_own_credentials_and_handlers(controls):
     clients[0].meta.events.register("after-call.sts", lambda parsed, **_: seen.append(parsed["Account"]))
     assert [client.get_caller_identity()["Account"] for client in clients] == accounts
     assert seen == accounts[:1]
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"nonsense\r\n\r\n", b"400"),
+        (b"GET / HTTP/1.1\r\nno colon\r\n\r\n", b"400"),
+        (b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n", b"200"),
+        (b"GET / HTTP/1.0\r\nHost: localhost\r\n\r\n", b"200"),
+    ],
+)
+def test_it_hangs_up_when_asked_to_and_after_a_malformed_request(aws, sent, status):
+    with socket.create_connection(("127.0.0.1", int(aws.endpoint_url.rpartition(":")[2])), 60) as connection:
+        connection.sendall(sent)
+        with connection.makefile("rb") as answer:
+            assert answer.read().split()[1] == status

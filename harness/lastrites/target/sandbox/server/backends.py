@@ -19,6 +19,7 @@ def empty_until_used(service: str, **listings: str) -> None:
 
     Each keyword is an operation, and its value the field that holds the items.
     """
+    replies: dict[tuple[str, str], HttpReply] = {}
 
     @corrects(service, *listings)
     def answer(call: ApiCall, proceed: Proceed) -> HttpReply:
@@ -27,4 +28,6 @@ def empty_until_used(service: str, **listings: str) -> None:
         )
         if asks_by_id or backend_in_use(call):
             return proceed()
-        return call.reply({listings[call.operation]: []})
+        if (kind := (call.operation, call.protocol)) not in replies:
+            replies[kind] = call.reply({listings[call.operation]: []})
+        return replies[kind]._replace(headers=dict(replies[kind].headers))

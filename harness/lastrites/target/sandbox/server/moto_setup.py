@@ -24,7 +24,7 @@ def prepare_moto() -> None:
 
     defer_imports()
     import moto.core.responses
-    from moto.core import base_backend, loaders, utils
+    from moto.core import base_backend, errors, loaders, routing, utils
 
     from lastrites.target.botocore_loader import FastLoader
 
@@ -34,6 +34,10 @@ def prepare_moto() -> None:
     for pure in (utils.method_names_from_class, utils.camelcase_to_underscores):
         _replace(pure, cache(pure))
     _use_current_call(moto.core.responses.BaseResponse)
+    # moto would index all of a service's errors again for each one that it sends.
+    errors.ErrorLookupFactory = cache(errors.ErrorLookupFactory)  # type: ignore[assignment,misc]
+    # Most of the time to load a route goes on compiling code that builds its URLs, which nobody asks for.
+    routing.SmithyRule._compile_builder = lambda *_: lambda *_: None  # type: ignore[method-assign,assignment]
 
 
 def _block_outgoing_connections() -> None:

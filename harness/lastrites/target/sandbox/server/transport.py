@@ -5,8 +5,8 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
 from io import BytesIO
+from socketserver import StreamRequestHandler
 from typing import Any, NoReturn
 from urllib.parse import unquote, urlsplit
 from uuid import uuid4
@@ -19,7 +19,7 @@ from moto.core.request import (
 )
 from moto.core.routing import get_service_router
 from moto.core.utils import get_service_model
-from werkzeug.http import http_date
+from werkzeug.http import HTTP_STATUS_CODES, http_date
 from werkzeug.serving import DechunkedInput
 
 from lastrites.target.sandbox.server import registry
@@ -34,43 +34,48 @@ PRELOADED_SERVICES = (
 )
 
 
-class Connection(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
+class Connection(StreamRequestHandler):
+    """Serves one connection. http.server would spend longer on a request's headers than on routing it."""
+
     disable_nagle_algorithm = True
 
-    def handle_call(self) -> None:
-        try:
-            request = self._read()
-        except ValueError:
-            self.send_error(400)
-            return
-        with server_lock:
-            reply = respond(request)
-        self._write(reply)
+    def handle(self) -> None:
+        while line := self._read_line():
+            try:
+                method, target, version = line.split()
+                request = self._read(method, target)
+            except ValueError:
+                self._write("GET", HttpReply(400, {"connection": "close"}, b""))
+                return
+            with server_lock:
+                reply = respond(request)
+            self._write(method, reply)
+            if version != "HTTP/1.1" or request.headers.get("Connection", "").lower() == "close":
+                return
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = do_OPTIONS = handle_call  # noqa: N815
+    def _read_line(self) -> str:
+        return self.rfile.readline().decode("latin-1").rstrip("\r\n")
 
-    def date_time_string(self, timestamp: float | None = None) -> str:
-        return http_date(clock.now())
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Logs nothing, since URLs hold object names."""
-
-    def _read(self) -> Request:
-        environ: dict[str, Any] = {environ_key_for_header(name): text for name, text in self.headers.items()}
+    def _read(self, method: str, target: str) -> Request:
+        """Reads the headers and the body. Raises ValueError if they are malformed."""
+        headers = dict(line.split(":", 1) for line in iter(self._read_line, ""))
+        environ: dict[str, Any] = {
+            environ_key_for_header(name): text.lstrip(" \t") for name, text in headers.items()
+        }
+        if environ.get("HTTP_EXPECT", "").lower() == "100-continue":
+            self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         if environ.pop("HTTP_TRANSFER_ENCODING", "").lower() == "chunked":
             body = DechunkedInput(self.rfile).readall()  # type: ignore[arg-type]
         else:
             body = self.rfile.read(max(0, int(environ.get("CONTENT_LENGTH", 0))))
-        target = self.requestline.split()[1]  # self.path has lost any doubled slash
         path, _, query = target.partition("?")
         if not path.startswith("/"):  # we are being used as a proxy
             path = urlsplit(path).path or "/"
-        kept = filter(should_preserve_original_header_name, self.headers)
+        kept = filter(should_preserve_original_header_name, headers)
         request = Request(
             environ
             | {
-                "REQUEST_METHOD": self.command,
+                "REQUEST_METHOD": method,
                 "RAW_URI": path,
                 "PATH_INFO": unquote(path, "latin-1"),
                 "QUERY_STRING": query,
@@ -85,13 +90,13 @@ class Connection(BaseHTTPRequestHandler):
         request.get_data()
         return request
 
-    def _write(self, reply: HttpReply) -> None:
-        headers = {"x-amzn-requestid": uuid4()} | reply.headers | {"date": self.date_time_string()}
-        if self.command != "HEAD" or "content-length" not in headers:
+    def _write(self, method: str, reply: HttpReply) -> None:
+        headers = {"x-amzn-requestid": uuid4()} | reply.headers | {"date": http_date(clock.now())}
+        if method != "HEAD" or "content-length" not in headers:
             headers["content-length"] = 0 if reply.status in (204, 304) else len(reply.body)
-        body = reply.body if self.command != "HEAD" and headers["content-length"] else b""
+        body = reply.body if method != "HEAD" and headers["content-length"] else b""
         lines = (f"{name}: {value}" for name, value in headers.items() if value is not None)
-        head = f"HTTP/1.1 {reply.status} {self.responses[reply.status][0]}\r\n"
+        head = f"HTTP/1.1 {reply.status} {HTTP_STATUS_CODES[reply.status]}\r\n"
         head += "".join(line.replace("\r", " ").replace("\n", " ") + "\r\n" for line in lines)
         self.wfile.write(f"{head}\r\n".encode("latin-1", "replace") + body)
 
