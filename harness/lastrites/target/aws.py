@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakSet
 
 import boto3
-import botocore.session
+import botocore
 from botocore.config import Config
 from botocore.credentials import DeferredRefreshableCredentials, RefreshableCredentials
 from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
@@ -20,7 +20,7 @@ from lastrites import __version__
 from lastrites.error_hints import hint_for_no_response
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.model.values import Arn, bucket_of
-from lastrites.target.botocore_loader import FastLoader
+from lastrites.target.botocore_session import fast_session
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,6 @@ CLIENT_CONFIG = Config(
     user_agent_extra=f"lastrites/{__version__}",
 )
 
-_LOADER = FastLoader(extra_search_paths=[FastLoader.BUILTIN_DATA_PATH], include_default_search_paths=False)
 # A session is not thread-safe, and many principals share one.
 _CREATING = threading.Lock()
 _NEW_CLIENTS: WeakSet[Any] = WeakSet()
@@ -49,8 +48,7 @@ def client_config(environment: Mapping[str, str], base: Config = CLIENT_CONFIG) 
 
 def core_session() -> Any:
     """Returns a botocore session that loads models quickly and, if DEBUG is on by now, logs each call."""
-    session = botocore.session.get_session()
-    session.register_component("data_loader", _LOADER)
+    session = fast_session()
     if log.isEnabledFor(logging.DEBUG):
         session.register("response-received", _log_call)
     return session

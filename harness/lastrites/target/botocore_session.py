@@ -1,0 +1,45 @@
+"""Makes botocore sessions that do less needless work, through botocore's own components and no global."""
+
+from contextlib import suppress
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from botocore import utils
+from botocore.hooks import EventAliaser, HierarchicalEmitter
+from botocore.session import Session
+
+from lastrites.target.botocore_loader import FastLoader
+
+_LOADER = FastLoader(extra_search_paths=[FastLoader.BUILTIN_DATA_PATH], include_default_search_paths=False)
+
+
+class RegistrationAliaser(EventAliaser):  # type: ignore[misc]
+    """Translates a service's old name when a handler is registered, but not when an event is emitted.
+
+    botocore emits only today's names, yet each new client tries every old name on each event.
+    """
+
+    def __init__(self, emitter: Any, aliases: Any = None) -> None:
+        super().__init__(emitter, aliases)
+        self.emit, self.emit_until_response = emitter.emit, emitter.emit_until_response
+
+
+def parse_timestamp(value: Any) -> datetime:
+    """Parses the two forms of text that AWS sends, and leaves any other to botocore's much slower parser."""
+    with suppress(ValueError):
+        if isinstance(value, str) and value.endswith("Z"):
+            return datetime.fromisoformat(value)
+        if isinstance(value, str) and value.endswith(" GMT"):
+            return parsedate_to_datetime(value)
+    return utils.parse_timestamp(value)  # type: ignore[no-any-return]
+
+
+def fast_session() -> Any:
+    """Returns a new botocore session."""
+    emitter = HierarchicalEmitter()
+    session = Session(event_hooks=emitter)
+    session.register_component("event_emitter", RegistrationAliaser(emitter))
+    session.register_component("data_loader", _LOADER)
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=parse_timestamp)
+    return session
