@@ -1,5 +1,7 @@
 """The `lastrites` command."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -12,6 +14,10 @@ from lastrites.errors import ExitCode, LastritesError
 
 def main() -> None:
     """Runs the command line, and turns any error into a message and an exit code."""
+    # Imports and botocore's models make a million objects that never become garbage. By default, Python
+    # spends a tenth of a command's time on walking them, some of it at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     tolerate_closed_pipes()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a locale that lacks a letter must not end a run

@@ -54,7 +54,8 @@ def _open(config: pytest.Config) -> RunState:
     run_request, environment = config.stash[RUN_REQUEST], config.stash[ENVIRONMENT]
     run_request.config.evidence.database_url()  # a bad setting is refused before anything is written
     require_programs(run_request.config)
-    gc.set_threshold(20_000)  # at the usual 700, a tenth of the run goes on walking botocore's models
+    # At the usual 700, a tenth of the run goes on walking botocore's models.
+    gc.set_threshold(max(20_000, gc.get_threshold()[0]))
     log.debug("preparing the target")
     environment.prepare(run_request.plan)
     secrets = environment.secrets()
@@ -74,13 +75,17 @@ def _open(config: pytest.Config) -> RunState:
     return config.stash[RUN_STATE]
 
 
-def pytest_runtest_logfinish() -> None:
-    """Closes a finished scenario's connections.
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(nextitem: pytest.Item | None) -> Generator[None, object, object]:
+    """Closes a finished scenario's connections before the next one begins.
 
     pytest-bdd keeps what a step returned for the whole run, and a user may be limited to 256 open files.
     """
-    close_new_clients()
-    gc.collect(1)  # for libcurl's connections
+    result = yield
+    if nextitem:
+        close_new_clients()
+        gc.collect(1)  # for libcurl's connections
+    return result
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -81,7 +81,6 @@ def drill(
         rendered = _render(result) if report else ExitCode.PASSED
     if as_json:
         print_json(result)
-    gc.freeze()  # or Python spends its exit walking every object of pytest and botocore
     raise typer.Exit(ExitCode.most_severe(ExitCode.of(result.outcome), rendered))
 
 
