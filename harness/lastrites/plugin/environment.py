@@ -52,7 +52,9 @@ class Environment:
         self._sandbox.stop()
 
     def prepare(self, plan: "RunPlan") -> None:
-        """Makes the checks that must pass before anything is written."""
+        """Makes the checks that must pass before anything is written, and gets the target ready."""
+        if any("Transit" in step.name for planned in plan.scenarios for step in planned.scenario.steps):
+            self._sandbox.vault.preload_transit()
 
     def begin(self, run_state: "RunState") -> None:
         """Is called once the run has its id, before the first scenario."""

@@ -9,13 +9,16 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lastrites.child_process import SupervisedProcess
 from lastrites.config.vault import VaultConfig
 from lastrites.error_hints import describe_error
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.tools import PINS, find_tool
+
+if TYPE_CHECKING:
+    from http.client import HTTPConnection
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,9 @@ class Vault:
 
     def start(self) -> None:
         """Begins to start the server. Only `VaultProgram` has anything to do here."""
+
+    def preload_transit(self) -> None:
+        """Has the server get ready for a Transit mount, without waiting. Only `VaultProgram` does."""
 
     def stop(self) -> None:
         """Stops the server, if this run started it."""
@@ -99,13 +105,28 @@ class VaultProgram(OwnVault):
     """Runs Vault as a child process, on a free loopback port."""
 
     _process: SupervisedProcess | None = None
+    _preloading: "HTTPConnection | None" = None
 
     def start(self) -> None:
         # A drill that never uses Vault runs without it; one that does meets the error in _wait.
         with suppress(UnavailableError):
             self._launch()
 
+    def preload_transit(self) -> None:
+        """Asks for a spare mount, since a server's first takes it about 0.15 s and later ones no time."""
+        from http.client import HTTPConnection
+
+        if self._preloading or not self._process or STARTED not in self._output():
+            return
+        self._preloading = HTTPConnection(self._listen)
+        with suppress(OSError):  # whatever needs Vault will meet the error
+            self._preloading.request(
+                "POST", "/v1/sys/mounts/preloaded", '{"type": "transit"}', {"X-Vault-Token": self.token}
+            )
+
     def stop(self) -> None:
+        if self._preloading:
+            self._preloading.close()
         if self._process:
             self._process.stop()
 

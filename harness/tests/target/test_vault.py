@@ -7,6 +7,7 @@ from lastrites.config.schema import load_config
 from lastrites.config.vault import VaultConfig
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.target.vault import vault_for
+from tests.support.cli import wait_until
 
 
 @pytest.fixture
@@ -64,3 +65,11 @@ def test_container_mode_names_the_extra_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "docker.errors", None)
     with pytest.raises(UsageError, match="testcontainers"):
         vault_for(VaultConfig("container")).client()
+
+
+def test_preloading_transit_makes_a_spare_mount_only_in_our_vault(target, existing):
+    mounts = target.vault.client().sys.list_mounted_secrets_engines
+    existing.preload_transit()
+    assert "preloaded/" not in mounts()
+    target.vault.preload_transit()
+    wait_until(lambda: "preloaded/" in mounts())
