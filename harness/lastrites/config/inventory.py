@@ -10,10 +10,15 @@ from lastrites.records import Record
 
 
 class InventoryConfig(Record):
-    key: Text | None = None
+    key: Text | tuple[Text, ...] | None = None
     scope: Scope = Scope()
     exceptions: tuple[DeclaredException, ...] = ()
     protected: tuple[Text, ...] = ()  # BUCKET or BUCKET/PREFIX: what has to outlive the key
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Returns the keys as the file names them, whether it gives none, one or a list."""
+        return (self.key,) if isinstance(self.key, str) else self.key or ()
 
 
 def parse_bucket_and_prefix(typed: str) -> tuple[str, str]:

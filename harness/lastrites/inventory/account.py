@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from lastrites.inventory import key
 from lastrites.inventory.calls import Call, ReadError
 from lastrites.inventory.resources import Resource, identity
-from lastrites.inventory.scan import Lister, Scan, region_of
+from lastrites.inventory.scan import Lister, Scan, parse_arn, region_of
 from lastrites.inventory.services import SERVICES
 from lastrites.model.values import Arn
 from lastrites.target.aws import tags_of
@@ -25,12 +25,13 @@ HOLDS_NO_DATA = re.compile(
 
 
 def check_account(scan: Scan) -> None:
-    """Reports credentials that are not of the key's account."""
+    """Reports credentials that are not of each key's account."""
     with scan.reading():
         account_id = scan.read.get(CALLER, scan.key.region or scan.read.aws.region).get("Account")
         scan.is_keys_account = account_id == scan.key.account_id
-        if not scan.is_keys_account:
-            scan.report("wrong-account", scan.key_arn, f"The credentials belong to account {account_id}.")
+        for arn in scan.key_arns:
+            if parse_arn(arn).account_id != account_id:
+                scan.report("wrong-account", arn, f"The credentials belong to account {account_id}.")
 
 
 def choose_regions(scan: Scan) -> tuple[str, ...]:

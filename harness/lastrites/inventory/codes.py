@@ -131,7 +131,9 @@ CODES = {
     "empty-scope": FindingSpec(
         "unread",
         "Finding nothing proves nothing about the tenant.",
-        "Name the tenant's buckets, tags or name prefixes, and check their spelling.",
+        "Name the tenant's buckets, tags or name prefixes, and check their spelling. If the tenant was torn "
+        "down earlier and only its keys are left, `lastrites offboard attest FILE teardown TEXT` leads to a "
+        "certificate of just that.",
     ),
     "unsupported": FindingSpec(
         "unread",

@@ -1,4 +1,4 @@
-"""Inspects the key itself: its siblings, where its material is kept, and who else uses it."""
+"""Inspects the keys themselves: their siblings, where their material is kept, and who else uses them."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from typing import Any
 from lastrites.inventory.calls import AwsReader, Call, ReadError
 from lastrites.inventory.contexts import named_by_event, named_by_grant
 from lastrites.inventory.resources import KeyFamily
-from lastrites.inventory.scan import Scan, region_of
+from lastrites.inventory.scan import Scan, parse_arn, region_of
 from lastrites.model.values import Arn
 
 DESCRIBE = Call("kms", "DescribeKey", absent=("NotFoundException",))
@@ -31,7 +31,7 @@ SHREDDED_STATES = {"PendingDeletion", "PendingReplicaDeletion", "Deleted"}
 
 @dataclass(frozen=True)
 class KeyInfo:
-    """The key's family, and whether the key is already deleted or scheduled for deletion."""
+    """The keys with their siblings, and whether every given key is deleted or scheduled for deletion."""
 
     keys: KeyFamily
     shredded: bool
@@ -46,13 +46,12 @@ class _Use:
     has_more_events: bool = False
 
 
-def read_key(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyInfo:
-    """Describes the key and its siblings, and reports their state, grants, policies and recent users."""
-    arn = scan.key_arn
-    described = {arn: _describe(scan, arn, must_exist=must_exist)}
-    family = described[arn].get("MultiRegionConfiguration", {})
-    members = [each["Arn"] for each in (family.get("PrimaryKey"), *family.get("ReplicaKeys", ())) if each]
-    for sibling in sorted({*siblings, *members} - {arn}):
+def read_keys(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyInfo:
+    """Describes the keys and their siblings, and reports their state, grants, policies and recent users."""
+    given = scan.key_arns
+    described = {arn: _describe(scan, arn, must_exist=must_exist) for arn in given}
+    members = [member for metadata in described.values() for member in _family(metadata)]
+    for sibling in sorted({*siblings, *members} - set(given)):
         scan.report("sibling", sibling, "This is the same multi-Region key, in another Region.")
         described[sibling] = _describe(scan, sibling, must_exist=False)
     alive = [each for each, metadata in described.items() if "Arn" in metadata]
@@ -63,12 +62,19 @@ def read_key(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyInf
     scan.in_parallel(lambda job: job(), jobs)
     for use in uses:
         _report_unread_events(scan, use)
-    if scan.scope.is_empty and arn in alive:
-        with scan.reading(arn):  # the scope may be empty only because these could not be read
-            read_tags(scan.read, arn)
-    scan.report("incomplete", arn, "The list of what else would die with this key cannot be complete.")
-    shredded = described[arn].get("KeyState") in SHREDDED_STATES
+    for arn in given:
+        if scan.scope.is_empty and arn in alive:
+            with scan.reading(arn):  # the scope may be empty only because these could not be read
+                read_tags(scan.read, arn)
+        scan.report("incomplete", arn, "The list of what else would die with this key cannot be complete.")
+    shredded = all(described[arn].get("KeyState") in SHREDDED_STATES for arn in given)
     return KeyInfo(KeyFamily(tuple(described), names), shredded)
+
+
+def _family(metadata: dict[str, Any]) -> list[str]:
+    """Returns the ARNs of a multi-Region key's primary and replicas."""
+    family = metadata.get("MultiRegionConfiguration", {})
+    return [each["Arn"] for each in (family.get("PrimaryKey"), *family.get("ReplicaKeys", ())) if each]
 
 
 def _describe(scan: Scan, arn: str, *, must_exist: bool) -> dict[str, Any]:
@@ -173,7 +179,7 @@ def _report_unread_events(scan: Scan, use: _Use) -> None:
     if not use.has_more_events:
         return
     what = "Only the key's latest CloudTrail events were read."
-    if others := sorted(use.accounts - {scan.key.account_id}):
+    if others := sorted(use.accounts - {parse_arn(use.arn).account_id}):
         who = "any account" if "*" in others else f"account {', '.join(others)}"
         scan.report("partly-searched", use.arn, f"{what} Older ones may name data that {who} keeps under it.")
     else:

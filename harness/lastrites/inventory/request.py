@@ -1,6 +1,7 @@
-"""Turns the user's input into a key's ARN and a scope."""
+"""Turns the user's input into keys' ARNs and a scope."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -30,21 +31,32 @@ def resolve_key(aws: Aws, key: str) -> str:
     """Returns the ARN for a key's id, alias or ARN. Call it only once: an alias can move at any time."""
     if KEY_ARN.fullmatch(key):
         return key
+    region = region_in_key_name(key) or aws.region
     try:
-        described = AwsReader(aws).get(DESCRIBE, aws.region, KeyId=key)
+        described = AwsReader(aws).get(DESCRIBE, region, KeyId=key)
     except ReadError as error:
         raise UnavailableError(f"could not resolve {key}: {error}") from error.__cause__
     if not described:
-        raise UnavailableError(f"KMS knows no {key} in {aws.region}", hint="Give --region, or the key's ARN.")
+        raise UnavailableError(f"KMS knows no {key} in {region}", hint="Give --region, or the key's ARN.")
     return str(described["KeyMetadata"]["Arn"])
 
 
-def scope_or_tenant_tag(aws: Aws, key_arn: str, scope: Scope) -> Scope:
-    """Returns the scope or, if it is empty, a scope made of the key's own `tenant` tag."""
+def scope_or_tenant_tag(aws: Aws, key_arns: Sequence[str], scope: Scope) -> Scope:
+    """Returns the scope or, if it is empty, a scope made of the keys' own `tenant` tag.
+
+    Raises UsageError if that tag differs between keys. A key without it has no say.
+    """
     if not scope.is_empty:
         return scope
     try:
-        tags = read_tags(AwsReader(aws), key_arn)
+        tags = {arn: read_tags(AwsReader(aws), arn) for arn in key_arns}
     except ReadError:
         return scope  # the inventory meets the same error, and reports it
-    return replace(scope, tags={TENANT_TAG: tags[TENANT_TAG]}) if TENANT_TAG in tags else scope
+    tenants = {each[TENANT_TAG]: arn for arn, each in tags.items() if TENANT_TAG in each}
+    if len(tenants) > 1:
+        listed = ", ".join(f"{name!r} on {arn}" for name, arn in tenants.items())
+        raise UsageError(
+            f"the keys' `{TENANT_TAG}` tags differ: {listed}",
+            hint="Check the keys. If they are one tenant's, give --bucket, --tag or --name-prefix.",
+        )
+    return replace(scope, tags={TENANT_TAG: next(iter(tenants))}) if tenants else scope

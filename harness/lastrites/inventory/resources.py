@@ -1,6 +1,6 @@
 """Describes a resource and decides whether it dies with the key, for everything but S3 objects. No I/O."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -8,6 +8,7 @@ from lastrites.inventory.codes import finding
 from lastrites.model.observations import Finding
 from lastrites.model.ownership import Owner, OwnerTags, owner_of
 from lastrites.model.scope import Scope
+from lastrites.model.values import key_family_id
 
 AWS_KEY = "a key that AWS holds"
 NO_KEY = "no key"
@@ -15,7 +16,7 @@ NO_KEY = "no key"
 
 @dataclass(frozen=True)
 class KeyFamily:
-    """The key and its multi-Region siblings."""
+    """The keys and their multi-Region siblings."""
 
     arns: tuple[str, ...]
     names: Mapping[tuple[str, str], str] = field(default_factory=dict)  # (Region, id or alias) -> ARN
@@ -23,6 +24,10 @@ class KeyFamily:
     def resolve(self, reference: str | None, region: str) -> str | None:
         """Returns the ARN of the key that an ARN, id or alias means in that Region, if it is one of these."""
         return reference if reference in self.arns else self.names.get((region, reference or ""))
+
+    def which(self, *arns: str) -> str:
+        """Returns the words to put after "the key" to say which is meant, or none if there is only one."""
+        return f" {' and '.join(arns)}" if are_several(self.arns) else ""
 
     def used_by(self, resource: "Resource") -> tuple[str, ...]:
         """Returns the ARNs of those of these keys that any of the resource is under."""
@@ -65,6 +70,11 @@ class Resource:
     @property
     def item_id(self) -> str:
         return self.id or self.arn
+
+
+def are_several(key_arns: Iterable[str]) -> bool:
+    """Returns whether these are more than one key with its replicas. MinIO's short ARNs have no replicas."""
+    return len({key_family_id(arn) if ":key/" in arn else arn for arn in key_arns}) > 1
 
 
 def source_ids(arn: str | None, source_id: str | None) -> dict[str, str]:
@@ -114,8 +124,9 @@ def judge_out_of_scope(
     resource: Resource, keys: KeyFamily, whose: str = "is outside the scope"
 ) -> Iterator[Finding]:
     """Yields a finding if a resource that is not the tenant's uses the key."""
-    if keys.used_by(resource):
-        yield finding("not-the-tenants", resource.arn, f"This {resource.kind} {whose}, but uses the key.")
+    if used := keys.used_by(resource):
+        what = f"This {resource.kind} {whose}, but uses the key{keys.which(*used)}."
+        yield finding("not-the-tenants", resource.arn, what)
 
 
 def possible_copies(

@@ -7,27 +7,18 @@ from msgspec.structs import replace
 
 from lastrites.errors import Outcome
 from lastrites.inventory.s3.objects import ObjectVersion
+from lastrites.inventory.sampling import RdsSnapshot
 from lastrites.model.observations import Finding, InventorySummary
 from lastrites.model.register import Item
 from lastrites.model.scope import DeclaredException, Scope
-from lastrites.records import Record, digest_of
-
-
-class RdsSnapshot(Record):
-    """An RDS snapshot under the key that can be copied as a probe."""
-
-    arn: str
-    identifier: str
-    region: str
-    key_arn: str
-    cluster: bool
+from lastrites.records import digest_of
 
 
 @dataclass(frozen=True)
 class Inventory:
     """What one scan found. It holds object names, so only its `summary` may go into evidence."""
 
-    key_arns: tuple[str, ...]  # the key first, then its multi-Region siblings
+    key_arns: tuple[str, ...]  # the keys in the order given, then their multi-Region siblings
     scope: Scope
     regions: tuple[str, ...]
     exceptions: tuple[DeclaredException, ...]

@@ -27,7 +27,7 @@ class Scan:
 
     read: AwsReader
     pool: Executor
-    key_arn: str
+    key_arns: tuple[str, ...]  # as they were given, without their siblings
     scope: Scope
     ours: OwnerTags
     register: Sequence[Entry] = ()
@@ -48,6 +48,11 @@ class Scan:
         return [
             each for each in self.register if each.followed and not each.suspected and each.fate != "deleted"
         ]
+
+    @property
+    def key_arn(self) -> str:
+        """Returns the first key, which stands for all in a finding about the scan as a whole."""
+        return self.key_arns[0]
 
     @property
     def key(self) -> Arn:

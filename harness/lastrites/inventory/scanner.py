@@ -2,22 +2,23 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import MappingProxyType
 from typing import get_args
 
+from lastrites.errors import UsageError
 from lastrites.inventory import account
 from lastrites.inventory.calls import AwsReader
 from lastrites.inventory.codes import finding
 from lastrites.inventory.exemptions import ExemptionMatcher
 from lastrites.inventory.judging import judge_resources
-from lastrites.inventory.key import read_key
+from lastrites.inventory.key import read_keys
 from lastrites.inventory.key_users import check_named_resources, named_buckets
 from lastrites.inventory.lookups import find_gone
-from lastrites.inventory.resources import KeyFamily, Resource, has_name, is_covered
-from lastrites.inventory.result import Inventory, RdsSnapshot
+from lastrites.inventory.resources import Resource, has_name, is_covered
+from lastrites.inventory.result import Inventory
 from lastrites.inventory.s3.buckets import Bucket, choose_buckets, list_buckets, open_bucket
 from lastrites.inventory.s3.checkpoint import open_checkpoint
 from lastrites.inventory.s3.cluster import join_cluster
@@ -27,6 +28,7 @@ from lastrites.inventory.s3.objects import FindingGroups
 from lastrites.inventory.s3.search import KeySearch
 from lastrites.inventory.s3.version_scan import VersionScanner
 from lastrites.inventory.s3.versions import VersionInspector
+from lastrites.inventory.sampling import snapshots_to_probe
 from lastrites.inventory.scan import Scan, region_of
 from lastrites.model.observations import Finding, FindingKind
 from lastrites.model.ownership import OwnerTags
@@ -42,7 +44,7 @@ THREADS = 32
 
 def take_inventory(
     aws: Aws,
-    key_arn: str,
+    keys: str | Sequence[str],
     scope: Scope,
     *,
     exceptions: Sequence[DeclaredException] = (),
@@ -60,9 +62,10 @@ def take_inventory(
     resume: bool = False,
     scheduler: str | None = None,
 ) -> Inventory:
-    """Returns what in the scope would survive a shred of the key, and what outside it would be lost.
+    """Returns what in the scope would survive a shred of the keys, and what outside it would be lost.
 
-    `siblings`: multi-Region siblings known from a baseline, since the key may be gone by now.
+    `keys`: one key's ARN, or several. Data under any of them, or under a replica of any, is covered.
+    `siblings`: multi-Region siblings known from a baseline, since a key may be gone by now.
     `protected`: maps `BUCKET` or `BUCKET/PREFIX` to a description of its data, which must outlive the key.
     `listing`: where to write every object version in scope, with readable names.
     `ownership`: the tags that mark a thing as the tenant's, and bring it into scope. By default, the scope's.
@@ -77,9 +80,14 @@ def take_inventory(
     `checkpoint`: a new file to save the object scan in or, with `resume`, an existing one to continue.
     `scheduler`: the address of a Dask cluster to read the objects on.
     """
+    key_arns = (keys,) if isinstance(keys, str) else tuple(dict.fromkeys(keys))
+    if not key_arns:
+        raise UsageError("no key was given")
+    key_arn = key_arns[0]
     exemptions = ExemptionMatcher(exceptions)
     groups = FindingGroups(exemptions)
-    subject = (key_arn, scope, exemptions.declared, sorted(protected))
+    # Release 0.1.0's checkpoints name their one key by itself.
+    subject = (sorted(key_arns) if key_arns[1:] else key_arn, scope, exemptions.declared, sorted(protected))
     with (
         join_cluster(scheduler, aws, key_arn) as cluster,
         open_listing(listing) as record,
@@ -89,14 +97,14 @@ def take_inventory(
         scan = Scan(
             AwsReader(aws),
             pool,
-            key_arn,
+            key_arns,
             scope,
             ownership or OwnerTags({}, scope.tags),
             register,
             reads_locks=not standalone,
         )
-        log.debug("reading the key %s", key_arn)
-        key = read_key(scan, siblings, must_exist=standalone)
+        log.debug("reading the keys %s", ", ".join(key_arns))
+        key = read_keys(scan, siblings, must_exist=standalone)
         after_shred = key.shredded and not standalone
         scan.before_shred = not (key.shredded or standalone)
         wide = everywhere or bool(scope.tags or scope.name_prefixes or not scope.buckets)
@@ -161,7 +169,7 @@ def take_inventory(
         resources=tuple(sorted({*(each.arn for each in buckets), *(each.arn for each in resources)})),
         objects=contents.sample.chosen(),
         sampling=contents.sample.describe(contents.covered),
-        snapshots=tuple(_snapshots(resources, key.keys)),
+        snapshots=snapshots_to_probe(resources, key.keys),
         replicated=dict(sorted(contents.replicated.items())),
         items=tuple(sorted(items, key=lambda each: each.id)),
         gone=gone,
@@ -201,14 +209,6 @@ def _scope_adjusted_findings(scan: Scan) -> Iterator[Finding]:
             yield finding("under-key", found.resource, found.what)
         else:
             yield found
-
-
-def _snapshots(resources: Iterable[Resource], keys: KeyFamily) -> Iterator[RdsSnapshot]:
-    """Yields the snapshots that can be probed, automated ones last: those may expire during the window."""
-    usable = {each.arn: each for each in resources if each.probe_id}.values()
-    for each in sorted(usable, key=lambda each: str(each.probe_id).startswith("rds:")):
-        if each.probe_id and each.keys and (key_arn := keys.resolve(each.keys[0], each.region)):
-            yield RdsSnapshot(each.arn, each.probe_id, each.region, key_arn, ":cluster-snapshot:" in each.arn)
 
 
 def _by_severity(found: Finding) -> tuple[bool, int, str, str, str]:

@@ -25,7 +25,7 @@ def _repeatable(flag: str, metavar: str, meaning: str) -> Any:
 
 
 def inventory(
-    key: Annotated[str | None, typer.Option(metavar="ARN", help="The key: its ARN, id or alias.")] = None,
+    keys: Annotated[list[str] | None, _repeatable("--key", "ARN", "A key: its ARN, id or alias.")] = None,
     buckets: Annotated[
         list[str] | None,
         _repeatable("--bucket", "NAME[/PREFIX]", "A bucket of the tenant's, or a part of one."),
@@ -85,7 +85,8 @@ def inventory(
         raise UsageError("--listing and --checkpoint name the same file")
     loaded = load_config(config)
     settings = loaded.inventory
-    if not (key := normalise_identifier(key or settings.key or "")):
+    names = [normalise_identifier(each) for each in (keys if keys and any(keys) else settings.keys)]
+    if not any(names):
         raise UsageError("no key was given", hint="Give --key ARN, or `key` under [inventory].")
     places = [*(buckets or ()), *(more_buckets or ())]
     scope = extend_scope(settings.scope, places, tags or (), name_prefixes or (), excluded_regions or ())
@@ -94,12 +95,13 @@ def inventory(
     if loaded.evidence.bucket and not loaded.evidence.endpoint_url:
         protected[loaded.evidence.bucket] = "our evidence"
 
-    aws = connect(profile, region_in_key_name(key) or (region and clean_region(region)))
-    key_arn = resolve_key(aws, key)
+    regions = [region_in_key_name(each) for each in names]
+    aws = connect(profile, regions[0] if all(regions) else region and clean_region(region))
+    key_arns = [resolve_key(aws, each) for each in names]
     found = take_inventory(
         aws,
-        key_arn,
-        scope_or_tenant_tag(aws, key_arn, scope),
+        key_arns,
+        scope_or_tenant_tag(aws, key_arns, scope),
         exceptions=settings.exceptions,
         protected=protected,
         listing=listing,

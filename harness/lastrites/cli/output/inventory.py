@@ -8,6 +8,7 @@ from textwrap import wrap
 from msgspec.structs import asdict
 
 from lastrites.cli.terminal import OUTCOME_STYLES, console, echo, print_json
+from lastrites.inventory.resources import are_several
 from lastrites.inventory.result import Inventory
 from lastrites.model.observations import Finding
 from lastrites.text import printable
@@ -52,7 +53,10 @@ def print_as_table(inventory: Inventory) -> None:
     scope = inventory.scope
     places = [f"s3://{each.name}/{prefix}" for each in scope.buckets for prefix in each.prefixes or [""]]
     tags = [f"tag {name}={value}" for name, value in scope.tags.items()]
-    _row("Key", ", ".join(inventory.key_arns))
+    _row(
+        "Keys" if are_several(inventory.key_arns) else "Key",
+        ", ".join(inventory.key_arns),
+    )
     _row("Scope", ", ".join([*places, *tags, *(f"names {each}*" for each in scope.name_prefixes)]) or "none")
     _row("Regions", ", ".join(inventory.regions) or "none")
     _row(

@@ -10,14 +10,17 @@ from msgspec.structs import replace
 
 from lastrites.inventory.codes import finding
 from lastrites.inventory.exemptions import ExemptionMatcher
-from lastrites.inventory.resources import KeyFamily
+from lastrites.inventory.resources import KeyFamily, are_several
 from lastrites.inventory.s3.versions import SSE_C, Version
+from lastrites.inventory.sampling import split_firsts
 from lastrites.model.observations import Finding
 from lastrites.records import Record
 
 SAMPLE_SIZE = 25
 MAX_EXAMPLES = 5
 KMS_ENCRYPTION = ("aws:kms", "aws:kms:dsse")
+
+_Kind = tuple[str, str, bool, bool]  # key, bucket, whether by a Bucket Key, whether the latest
 
 
 class ObjectVersion(Record):
@@ -90,15 +93,15 @@ class FindingGroups:
 
 
 class ProbeSample:
-    """Samples the versions to probe, with a reservoir for each bucket and kind, to include rare kinds."""
+    """Samples the versions to probe, with a reservoir for each key, bucket and kind, to include rare ones."""
 
     def __init__(self) -> None:
-        self._seen: Counter[tuple[str, bool, bool]] = Counter()
-        self._kept: dict[tuple[str, bool, bool], list[ObjectVersion]] = defaultdict(list)
+        self._seen: Counter[_Kind] = Counter()
+        self._kept: dict[_Kind, list[ObjectVersion]] = defaultdict(list)
         self._random = random.Random()
 
     def offer(self, version: Version, region: str, key_arn: str) -> None:
-        kind = (version.bucket, version.bucket_key, version.latest)
+        kind = (key_arn, version.bucket, version.bucket_key, version.latest)
         self._seen[kind] += 1
         kept = self._kept[kind]
         place = len(kept) if len(kept) < SAMPLE_SIZE else self._random.randrange(self._seen[kind])
@@ -115,18 +118,21 @@ class ProbeSample:
             kept[place : place + 1] = [sampled]
 
     def chosen(self) -> tuple[ObjectVersion, ...]:
-        """Returns up to `SAMPLE_SIZE` versions, taken from the reservoirs in turn."""
+        """Returns up to `SAMPLE_SIZE` versions, taken from the reservoirs in turn, and one for each key."""
         kinds = [self._random.sample(kept, len(kept)) for kept in self._kept.values()]
         self._random.shuffle(kinds)
-        return tuple(each for turn in zip_longest(*kinds) for each in turn if each)[:SAMPLE_SIZE]
+        in_turn = [each for turn in zip_longest(*kinds) for each in turn if each]
+        firsts, rest = split_firsts(in_turn, lambda each: each.key_arn)
+        return (*firsts, *rest[: max(SAMPLE_SIZE - len(firsts), 0)])
 
     def describe(self, covered: int) -> str:
         """Returns a sentence for the evidence on how the sample was drawn from `covered` versions."""
         readable = self._seen.total()
+        keys = "keys, " if are_several(key_arn for key_arn, *_ in self._seen) else ""
         how = (
             "every one that is neither archived nor empty"
             if readable <= SAMPLE_SIZE
             else f"picked at random from the {readable:,} that are neither archived nor empty, "
-            "taking turns among buckets, Bucket Key objects and noncurrent versions"
+            f"taking turns among {keys}buckets, Bucket Key objects and noncurrent versions"
         )
-        return f"{min(readable, SAMPLE_SIZE)} of {covered:,} object versions under the key: {how}"
+        return f"{len(self.chosen())} of {covered:,} object versions under the key: {how}"

@@ -86,8 +86,9 @@ class KeySearch:
         for version in versions:
             if version.error:
                 self._groups.add(arn, version.name, *classify_uncovered(version), latest=version.latest)
-            elif key_of(version, self._keys, shard.region):
-                self._groups.add(arn, version.name, code, detail, latest=version.latest)
+            elif key_arn := key_of(version, self._keys, shard.region):
+                what = detail + self._keys.which(key_arn)
+                self._groups.add(arn, version.name, code, what, latest=version.latest)
                 if code == "not-the-tenants" and self._scan.before_shred and self._is_locked(shard, version):
                     self._groups.add(arn, version.name, "locked", LOCKED, latest=version.latest)
 
