@@ -74,6 +74,9 @@ def submit_approval(runbook: Runbook, request: SignedRequest) -> StepResult:
             f"for a second person to approve the {asked.terms.action}, until {format_time(asked.expires_at)}",
             NextAction("The approver, on their own machine", "approve", ("--key",)),
             THEN_APPLY,
+            kind="approval",
+            until=asked.expires_at,
+            about=asked.request_id,
         )
     return runbook.controller.approve(request.id, envelope, approval)
 
@@ -99,6 +102,9 @@ def answer_challenge(runbook: Runbook, request: SignedRequest, challenge: Row) -
         f"for the step-up. Both commands must be done by {challenge.at + STEP_UP_LIFETIME:%H:%M} UTC",
         NextAction(f"{approver}, with their second key", "approve", ("--step-up-key",)),
         THEN_APPLY,
+        kind="step-up",
+        until=challenge.at + STEP_UP_LIFETIME,
+        about=nonce,
     )
 
 

@@ -82,9 +82,9 @@ def require_due(runbook: Runbook, step: str) -> None:
                 NextAction(f"Its holder, {who}", "halt", ("--lift", "--by", who)) for who in error.holders
             )
             why = f"for the halt to be lifted (held by {', '.join(error.holders)})"
-            raise WaitingError(why, *lifts, THEN_APPLY) from error
+            raise WaitingError(why, *lifts, THEN_APPLY, kind="halt") from error
         when = f". {error.hint.rstrip('.')}" if error.hint else ""
-        raise WaitingError(f"for a date: {error}{when}", THEN_APPLY) from error
+        raise WaitingError(f"for a date: {error}{when}", THEN_APPLY, kind="date") from error
 
 
 def record_statement(runbook: Runbook, step: str, text: str) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from lastrites.errors import InvalidError, RefusedError, UnavailableError, UsageError
@@ -105,14 +106,36 @@ class NextAction(NamedTuple):
 THEN_APPLY = NextAction("Then the lead", "apply")
 
 
-class WaitingError(UnavailableError):
-    """The runbook cannot go on until a person acts or a date comes."""
+# What is waited for. `lead` is anything else that the lead must do themself. `on_wait` is given these names.
+WaitKind = Literal["approval", "step-up", "halt", "customer", "date", "statement", "receipt", "lead"]
 
-    def __init__(self, why: str, *then: NextAction) -> None:
+
+class WaitingError(UnavailableError):
+    """The runbook cannot go on until a person acts or a date comes.
+
+    `until` is when an answer would come too late. `about` tells this wait from another of its kind.
+    """
+
+    def __init__(
+        self,
+        why: str,
+        *then: NextAction,
+        kind: WaitKind = "lead",
+        until: datetime | None = None,
+        about: str | None = None,
+    ) -> None:
         super().__init__(f"waiting {why}")
         self.why = why
         self.then = then
+        self.kind = kind
+        self.until = until
+        self.about = about or why
 
     @classmethod
     def for_statement(cls, step: str, why: str) -> "WaitingError":
-        return cls(why, NextAction("The lead, once it is done", "attest", (step,)), THEN_APPLY)
+        state = NextAction("The lead, once it is done", "attest", (step,))
+        return cls(why, state, THEN_APPLY, kind="statement", about=step)
+
+    def reworded(self, why: str, *then: NextAction) -> "WaitingError":
+        """Returns the same wait, with other words and commands."""
+        return WaitingError(why, *then, kind=self.kind, until=self.until, about=self.about)

@@ -16,5 +16,6 @@ def run(runbook: Runbook, step: str) -> None:
             "for the recipient to sign for the export",
             NextAction("The recipient", "shell", tuple(SIGN.split())),
             NextAction("Then the lead", "apply", ("--receipt", "receipt.sig")),
+            kind="receipt",
         )
     attempt(runbook, step, receipt=signature).require_done()
