@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import tomlkit
@@ -22,27 +22,45 @@ NEW_FILE = (
 )
 
 
+class Enrolment(NamedTuple):
+    name: str
+    roles: Sequence[Role]
+    key: PersonKey
+
+
 def enrol(path: Path, name: str, roles: Sequence[Role], key: PersonKey) -> None:
     """Adds the person if they are new, then whichever of the roles and the key they lack."""
-    if key.valid_from and key.valid_until and key.valid_from > key.valid_until:
-        raise UsageError("the key's first day is after its last day")
+    enrol_all(path, [Enrolment(name, roles, key)])
+
+
+def enrol_all(path: Path, enrolments: Sequence[Enrolment]) -> None:
+    """Makes every enrolment or, if one is refused, none."""
     with _editing(path) as (trust, document):
-        is_new = _is_new(trust, name, key)
-        people = document.setdefault("people", tomlkit.aot())
-        entry = next((person for person in people if person["name"] == name), None)
-        if entry is None:
-            if not roles:
-                raise UsageError(f"{name!r} is new to the trust file, and needs a role", hint="Add --role.")
-            people.append({"name": name, "roles": list(dict.fromkeys(roles)), "keys": [_fields(key)]})
-            return
-        if ended := sorted(set(roles) & {*entry.get("roles_until", ()), *entry.get("roles_retired_at", ())}):
-            hint = "To give it back, take it out of their `roles_until` and `roles_retired_at`."
-            raise UsageError(f"the {ended[0]} role of {name!r} has been ended", hint=hint)
-        entry["roles"].extend([role for role in dict.fromkeys(roles) if role not in entry["roles"]])
-        if is_new:
-            trailing = _take_trailing_comments(entry["keys"][-1]) if entry["keys"] else []
-            entry["keys"].append(_fields(key))
-            _put_back(entry["keys"][-1], trailing)
+        held = [(person.name, key) for person in trust.people for key in person.keys]
+        for name, roles, key in enrolments:
+            if key.valid_from and key.valid_until and key.valid_from > key.valid_until:
+                raise UsageError("the key's first day is after its last day")
+            _add(document, name, roles, key, is_new=_is_new(held, name, key))
+            held.append((name, key))
+
+
+def _add(document: Any, name: str, roles: Sequence[Role], key: PersonKey, *, is_new: bool) -> None:
+    people = document.setdefault("people", tomlkit.aot())
+    entry = next((person for person in people if person["name"] == name), None)
+    if entry is None:
+        if not roles:
+            hint = "Check the name, or give them a role."
+            raise UsageError(f"{name!r} is new to the trust file, and needs a role", hint=hint)
+        people.append({"name": name, "roles": list(dict.fromkeys(roles)), "keys": [_fields(key)]})
+        return
+    if ended := sorted(set(roles) & {*entry.get("roles_until", ()), *entry.get("roles_retired_at", ())}):
+        hint = "To give it back, take it out of their `roles_until` and `roles_retired_at`."
+        raise UsageError(f"the {ended[0]} role of {name!r} has been ended", hint=hint)
+    entry["roles"].extend([role for role in dict.fromkeys(roles) if role not in entry["roles"]])
+    if is_new:
+        trailing = _take_trailing_comments(entry["keys"][-1]) if entry["keys"] else []
+        entry["keys"].append(_fields(key))
+        _put_back(entry["keys"][-1], trailing)
 
 
 def retire(path: Path, name: str, last_day: date | None, fingerprint_start: str | None = None) -> list[str]:
@@ -99,10 +117,10 @@ def _index_of(name: str, trust: Trust, path: Path) -> int:
     return names.index(name)
 
 
-def _is_new(trust: Trust, name: str, key: PersonKey) -> bool:
+def _is_new(enrolled: Sequence[tuple[str, PersonKey]], name: str, key: PersonKey) -> bool:
     """Returns whether the key is not yet enrolled. Raises if it is, with another holder, use or dates."""
     ours = fingerprint(key.material())
-    holders = [(p.name, k) for p in trust.people for k in p.keys if fingerprint(k.material()) == ours]
+    holders = [(holder, held) for holder, held in enrolled if fingerprint(held.material()) == ours]
     for holder, held in holders:
         if (holder, held.use, held.valid_from, held.valid_until) != (
             name,

@@ -30,10 +30,22 @@ def ask_secret(what: str, variable: str) -> str:
     raise UsageError(f"no {what} was given")
 
 
-def make_key_file(path: Path, passphrase: str) -> str:
-    """Writes a new private key to `path`, and returns its public key as PEM."""
+def ask_new_passphrase(path: Path) -> str:
+    passphrase = ask_secret(f"new passphrase of {path}", PASSPHRASE_VARIABLE)
+    _require_long_enough(passphrase)
+    if passphrase != ask_secret("passphrase again", PASSPHRASE_VARIABLE):
+        raise UsageError("the two passphrases differ")
+    return passphrase
+
+
+def _require_long_enough(passphrase: str) -> None:
     if len(passphrase) < MIN_PASSPHRASE_LENGTH:
         raise UsageError(f"the passphrase must have at least {MIN_PASSPHRASE_LENGTH} characters")
+
+
+def make_key_file(path: Path, passphrase: str) -> str:
+    """Writes a new private key to `path`, and returns its public key as PEM."""
+    _require_long_enough(passphrase)
     layout = serialization.PrivateFormat.OpenSSH
     encryption = layout.encryption_builder().kdf_rounds(BCRYPT_ROUNDS).build(passphrase.encode())
     key = ec.generate_private_key(ec.SECP256R1())

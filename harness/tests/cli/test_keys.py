@@ -64,6 +64,31 @@ def test_make_enrol_retire_and_list(tmp_path):
     )
 
 
+def test_several_keys_are_made_and_enrolled_at_once_or_not_at_all(tmp_path):
+    def keys(words):
+        return lastrites("keys", *words.split(), env=ENV, cwd=tmp_path)
+
+    assert (keys("make a a.pub").returncode, list(tmp_path.iterdir())) == (2, [])
+    made = keys("make a b").stdout
+    (tmp_path / "c.pub").write_text(f"role: officer\n{THIRD.public_key}")
+    everyone = "enrol --trust t.toml --step-up-key second=b.pub --approver second=a.pub --lead first=c.pub"
+    for more, complaint in (
+        ("--officer third=a.pub", "already enrolled"),
+        ("--officer a.pub", "not NAME=FILE"),
+        ("--role officer", "give either"),
+    ):
+        assert complaint in keys(f"{everyone} {more}").stderr
+        assert not (tmp_path / "t.toml").exists()
+
+    shown = keys(everyone).stdout
+    first, second = load_trust(tmp_path / "t.toml").people
+    assert (first.roles, first.keys, second.roles) == (("lead",), (THIRD,), ("approver",))
+    assert [key.use for key in second.keys] == ["signing", "step-up"]
+    short = fingerprint(second.keys[1].material())[:16]
+    assert f"Made b, with the fingerprint {short}" in made
+    assert f"second (approver) has the step-up key {short}" in shown
+
+
 @pytest.mark.parametrize("existing", ["key", "key.pub"])
 def test_make_overwrites_nothing(tmp_path, existing):
     (tmp_path / existing).write_text("precious")

@@ -14,19 +14,19 @@ ACCEPT = "accept\n"
 
 def keys_of(reader):
     listed = json.loads(reader.shell("lastrites keys list --trust trust.toml --json").stdout)["keys"]
-    return {key["use"]: key for key in listed}
+    return {key["use"]: key for key in listed if key["name"] == "second-approver"}
 
 
 @pytest.mark.follows("docs/keys.md", commands=6)
 def test_keys(page, tmp_path):
     approver, lead, officer = (Reader(page, tmp_path / name) for name in ("approver", "lead", "officer"))
+    lead.run("make lead.key")
     approver.run("make approver.key")
-    approver.run("make step-up.key")
+    officer.run("make officer.key")
     assert {path.stat().st_mode & 0o777 for path in approver.home.glob("*.key")} == {0o600}
-    for public in approver.home.glob("*.pub"):
+    for public in (*approver.home.glob("*.pub"), *officer.home.glob("*.pub")):
         shutil.copy(public, lead.home)
-    lead.run("--role approver")
-    lead.run("--step-up")
+    lead.run("keys enrol")
     listed, keys = lead.run("keys list").stdout, keys_of(lead)
     assert [key["fingerprint"][:8] in listed for key in keys.values()] == [True, True]
 

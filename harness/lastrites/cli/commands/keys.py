@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from shlex import quote
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +12,9 @@ from lastrites.cli.options import JsonOption, TrustOption
 from lastrites.cli.terminal import echo, print_json
 from lastrites.errors import UsageError
 from lastrites.text import format_time
+
+if TYPE_CHECKING:
+    from lastrites.model.trust import KeyUse, PersonKey, Role
 
 ADDRESS_HELP = "A key file, awskms:ARN, hv:NAME or hsm:ID."
 SHORT_FINGERPRINT = 16
@@ -33,20 +36,31 @@ NameArgument = Annotated[
 ]
 
 
-def make(file: Annotated[Path, typer.Argument(metavar="FILE", help="Where the private key goes.")]) -> None:
-    """Make a passphrase-protected key, and FILE.pub to hand to others."""
-    from lastrites.approval.key_file import PASSPHRASE_VARIABLE, ask_secret, make_key_file
+def _people_option(name: str, whose: str) -> Any:
+    return typer.Option(name, metavar="NAME=FILE", help=f"{whose}, and the .pub file. May be repeated.")
 
-    public_file = Path(f"{file}.pub")
-    for path in (file, public_file):
+
+def make(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Where each private key goes.")],
+) -> None:
+    """Make passphrase-protected keys, each with a FILE.pub to hand to others."""
+    from lastrites.approval.key_file import ask_new_passphrase, make_key_file
+    from lastrites.model.trust import PersonKey
+
+    paths = [path for file in files for path in (file, Path(f"{file}.pub"))]
+    for path in paths:
         if path.exists() or path.is_symlink():
             raise UsageError(f"{path} exists, and a key is never overwritten", hint="Choose another name.")
-    passphrase = ask_secret("new passphrase", PASSPHRASE_VARIABLE)
-    if passphrase != ask_secret("passphrase again", PASSPHRASE_VARIABLE):
-        raise UsageError("the two passphrases differ")
-    public_file.write_text(make_key_file(file, passphrase))
-    echo(f"Made {file}. Keep it to yourself, and hand over {public_file} to be enrolled:")
-    echo(f"  lastrites keys enrol NAME --role ROLE --public-key {quote(str(public_file))} --trust FILE")
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UsageError("two of these keys would be written to one file", hint="Choose another name.")
+    passphrases = {file: ask_new_passphrase(file) for file in files}
+    for file, passphrase in passphrases.items():
+        pem = make_key_file(file, passphrase)
+        Path(f"{file}.pub").write_text(pem)
+        echo(f"Made {file}, with the fingerprint {_short_fingerprint(PersonKey(pem))}.")
+    echo("Keep each key to yourself, and hand over its .pub file to be enrolled:")
+    echo(f"  lastrites keys enrol --ROLE NAME={quote(f'{files[0]}.pub')} --trust FILE")
+    echo("--ROLE is --lead, --runner, --approver, --step-up-key or --officer. One command takes them all.")
 
 
 def public(address: Annotated[str, typer.Argument(metavar="ADDRESS", help=ADDRESS_HELP)]) -> None:
@@ -57,8 +71,17 @@ def public(address: Annotated[str, typer.Argument(metavar="ADDRESS", help=ADDRES
 
 
 def enrol(
-    name: NameArgument,
     trust: TrustOption,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="One person, with --public-key or --key.")
+    ] = None,
+    lead: Annotated[list[str] | None, _people_option("--lead", "A lead")] = None,
+    runner: Annotated[list[str] | None, _people_option("--runner", "A runner")] = None,
+    approver: Annotated[list[str] | None, _people_option("--approver", "An approver")] = None,
+    step_up_key: Annotated[
+        list[str] | None, _people_option("--step-up-key", "The approver whose second key it is")
+    ] = None,
+    officer: Annotated[list[str] | None, _people_option("--officer", "A security officer")] = None,
     role: Annotated[
         list[RoleChoice] | None,
         typer.Option(case_sensitive=False, help="A role to give them. May be repeated."),
@@ -73,20 +96,56 @@ def enrol(
         datetime | None, _day_option("--last-day", "The last UTC day that it counts.")
     ] = None,
 ) -> None:
-    """Add a person, a key or a role to a trust file, which is made if need be."""
+    """Add people, keys or roles to a trust file, which is made if need be. It adds all, or none."""
     from lastrites.approval import enrolment
-    from lastrites.model.envelope import fingerprint
+    from lastrites.approval.trust_file import load_trust
     from lastrites.model.trust import PersonKey
 
-    entry = PersonKey(
-        _public_pem(public_key, key),
-        "step-up" if step_up else "signing",
-        valid_from=first_day.date() if first_day else None,
-        valid_until=last_day.date() if last_day else None,
-    )
-    enrolment.enrol(trust, name.strip(), [choice.value for choice in role or ()], entry)
-    short = fingerprint(entry.material())[:SHORT_FINGERPRINT]
-    echo(f"{name.strip()} has the {entry.use} key {short} in {trust}.")
+    first, last = (day.date() if day else None for day in (first_day, last_day))
+
+    def entry(who: str, pem: str, roles: "list[Role]", use: "KeyUse") -> enrolment.Enrolment:
+        return enrolment.Enrolment(
+            who.strip(), roles, PersonKey(pem, use, valid_from=first, valid_until=last)
+        )
+
+    by_role: dict[Role, list[str] | None] = {
+        "lead": lead,
+        "runner": runner,
+        "approver": approver,
+        "officer": officer,
+    }
+    entries = [
+        entry(*_name_and_pem(pair), [each], "signing") for each in by_role for pair in by_role[each] or ()
+    ]
+    entries += [entry(*_name_and_pem(pair), [], "step-up") for pair in step_up_key or ()]
+    if name is not None and not entries:
+        roles: list[Role] = [choice.value for choice in role or ()]
+        entries = [entry(name, _public_pem(public_key, key), roles, "step-up" if step_up else "signing")]
+    elif not entries or name is not None or role or public_key or key or step_up:
+        raise UsageError(
+            "give either one NAME with its key and --role, or options such as --lead NAME=FILE",
+            hint="See `lastrites keys enrol --help`.",
+        )
+    enrolment.enrol_all(trust, entries)
+    enrolled = load_trust(trust)
+    for who, _, added in entries:
+        holder = f"{who} ({', '.join(enrolled.person(who).roles)})"
+        echo(f"{holder} has the {added.use} key {_short_fingerprint(added)} in {trust}.")
+
+
+def _name_and_pem(pair: str) -> tuple[str, str]:
+    from lastrites.approval.key_file import read_public_key
+
+    name, _, file = pair.partition("=")
+    if not (name.strip() and file):
+        raise UsageError(f"{pair!r} is not NAME=FILE", hint="For example: --lead the-lead=lead.key.pub")
+    return name, read_public_key(Path(file).expanduser())
+
+
+def _short_fingerprint(key: "PersonKey") -> str:
+    from lastrites.model.envelope import fingerprint
+
+    return fingerprint(key.material())[:SHORT_FINGERPRINT]
 
 
 def _public_pem(file: Path | None, address: str | None) -> str:
