@@ -120,17 +120,20 @@ Feature: The whole offboarding, with a governed destroy
     When a destroy is planned
     Then the plan, once approved, destroys the workspace
 
-  Scenario: A CMK inside the workspace is refused until it has been moved out
-    Given a workspace that holds the CMK, and whose resources carry the teardown tag
+  Scenario: The destroy leaves the CMK and what is retained, and refuses any other key
+    Given a workspace that also holds the CMK, the retained bucket and another key
     And the offboarding has reached the destroy plan
     When a destroy plan is asked for
     Then that is refused as "key-in-plan"
-    When the workspace's code lets go of the CMK
+    When the workspace's code lets go of the other key
     And a change is planned
     Then the change destroys nothing
     And the change, approved as a change, is applied
     When a destroy is planned
-    Then the plan, once approved, destroys the workspace
+    Then the plan deletes the workspace's resources, and nothing that is retained
+    And the plan lists what it leaves: the CMK, the retained bucket, their parts and what these depend on
+    And the plan, once approved, destroys the workspace
+    And what the plan left is still there, and is all that the state holds
     And the CMK is untouched
 
   Scenario: A partial destroy is planned and approved again until nothing is left

@@ -7,6 +7,13 @@ from lastrites.runbook import dispatch, engine
 from lastrites.runbook.steps import destroy
 
 LATE_UPLOAD = "late-upload"
+KEPT = {
+    "aws_kms_key.cmk",
+    "aws_kms_alias.cmk",
+    "aws_s3_bucket.data",
+    "aws_s3_bucket_policy.data",
+    "aws_iam_role.auditor",
+}
 
 
 @given("a workspace whose resources carry the teardown tag")
@@ -23,11 +30,11 @@ def untagged(day: TeardownDay, tofu_environment: dict[str, str]) -> None:
     day.provision()
 
 
-@given("a workspace that holds the CMK, and whose resources carry the teardown tag")
-def holding_the_cmk(day: TeardownDay, tofu_environment: dict[str, str]) -> None:
-    """The key is imported into it."""
+@given("a workspace that also holds the CMK, the retained bucket and another key")
+def holding_keys(day: TeardownDay, tofu_environment: dict[str, str]) -> None:
+    """With the CMK's alias, the bucket's policy and a role that it names. The other key is the control's."""
     day.write_workspace(tofu_environment).add_teardown_tag()
-    day.workspace.place_cmk("inside")
+    day.workspace.add_code("kept", "kept_override", "other_key")
     day.provision()
 
 
@@ -43,10 +50,11 @@ def other_tag_in_code(day: TeardownDay) -> None:
     day.workspace.add_teardown_tag(owner="finance")
 
 
-@when("the workspace's code lets go of the CMK")
-def cmk_moved_out(day: TeardownDay) -> None:
+@when("the workspace's code lets go of the other key")
+def other_key_moved_out(day: TeardownDay) -> None:
     """A `removed` block takes the place of the key's resource."""
-    day.workspace.place_cmk("moved_out")
+    day.workspace.remove_code("other_key")
+    day.workspace.add_code("other_key_moved_out")
 
 
 @when("someone applies another change to the workspace")
@@ -72,6 +80,26 @@ def plan_change(day: TeardownDay) -> None:
 def plan_is_exact(day: TeardownDay) -> None:
     """Compares the plan with what the drill staged."""
     _require_plan(day, "destroy-plan", {("delete", arn) for arn in day.staged.to_delete})
+
+
+@then("the plan lists what it leaves: the CMK, the retained bucket, their parts and what these depend on")
+def plan_lists_what_stays(day: TeardownDay) -> None:
+    """Each is a `keep` line of the plan that the approver signs."""
+    listed = {str(change.address) for change in day.plan_of().changes if change.action == "keep"}
+    assert listed == KEPT, f"the plan keeps {sorted(listed)}, not {sorted(KEPT)}"
+
+
+@then("what the plan left is still there, and is all that the state holds")
+def kept_is_there(day: TeardownDay) -> None:
+    """KMS, S3 and IAM are asked for the alias, the policy and the role."""
+    name = day.staged.name
+    left = {entry.address for entry in day.stored_state().entries()}
+    assert left == KEPT, f"the state holds {sorted(left)}, not {sorted(KEPT)}"
+    aliased = day.aws.client("kms").describe_key(KeyId=f"alias/{name}-workspace")["KeyMetadata"]["Arn"]
+    assert aliased == day.staged.key_arn, "the alias names another key"
+    role = day.aws.client("iam").get_role(RoleName=f"{name}-auditor")["Role"]["Arn"]
+    policy = day.aws.client("s3").get_bucket_policy(Bucket=f"{name}-data")["Policy"]
+    assert role in policy, "the retained bucket's policy has changed"
 
 
 @then("the plan deletes only that bucket")
@@ -101,14 +129,14 @@ def apply_change(day: TeardownDay) -> None:
     plan = day.plan_of("change-plan")
     day.approve_plan("change")
     day.complete("change")
-    assert day.state_version() != plan.state, "the state has not changed"
+    assert day.stored_state().version != plan.state, "the state has not changed"
     all_there(day)
 
 
 @then("the workspace's state is as it was when the change was planned")
 def state_untouched(day: TeardownDay) -> None:
     """Read from the state's object in S3."""
-    assert day.state_version() == day.plan_of("change-plan").state, "the state has changed"
+    assert day.stored_state().version == day.plan_of("change-plan").state, "the state has changed"
 
 
 @when("the destroy is attempted")
@@ -195,5 +223,5 @@ def reconciled(day: TeardownDay) -> None:
 
 
 def _require_plan(day: TeardownDay, step: str, expected: set[tuple[str, str]]) -> None:
-    planned = {(change.action, change.resource) for change in day.plan_of(step).changes}
+    planned = {(each.action, each.resource) for each in day.plan_of(step).changes if each.action != "keep"}
     assert planned == expected, f"the plan has {sorted(planned)}, not {sorted(expected)}"

@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from lastrites.config.workspace import Workspace
+from lastrites.controller.tofu_failure import explain
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.records import utc_now
 from lastrites.tools import find_tool
@@ -18,6 +20,7 @@ from lastrites.tools import find_tool
 log = logging.getLogger(__name__)
 
 SECONDS_TO_STOP = 300
+BYTES_EXPLAINED = 64_000  # errors come last
 
 
 class Tofu:
@@ -36,13 +39,10 @@ class Tofu:
             "CHECKPOINT_DISABLE": "1",
         }
 
-    def run(
-        self, *arguments: str, plan: IO[bytes] | None = None, capture: bool = False, hint: str | None = None
-    ) -> bytes:
+    def run(self, *arguments: str, plan: IO[bytes] | None = None, capture: bool = False) -> bytes:
         """Runs one command, and raises UnavailableError if it fails.
 
-        `plan` is passed as an open file. With `capture`, standard output is returned and not logged. `hint`
-        replaces the error's usual hint, which is the log's path.
+        `plan` is passed as an open file. With `capture`, standard output is returned and not logged.
         """
         if plan:
             plan.seek(0)
@@ -51,11 +51,9 @@ class Tofu:
         log.debug("running `%s %s`", Path(command[0]).name, arguments[0])
         with self._locked_log() as log_file, tempfile.TemporaryFile(dir=self.folder) as printed:
             log_file.write(f"\n== {utc_now():%FT%TZ} {' '.join(arguments)}\n".encode())
+            start = log_file.tell()
             if self._wait(command, printed if capture else log_file, log_file, descriptors):
-                raise UnavailableError(
-                    f"`{Path(command[0]).name} {arguments[0]}` failed in {self.workspace.directory}",
-                    hint=hint or f"Its output, which may hold secrets, is in {self.log}.",
-                )
+                raise self._failure(f"{Path(command[0]).name} {arguments[0]}", start)
             printed.seek(0)
             return printed.read()
 
@@ -63,6 +61,22 @@ class Tofu:
         """Adds text of our own to the log."""
         with self._locked_log() as log_file:
             log_file.write(text.encode())
+
+    @property
+    def _log_hint(self) -> str:
+        return f"Its output, which may hold secrets, is in {self.log}."
+
+    def _failure(self, command: str, start: int) -> UnavailableError:
+        """Returns the error for a command whose output begins at byte `start` of the log."""
+        with self.log.open("rb") as log_file:
+            log_file.seek(max(start, self.log.stat().st_size - BYTES_EXPLAINED))
+            failure = explain(log_file.read(), shlex.quote(self.workspace.program))
+        message = f"`{command}` failed in {self.workspace.directory}"
+        if failure is None:
+            return UnavailableError(message, hint=self._log_hint)
+        return UnavailableError(
+            f"{message}: {failure.cause}", hint=f"{failure.advice} {self._log_hint}".lstrip()
+        )
 
     def _program(self) -> str:
         program = self.workspace.program
@@ -104,7 +118,7 @@ class Tofu:
             return process.wait(self.workspace.minutes * 60)
         except subprocess.TimeoutExpired as error:
             raise UnavailableError(
-                f"{command[0]} was stopped after {self.workspace.minutes} minutes"
+                f"{command[0]} was stopped after {self.workspace.minutes} minutes", hint=self._log_hint
             ) from error
         finally:
             _stop(process)

@@ -1,19 +1,22 @@
 """Reads what OpenTofu and Terraform print of a plan and a state. No I/O."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
+from lastrites.controller.tofu_arns import arns_deleted_with, own_arn
 from lastrites.controller.tofu_redaction import Redactor
 from lastrites.errors import RefusedError
 from lastrites.model.messages import PlanKind, PlannedChange
+from lastrites.model.tenant import Tenant
 from lastrites.model.values import Arn
 
-DATA_SOURCE = re.compile(r'(module\.[^.\[]+(\[("(\\.|[^"\\])*"|\d+)\])?\.)*data\.')
 OBJECT_TYPES = ("aws_s3_object", "aws_s3_bucket_object", "aws_s3_object_copy")
 # The types that are deleted only when empty, each with the attribute, if any, that has it emptied first.
 EMPTIED_BY = {
@@ -37,23 +40,7 @@ EMPTIED_BY = {
     "AWS::S3::Bucket": None,
     "AWS::S3Express::DirectoryBucket": None,
 }
-# The types that the inventory scans, and whose ARN has another name than `arn`. The gate knows them by it.
-ARN_ATTRIBUTES = {
-    "aws_db_cluster_snapshot": "db_cluster_snapshot_arn",
-    "aws_db_snapshot": "db_snapshot_arn",
-    "aws_db_snapshot_copy": "db_snapshot_arn",
-    "aws_docdb_cluster_snapshot": "db_cluster_snapshot_arn",
-    "aws_neptune_cluster_snapshot": "db_cluster_snapshot_arn",
-    "aws_rds_cluster_snapshot_copy": "db_cluster_snapshot_arn",
-    "awscc_backup_backup_vault": "backup_vault_arn",
-    "awscc_rds_db_cluster": "db_cluster_arn",
-    "awscc_rds_db_instance": "db_instance_arn",
-    "awscc_secretsmanager_secret": "id",
-    "AWS::Backup::BackupVault": "BackupVaultArn",
-    "AWS::RDS::DBCluster": "DBClusterArn",
-    "AWS::RDS::DBInstance": "DBInstanceArn",
-    "AWS::SecretsManager::Secret": "id",
-}
+HCL_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\"", "\\": r"\\"}
 LONGEST_IDENTIFIER = 512
 
 T = TypeVar("T")
@@ -87,11 +74,15 @@ class ResourceChange(msgspec.Struct):
         is_generic = self.type == "aws_cloudcontrolapi_resource"
         return str(self.attributes.get("type_name")) if is_generic else self.type
 
-    @property
-    def arn(self) -> str:
+    def arn(self, tenant: Tenant) -> str:
         """Returns its ARN, or an empty string."""
-        names = (ARN_ATTRIBUTES.get(self.kind, "arn"), "arn", "Arn")
-        return str(next(filter(None, map(self.attributes.get, names)), ""))
+        return own_arn(self.kind, self.attributes, tenant)
+
+    def also_deletes(self, tenant: Tenant) -> list[str]:
+        """Lists the ARNs of what this change deletes besides the resource itself."""
+        return (
+            arns_deleted_with(self.kind, self.attributes, tenant) if "delete" in self.change.actions else []
+        )
 
     @property
     def must_be_empty(self) -> bool:
@@ -122,33 +113,64 @@ class ShownPlan(msgspec.Struct):
         """Lists the resources that a plan of this kind is about."""
         return self.deleted_externally if kind == "reconcile" else self.resource_changes
 
-    def omitted_addresses(self, state_list: Iterable[str]) -> list[str]:
-        """Lists the managed resources in the state that the plan does not mention.
+    def omitted_addresses(self, addresses: Iterable[str]) -> list[str]:
+        """Lists those of the state's addresses that the plan does not mention.
 
         A destroy plan reports no drift: it just leaves out what it found to be gone.
         """
         named = {name for each in self.resource_changes for name in (each.address, each.previous_address)}
-        return [address for address in state_list if address not in named and not DATA_SOURCE.match(address)]
+        return [address for address in addresses if address not in named]
+
+
+@dataclass(frozen=True, eq=False)
+class StateEntry:
+    """One object of a managed resource in the state."""
+
+    module: str
+    resource: str  # its address without its own index
+    address: str
+    type: str
+    attributes: dict[str, Any]
+    dependencies: Sequence[str]  # addresses without any index
+    has_twin: bool  # a replacement was left halfway, so two objects have this address
+
+    def planned_to(self, action: str) -> ResourceChange:
+        return ResourceChange(self.address, "managed", self.type, ChangeDetail([action], self.attributes))
 
 
 class Instance(msgspec.Struct):
     attributes: dict[str, Any] = {}
     index_key: str | int | None = None
+    dependencies: list[str] = []
+
+    @property
+    def index(self) -> str:
+        """Returns its index as the programs write it in an address."""
+        if not isinstance(self.index_key, str):
+            return "" if self.index_key is None else f"[{self.index_key}]"
+        escaped = "".join(map(_escaped, self.index_key)).replace("${", "$${").replace("%{", "%%{")
+        return f'["{escaped}"]'
 
 
 class StateResource(msgspec.Struct):
     mode: str
     type: str
     name: str
-    module: str | None = None
+    module: str = ""
     instances: list[Instance] = []
 
-    def deletions(self) -> Iterator[ResourceChange]:
+    def entries(self) -> Iterator[StateEntry]:
         name = ".".join(filter(None, (self.module, self.type, self.name)))
+        objects = Counter(each.index_key for each in self.instances)
         for each in self.instances:
-            index = "" if each.index_key is None else f"[{msgspec.json.encode(each.index_key).decode()}]"
-            yield ResourceChange(
-                name + index, self.mode, self.type, ChangeDetail(["delete"], each.attributes)
+            yield StateEntry(
+                module=self.module,
+                resource=name,
+                address=name + each.index,
+                type=self.type,
+                attributes=each.attributes,
+                dependencies=each.dependencies,
+                has_twin=objects[each.index_key] > 1,
             )
 
 
@@ -163,12 +185,9 @@ class TofuState(msgspec.Struct):
     def version(self) -> str:
         return _identifier(f"{self.lineage}/{self.serial}")
 
-    @property
-    def is_empty(self) -> bool:
-        return not any(each.mode == "managed" and each.instances for each in self.resources)
-
-    def deletions(self) -> list[ResourceChange]:
-        return [each for resource in self.resources for each in resource.deletions()]
+    def entries(self) -> list[StateEntry]:
+        managed = (resource for resource in self.resources if resource.mode == "managed")
+        return [each for resource in managed for each in resource.entries()]
 
 
 def read(printed: bytes, shape: type[T], reason: str) -> T:
@@ -189,14 +208,15 @@ def redactor_for(resources: Sequence[ResourceChange]) -> Redactor:
 
 
 def redacted_changes(
-    resources: Sequence[ResourceChange], action: str | None = None
+    resources: Sequence[ResourceChange], tenant: Tenant, action: str | None = None
 ) -> tuple[PlannedChange, ...]:
     """Returns the changes with only their actions and names, since attributes hold secrets."""
     redactor = redactor_for(resources)
     return tuple(
-        _redacted(each, action or _action(each.change.actions), redactor)
+        line
         for each in resources
         if each.mode != "data" and each.change.actions != ["no-op"]
+        for line in _redacted(each, action or _action(each.change.actions), tenant, redactor)
     )
 
 
@@ -218,14 +238,27 @@ def _action(actions: list[str]) -> str:
     return "replace" if sorted(actions) == ["create", "delete"] else "-".join(actions)
 
 
-def _redacted(resource: ResourceChange, action: str, redactor: Redactor) -> PlannedChange:
-    address, arn = redactor.address(resource.address), resource.arn
+def _redacted(
+    resource: ResourceChange, action: str, tenant: Tenant, redactor: Redactor
+) -> Iterator[PlannedChange]:
+    address, arn = redactor.address(resource.address), resource.arn(tenant)
     if resource.type in OBJECT_TYPES:
         arn = arn.partition("/")[0]
     elif redactor.names_an_object(arn):
         arn = ""
     must_be_empty = action != "forget" and resource.must_be_empty
-    return PlannedChange(action, _identifier(arn or address), address, must_be_empty)
+    yield PlannedChange(action, _identifier(arn or address), address, must_be_empty)
+    if action != "forget":
+        yield from (
+            PlannedChange("delete", _identifier(each), address) for each in resource.also_deletes(tenant)
+        )
+
+
+def _escaped(character: str) -> str:
+    if character in HCL_ESCAPES or character.isprintable():
+        return HCL_ESCAPES.get(character, character)
+    code = ord(character)
+    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
 
 
 def _identifier(text: str) -> str:

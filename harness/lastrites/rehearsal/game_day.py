@@ -102,7 +102,7 @@ class DrillLead:
 
     def review_plan(self, plan: Plan) -> None:
         """Refuses to sign for what is retained or another's. In an account, another run may need it."""
-        harmless = ("update", "forget") if plan.kind == "change" else ()
+        harmless = ("update", "forget") if plan.kind == "change" else ("keep",)
         touched = {change.resource for change in plan.changes if change.action not in harmless}
         unexpected = touched.difference(self.staged.to_delete)
         if strangers := sorted(arn for arn in unexpected if self.staged.name not in arn):

@@ -144,7 +144,7 @@ class TeardownDay(GameDay):
     def remaining(self) -> list[str]:
         return [arn for arn in self.staged.to_delete if exists(self.aws, arn)]
 
-    def state_version(self) -> str:
+    def stored_state(self) -> TofuState:
         where = self.workspace.state
         stored = self.aws.client("s3").get_object(Bucket=where.bucket, Key=where.key)
-        return read(stored["Body"].read(), TofuState, "no-state").version
+        return read(stored["Body"].read(), TofuState, "no-state")

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -87,13 +86,14 @@ class RehearsalWorkspace:
         self._staged = staged
         self._password = secrets.token_hex(16)
         run.keep_secret(self._password)
-        shutil.copytree(MODULE, self.config.directory, ignore=shutil.ignore_patterns("cmk"))
+        shutil.copytree(MODULE, self.config.directory, ignore=shutil.ignore_patterns("optional"))
         self.set_tags({})
 
     def set_tags(self, more: dict[str, str]) -> None:
         """Writes the module's variables for the next `apply`, with these tags added to the tenant's."""
         staged = self._staged
         values = {"tenant": staged.name, "key_arn": staged.key_arn, "password": self._password}
+        values["other_key_arn"] = staged.details().control.key_arn
         content = msgspec.json.encode({**values, "tags": staged.tags | more})
         (self.config.directory / "terraform.tfvars.json").write_bytes(content)
 
@@ -101,9 +101,13 @@ class RehearsalWorkspace:
         tag = TeardownTag()
         self.set_tags({tag.key: tag.value, **more})
 
-    def place_cmk(self, where: Literal["inside", "moved_out"]) -> None:
-        """Puts the tenant's key under the module's management, or moves it out."""
-        shutil.copyfile(MODULE / "cmk" / f"{where}.tf", self.config.directory / "cmk.tf")
+    def add_code(self, *names: str) -> None:
+        """Copies these files from the module's `optional` folder into the workspace."""
+        for name in names:
+            shutil.copy(MODULE / "optional" / f"{name}.tf", self.config.directory)
+
+    def remove_code(self, name: str) -> None:
+        (self.config.directory / f"{name}.tf").unlink()
 
     def provision(self) -> None:
         """Initialises the workspace, and creates its resources."""

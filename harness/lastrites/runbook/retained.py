@@ -25,7 +25,7 @@ def require_plan_keeps(tenant: Tenant, protected: Iterable[str], changes: Sequen
         if str(arn) in tenant.retained or (arn.service == "s3" and arn.resource in buckets):
             raise UsageError(
                 f"the plan deletes {arn}, which the tenant's file relies on, shares or retains",
-                hint="Take it out of the workspace or, for a destroy by tag, list it under `retained`.",
+                hint="List it under `retained`, or take it out of the workspace.",
             )
 
 

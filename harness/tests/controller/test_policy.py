@@ -26,6 +26,7 @@ TENANT = Tenant(
 )
 WORKSPACE = Workspace(Path(), state=StateObject("states", "acme"))
 TAGGED = {"tags_all": {"teardown": "approved", "tenant": "acme"}}
+BUCKET = "arn:aws:s3:::uploads"
 NESTED = '{"Type": "AWS::CloudFormation::Stack"}'
 DATABASE = "arn:aws:rds:us-east-1:%s:db:main"
 KMS_KEYS = ("aws_kms_key", "aws_kms_replica_key", "aws_kms_external_key", "aws_kms_replica_external_key")
@@ -92,9 +93,9 @@ def test_it_refuses_and_names_the_resource(kind, resource, reason):
 def test_it_passes_a_sound_destroy_and_a_sound_change():
     results = (
         gate(
-            change("aws_s3_bucket", **TAGGED),
+            change("aws_s3_bucket", arn=BUCKET, **TAGGED),
             change("aws_db_instance", arn=DATABASE % TENANT.account_id, **TAGGED),
-            change("awscc_s3_bucket", tags=[{"key": "teardown", "value": "approved"}]),
+            change("awscc_s3_bucket", arn=BUCKET, tags=[{"key": "teardown", "value": "approved"}]),
             change("aws_vpc"),
             change("aws_kms_alias"),
             {**change("aws_kms_key"), "mode": "data"},
@@ -112,7 +113,7 @@ def test_it_passes_a_sound_destroy_and_a_sound_change():
 
 def test_the_tag_can_be_named():
     tag = TeardownTag("example:teardown", "yes")
-    gate(change("aws_s3_bucket", tags={tag.key: "yes"}), teardown_tag=tag)
+    gate(change("aws_s3_bucket", arn=BUCKET, tags={tag.key: "yes"}), teardown_tag=tag)
     with refusal("no-teardown-tag"):
         gate(change("aws_s3_bucket", **TAGGED), teardown_tag=tag)
 
@@ -319,7 +320,8 @@ def test_a_retained_resource_keeps_its_parts_and_not_what_only_uses_it(monkeypat
         change("terraform_data", input="arn:aws:s3:::files"),
     ]
     assert refused(monkeypatch, "retained-in-plan", parts + users, retained=retained) == parts
-    assert refused(monkeypatch, None, users, retained=retained) == []
+    # These stand-ins have no ARN, and that is the last reason of all.
+    assert refused(monkeypatch, "unseen-data", users, retained=retained) == users[:5]
 
     def doing(*actions):
         return [each | {"change": each["change"] | {"actions": actions}} for each in parts]

@@ -24,6 +24,8 @@ from lastrites.controller.tofu_plan import (
 from lastrites.errors import UnavailableError
 from lastrites.model.approvals import Terms
 from lastrites.model.messages import PlannedChange
+from lastrites.model.scope import Scope
+from lastrites.model.tenant import Control, Tenant
 from lastrites.records import sha256_hex
 from tests.support.cli import wait_until
 from tests.support.saga import refusal
@@ -42,6 +44,8 @@ resource "terraform_data" "last" {
 }
 """
 SECRET = "correct-horse"
+KEY = "arn:aws:kms:us-east-1:111122223333:key/k"
+TENANT = Tenant("acme", "111122223333", KEY, Scope(tags={"tenant": "acme"}), Control(KEY, "control"))
 
 
 @pytest.fixture
@@ -72,7 +76,7 @@ def test_the_digest_is_the_files_and_no_secret_leaves_the_private_folder(destroy
     assert plan.digest == sha256_hex(file.read_bytes())
     assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
     assert len(plan.changes) == 3
-    assert set(plan.changes) == set(destroyer.preview())
+    assert set(plan.changes) == set(destroyer.preview(tenant))
     assert SECRET in (file.parent / "tofu.log").read_text()
     assert SECRET not in msgspec.json.encode(plan).decode() + "".join(capfd.readouterr())
 
@@ -152,7 +156,7 @@ def test_a_program_that_is_missing_or_fails_is_reported_without_its_output(
     workspace, destroyer, tenant, tmp_path
 ):
     with pytest.raises(UnavailableError, match="could not be run"):
-        TofuDestroyer(replace(workspace, program="no-such-tofu"), tmp_path, ENVIRONMENT).preview()
+        TofuDestroyer(replace(workspace, program="no-such-tofu"), tmp_path, ENVIRONMENT).preview(tenant)
     (workspace.directory / "bad.tf").write_text(f'locals {{ a = tonumber("{SECRET}") }}')
     with pytest.raises(UnavailableError, match="`tofu plan` failed") as caught:
         destroyer.plan(tenant, "change")
@@ -164,7 +168,7 @@ def test_nothing_that_exists_is_reconciled_away(bench, destroyer):
     bench.reach("destroy-plan")
     assert bench.step("reconcile").reason == "needs-statement"
     assert bench.state("reconcile").reason == "nothing-to-reconcile"
-    assert len(destroyer.preview()) == 3
+    assert len(destroyer.preview(bench.tenant)) == 3
 
 
 def test_a_destroy_plan_is_not_applied_as_a_change(bench, destroyer):
@@ -172,7 +176,7 @@ def test_a_destroy_plan_is_not_applied_as_a_change(bench, destroyer):
     bench.reach("destroy-plan")
     approval = bench.approved(Terms.of_plan("change", bench.tenant, bench.step("destroy-plan").plan.digest))
     assert bench.step("change", approval).reason == "not-a-change-plan"
-    assert len(destroyer.preview()) == 3
+    assert len(destroyer.preview(bench.tenant)) == 3
 
 
 APPLY = """
@@ -226,10 +230,9 @@ def test_what_is_not_a_whole_plan_never_reaches_the_gate(shown):
         read(json.dumps(shown).encode(), ShownPlan, "no-plan")
 
 
-def test_data_sources_and_moved_resources_are_not_taken_for_deleted():
+def test_a_moved_resource_is_not_taken_for_deleted():
     moved = ResourceChange("a.new", "managed", "a", ChangeDetail(["delete"]), "a.old")
-    listed = ["a.old", "data.a.b", 'module.m["x.\\"]"].module.n[0].data.a.b', "module.data.a.gone"]
-    assert ShownPlan("1.2", {}, [moved]).omitted_addresses(listed) == ["module.data.a.gone"]
+    assert ShownPlan("1.2", {}, [moved]).omitted_addresses(["a.old", "a.gone"]) == ["a.gone"]
 
 
 def test_an_objects_name_stays_out_of_the_evidence():
@@ -237,7 +240,7 @@ def test_an_objects_name_stays_out_of_the_evidence():
     resource = ResourceChange(
         'aws_s3_object.f["payroll.csv"]', "managed", "aws_s3_object", ChangeDetail(["delete"], before)
     )
-    (kept,) = redacted_changes([resource])
+    (kept,) = redacted_changes([resource], TENANT)
     assert (kept.resource, kept.address) == ("arn:aws:s3:::files", "aws_s3_object.f[...1]")
 
 
@@ -248,7 +251,9 @@ def test_every_string_index_becomes_a_number_though_no_object_is_left(index):
         f"terraform_data.a{index}",
         'terraform_data.a["z"]',
     ]
-    assert [each.address for each in redacted_changes([deletion("x", each) for each in addresses])] == [
+    assert [
+        each.address for each in redacted_changes([deletion("x", each) for each in addresses], TENANT)
+    ] == [
         "module.files[...1].time_sleep.wait[0]",
         "terraform_data.a[...1]",
         "terraform_data.a[...2]",
@@ -269,7 +274,8 @@ def test_an_arn_is_left_out_if_it_names_an_object_and_the_witness_does_not_need_
             deletion("aws_s3_object", key="logs"),
             deletion("aws_s3_bucket", 'a.b["logs"]', arn="arn:aws:s3:::acme-logs"),
             deletion("aws_iam_role", 'a.b["web"]', arn=role),
-        ]
+        ],
+        TENANT,
     )
     assert [each.resource for each in changes] == [
         "a.b",
@@ -315,10 +321,11 @@ def test_what_was_deleted_by_hand_is_named_without_its_index(destroyer, tenant, 
 def test_a_deletion_says_whether_the_resource_must_be_empty(kind, attributes, must_be_empty):
     resource = {"mode": "managed", "type": kind, "name": "it", "instances": [{"attributes": attributes}]}
     state = msgspec.convert({"lineage": "l", "serial": 2, "resources": [resource]}, TofuState)
-    assert redacted_changes(state.deletions())[0].must_be_empty == must_be_empty
-    assert not redacted_changes(state.deletions(), "forget")[0].must_be_empty
+    deletions = [each.planned_to("delete") for each in state.entries()]
+    assert redacted_changes(deletions, TENANT)[0].must_be_empty == must_be_empty
+    assert not redacted_changes(deletions, TENANT, "forget")[0].must_be_empty
 
 
 def test_a_bucket_made_through_cloud_control_is_listed_by_its_arn():
     made = deletion("aws_cloudcontrolapi_resource", properties='{"Arn": "arn:aws:s3:::files"}')
-    assert redacted_changes([made])[0].resource == "arn:aws:s3:::files"
+    assert redacted_changes([made], TENANT)[0].resource == "arn:aws:s3:::files"

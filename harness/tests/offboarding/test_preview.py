@@ -72,5 +72,6 @@ def test_a_workspace_that_is_not_initialised(office):
     (office.home / "infra" / "main.tf").write_text('terraform {\n  backend "local" {}\n}\n')
     office.save(destroy_by_tag=None, workspace={"directory": "infra"})
 
-    shown = office.lead(*PREVIEW, expect=3).text
-    assert ("Run `tofu init` there" in shown, "tofu.log" in shown) == (True, False)
+    shown = office.lead(*PREVIEW, env={"TMPDIR": str(office.home)}, expect=3).text
+    assert "Run `tofu init` there" in shown
+    assert "/tofu.log" in shown

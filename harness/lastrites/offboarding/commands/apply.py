@@ -112,7 +112,10 @@ def _wait_if_plan_needs_a_person(session: Session, refusal: StepRefusedError) ->
     if refusal.step not in PLANS:
         return
     why = str(refusal.hint).rstrip(".")
-    if refusal.reason in ("no-teardown-tag", "key-in-plan") and session.config.workspace:
+    if (
+        refusal.reason in ("no-teardown-tag", "key-in-plan", "kept-depends-on-data")
+        and session.config.workspace
+    ):
         change = NextAction("The lead, once the workspace's code is changed", "apply", ("--plan", "change"))
         raise WaitingError(f"for a reviewed change, since the gate refuses: {why}", change)
     if refusal.reason == "no-teardown-tag":

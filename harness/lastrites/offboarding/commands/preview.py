@@ -179,23 +179,20 @@ class Preview:
                 )
             return
         self._add(f"destroy: {when}after a second person has approved the plan")
-        planned: set[str] = set()
+        planned: dict[str, str] = {}
         with self._trying("the tenant's resources"):
-            changes = (
-                destroyer.preview()
-                if isinstance(destroyer, TofuDestroyer)
-                else destroyer.preview(session.tenant)
-            )
-            planned = {change.resource for change in changes}
+            changes = destroyer.preview(session.tenant)
+            planned = {change.resource: change.action for change in changes}
             self.changes, self.is_planned = changes, True
             self.console.show(*describe_changes(changes))
             retained.require_plan_keeps(session.tenant, session.resolved.protected_buckets, changes)
             if isinstance(destroyer, TaggedDestroyer):
                 destroyer.plan(session.tenant)
-        for arn in (each for each in session.config.retained if each not in planned):
+        for arn in (each for each in session.config.retained if planned.get(each, "keep") == "keep"):
             with self._trying(arn):
                 retained.require_exists(session.aws, session.tenant, arn, found)
-                self._add(f"  keep    {arn}")
+                if arn not in planned:
+                    self._add(f"  keep    {arn}")
         with self._trying("the workspace's state"):
             retained.require_state_exists(session.aws, session.resolved.workspace_state)
         if self.is_planned:
