@@ -57,7 +57,7 @@ def run_export(
     A source that was exported `before` may since have been destroyed. Its copies are left as they are.
     """
     before = exported_to(export, before)
-    key_arn, s3 = checked_destination(aws, tenant, export), aws.client("s3")
+    key_arn = checked_destination(aws, tenant, export)
     guard = ExportGuard(aws, tenant, export)
     # Check every source before copying any: one that is not the tenant's means that the scope is wrong.
     log.debug("checking who owns the sources of the export")
@@ -68,10 +68,11 @@ def run_export(
     ]
     buckets, in_account = [], set(before.in_account)
     for bucket in sorted(tenant.scope.buckets, key=lambda each: f"{each.name}/"):
-        arn = arn_of(tenant, bucket)
-        if _is_in_account(aws, tenant, bucket.name):
+        arn, s3 = arn_of(tenant, bucket), _s3_for(aws, bucket.name)
+        owner = aws.account_of_bucket(bucket.name) or tenant.account_id
+        if _is_in_account(s3, owner, bucket.name):
             in_account.add(arn)
-            aws.bucket_owners[bucket.name] = tenant.account_id
+            aws.bucket_owners[bucket.name] = owner
         elif arn in in_account and all(
             each["Name"] != bucket.name for each in paged(s3, "list_buckets", "Buckets")
         ):
@@ -88,7 +89,8 @@ def run_export(
     log.debug("copying the objects of %d buckets", len(buckets))
     objects = size = 0
     for bucket in buckets:
-        for line, length in _for_each_object(s3, bucket, partial(_export_one, s3, guard, export, key_arn)):
+        export_one = partial(_export_one, aws, guard, export, key_arn)
+        for line, length in _for_each_object(_s3_for(aws, bucket.name), bucket, export_one):
             contents.update(line)
             objects, size = objects + 1, size + length
     if not (objects or export.snapshots or before.sources):
@@ -105,7 +107,7 @@ def checked_destination(aws: Aws, tenant: Tenant, export: Export) -> str:
 
     It pins the bucket's owner for every later call, and returns the key's ARN.
     """
-    kms = aws.client("kms", Arn.parse(export.key_arn).region)
+    kms = aws.client_for(export.key_arn)
     key = kms.describe_key(KeyId=export.key_arn)["KeyMetadata"]
     if is_tenants_key(tenant, key["Arn"]):
         raise RefusedError("export-under-tenant-key", "the shred would destroy the export with the key")
@@ -113,9 +115,10 @@ def checked_destination(aws: Aws, tenant: Tenant, export: Export) -> str:
         raise RefusedError("export-key-unusable", f"the export's key is {key['KeyState']}")
     if export.to.bucket in {bucket.name for bucket in tenant.scope.buckets}:
         raise RefusedError("export-in-scope", f"{export.to.bucket} is one of the buckets to be exported")
-    require_owner(aws, export.to.bucket, tenant.export_account_id or tenant.account_id, "tenant.export")
+    owner = tenant.export_account_id or tenant.account_id
+    require_owner(aws.for_account(owner), export.to.bucket, owner, "tenant.export")
     try:
-        aws.client("s3").head_bucket(Bucket=export.to.bucket)
+        aws.for_account(owner).client("s3").head_bucket(Bucket=export.to.bucket)
     except AWS_ERRORS as error:
         if error_code(error) in ("404", "NoSuchBucket"):  # a recipient's bucket may take objects, and no list
             missing = f"the export's bucket, {export.to.bucket}, does not exist"
@@ -147,10 +150,14 @@ def require_exportable_snapshot(aws: Aws, tenant: Tenant, export: Export, arn: s
     ExportGuard(aws, tenant, export).check_snapshot(arn, describe_snapshot(aws, arn))
 
 
-def _is_in_account(aws: Aws, tenant: Tenant, bucket: str) -> bool:
-    """Returns whether S3 confirms that the tenant's account owns the bucket."""
+def _s3_for(aws: Aws, bucket: str) -> Any:
+    return aws.for_bucket(bucket).client("s3")
+
+
+def _is_in_account(s3: Any, account_id: str, bucket: str) -> bool:
+    """Returns whether S3 confirms that this account owns the bucket."""
     try:
-        aws.client("s3").list_objects_v2(Bucket=bucket, MaxKeys=0, ExpectedBucketOwner=tenant.account_id)
+        s3.list_objects_v2(Bucket=bucket, MaxKeys=0, ExpectedBucketOwner=account_id)
     except AWS_ERRORS as error:
         if not is_denied(error) and error_code(error) != "NoSuchBucket":
             raise
@@ -186,17 +193,17 @@ def _outermost(prefixes: tuple[str, ...]) -> list[str]:
 
 
 def _export_one(
-    s3: Any, guard: ExportGuard, export: Export, key_arn: str, bucket: BucketScope, name: str
+    aws: Aws, guard: ExportGuard, export: Export, key_arn: str, bucket: BucketScope, name: str
 ) -> tuple[bytes, int]:
     """Copies an object and checks the copy. Returns its line in the digest of the contents, and its size."""
-    source = {"Bucket": bucket.name, "Key": name}
+    s3, source = _s3_for(aws, bucket.name), {"Bucket": bucket.name, "Key": name}
     copy = {"Bucket": export.to.bucket, "Key": f"{export.to.prefix}{bucket.name}/{name}"}
     original = s3.get_object(**source)
     digest = _digest(original)
     guard.check_object(bucket, name, original)  # it may be newer than the first check
     encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key_arn}
     s3.copy(source, **copy, ExtraArgs={**encryption, "CopySourceIfMatch": original["ETag"]})
-    stored = s3.get_object(**copy)
+    stored = _s3_for(aws, export.to.bucket).get_object(**copy)
     if _digest(stored) != digest:
         raise InvalidError(f"an object of {bucket.name} differs from its exported copy")
     if stored.get("SSEKMSKeyId") != key_arn:
@@ -214,7 +221,7 @@ def _start_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> None:
     noun, operation = RDS_KINDS[kind]
     names = {f"Source{noun}Identifier": str(source), f"Target{noun}Identifier": name}
     try:
-        getattr(aws.client("rds", copy.region), f"copy_{operation}")(**names, KmsKeyId=key_arn)
+        getattr(aws.client_for(str(copy)), f"copy_{operation}")(**names, KmsKeyId=key_arn)
     except AWS_ERRORS as error:
         if not error_code(error).startswith(f"{noun}AlreadyExists"):  # an earlier try started it
             raise
@@ -225,9 +232,7 @@ def _check_copy(aws: Aws, source: Arn, copy: Arn, key_arn: str) -> bytes:
     kind, _, name = copy.resource.partition(":")
     noun, operation = RDS_KINDS[kind]
     with suppress(WaiterError):  # its status says why
-        aws.client("rds", copy.region).get_waiter(f"{operation}_available").wait(
-            **{f"{noun}Identifier": name}
-        )
+        aws.client_for(str(copy)).get_waiter(f"{operation}_available").wait(**{f"{noun}Identifier": name})
     original, copied = describe_snapshot(aws, str(source)), describe_snapshot(aws, str(copy))
     if copied["Status"] != "available":
         raise UnavailableError(

@@ -4,12 +4,12 @@ An export needs no approval, and cannot be taken back. A refusal can reach the e
 object's name.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from lastrites.errors import RefusedError, UnavailableError
-from lastrites.model.ownership import Owner, Tags, lies_under, owner_of
+from lastrites.model.ownership import Owner, Tags, has_prefix_for, lies_under, owner_of
 from lastrites.model.scope import BucketScope
 from lastrites.model.tenant import Export, Tenant
 from lastrites.model.values import Arn
@@ -31,7 +31,7 @@ class ExportGuard:
         """Refuses a key or bucket that is another's. Only in another account may its tags be unread."""
         tenant, bucket = self._tenant, self._export.to.bucket
         key_tags = self._key_tags(key_arn)
-        if key_tags is None and Arn.parse(key_arn).account_id == tenant.account_id:
+        if key_tags is None and Arn.parse(key_arn).account_id in tenant.account_ids:
             hint = "It takes kms:ListResourceTags."
             raise UnavailableError(f"the tags of the export's key, {key_arn}, could not be read", hint=hint)
         self._refuse_anothers(f"the export's key, {key_arn},", key_arn, key_tags or {})
@@ -54,19 +54,23 @@ class ExportGuard:
     def check_object(self, bucket: BucketScope, name: str, headers: Mapping[str, Any]) -> None:
         under_kms = headers.get("ServerSideEncryption", "").startswith("aws:kms")
         is_named = any(lies_under(prefix, name) for prefix in bucket.prefixes)
+        # A listed key may be shared, so it does not vouch for what only a missing slash takes in.
+        vouching = [*self._export.source_keys] if is_named or not bucket.prefixes else []
+        key_arn = headers.get("SSEKMSKeyId", "a key that S3 does not name") if under_kms else None
+        is_within = not bucket.prefixes or has_prefix_for(bucket.prefixes, name)
         self._require_tenants(
             f"an object in scope in {bucket.name}",
             bucket_arn(self._tenant, bucket.name),
             self._tags_for(bucket),
-            headers.get("SSEKMSKeyId", "a key that S3 does not name") if under_kms else None,
-            # A listed key may be shared, so it does not vouch for what only a missing slash takes in.
-            self._export.source_keys if is_named or not bucket.prefixes else (),
+            key_arn,
+            under_key=key_arn in vouching or (is_within and is_tenants_key(self._tenant, key_arn or "")),
             under_named_prefix=is_named,
         )
 
     def check_snapshot(self, arn: str, snapshot: Mapping[str, Any]) -> None:
         tags, key_arn = tags_of(snapshot.get("TagList")), snapshot.get("KmsKeyId")
-        self._require_tenants(arn, arn, tags, key_arn, self._export.source_keys)
+        under_key = key_arn in self._export.source_keys or is_tenants_key(self._tenant, key_arn or "")
+        self._require_tenants(arn, arn, tags, key_arn, under_key=under_key)
 
     def _require_tenants(
         self,
@@ -74,17 +78,17 @@ class ExportGuard:
         arn: str,
         tags: Tags,
         key_arn: str | None,
-        listed_keys: Collection[str],
         *,
+        under_key: bool,
         under_named_prefix: bool = False,
     ) -> None:
         tenant = self._tenant
-        others = [key_arn] if key_arn and key_arn != tenant.key_arn else []
+        others = [key_arn] if key_arn and key_arn not in tenant.key_arns else []
         owner = owner_of(
             tenant.ownership,
             tags=tags,
             other_keys=map(self._key_tags, others),
-            under_key=key_arn in listed_keys or is_tenants_key(tenant, key_arn or ""),
+            under_key=under_key,
             under_named_prefix=under_named_prefix,
         )
         if owner != "tenant":
@@ -117,7 +121,9 @@ class ExportGuard:
 
     def _read_bucket_tags(self, bucket: str) -> Tags:
         try:
-            return tags_of(self._aws.client("s3").get_bucket_tagging(Bucket=bucket)["TagSet"])
+            return tags_of(
+                self._aws.for_bucket(bucket).client("s3").get_bucket_tagging(Bucket=bucket)["TagSet"]
+            )
         except AWS_ERRORS as error:
             if error_code(error) != "NoSuchTagSet":
                 raise
@@ -125,9 +131,9 @@ class ExportGuard:
 
     def _read_key_tags(self, key_arn: str) -> Tags | None:
         """Returns None if they are closed to us. KMS never shows them to another account."""
-        if not key_arn.startswith("arn:") or Arn.parse(key_arn).account_id != self._tenant.account_id:
+        if not key_arn.startswith("arn:") or Arn.parse(key_arn).account_id not in self._tenant.account_ids:
             return None
-        kms = self._aws.client("kms", Arn.parse(key_arn).region)
+        kms = self._aws.client_for(key_arn)
         try:
             tags = paged(kms, "list_resource_tags", "Tags", KeyId=key_arn)
             return {tag["TagKey"]: tag["TagValue"] for tag in tags}
@@ -142,5 +148,5 @@ def bucket_arn(tenant: Tenant, bucket: str) -> str:
 
 
 def is_tenants_key(tenant: Tenant, key_arn: str) -> bool:
-    """Returns whether this is the tenant's key, or a replica with the same id in another Region."""
-    return key_arn.endswith(f":{Arn.parse(tenant.key_arn).resource}")
+    """Returns whether this is one of the tenant's keys, or a replica with the same id in another Region."""
+    return key_arn.endswith(tuple(f":{Arn.parse(arn).resource}" for arn in tenant.key_arns))

@@ -4,7 +4,8 @@
    since a request was filed voids it, with its approval and step-up.
 2. Steps run in order, and not before the contract's dates.
 3. A destructive step needs an unused approval of exactly what it will do.
-4. The shred goes: rescan, compare, step-up, halt check, schedule. It takes no key but the tenant's CMK.
+4. The shred goes: rescan, compare, step-up, halt check, schedule. It takes no keys but the tenant's CMKs.
+   If the customer deletes them, it ends before the last of these, and changes no key.
 5. A compensation is automatic, so it is never destructive.
 6. Any step can be sent again after a crash. It is then completed or refused, never done twice.
 """
@@ -132,7 +133,8 @@ class Saga:
             if not (keys := self.shredder.existing_keys(shredding.key_arns)):
                 raise RefusedError("too-late", "KMS has deleted the key")
             self.store.mark_undone(self.tenant.name, step)  # first, so that no purge follows half a shred
-            self.shredder.cancel(keys, enable=[arn for arn in keys if arn in shredding.enabled])
+            if self.tenant.shredded_by == "us":
+                self.shredder.cancel(keys, enable=[arn for arn in keys if arn in shredding.enabled])
             self.store.delete(self.tenant.name, Shredding)
         else:
             self.dependencies.undo_steps[step](self.tenant.name)
@@ -254,13 +256,16 @@ class Saga:
             self.halts.require_clear(gate.earlier_halts)
             self.store.put(self.tenant.name, shredding)
             gate.start()
-        self.shredder.schedule(shredding, self.tenant.window_days)
+        if approved.shredded_by == "us":
+            self.shredder.schedule(shredding, self.tenant.window_days)
         self.finish(gate, message.step)
 
     def current_terms(self, approved: Terms) -> Terms:
         """Returns the approved terms with the tenant's present details. The challenge checked the rest."""
         current = Terms.of_plan("crypto-shred", self.tenant, approved.digest)
-        return replace(current, key_arns=approved.key_arns, regions=approved.regions)
+        return replace(
+            current, key_arns=approved.key_arns, regions=approved.regions, shredded_by=self.tenant.shredded_by
+        )
 
 
 def _needs_statement(step: str) -> RefusedError:

@@ -1,4 +1,4 @@
-"""Schedules the deletion of a tenant's key: with all its replicas, or not at all."""
+"""Schedules the deletion of a tenant's keys: all of them with all their replicas, or none."""
 
 import logging
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 from lastrites.errors import RefusedError, UnavailableError
 from lastrites.model.tenant import Tenant
-from lastrites.model.values import Arn
 from lastrites.records import Record
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, paged
 
@@ -26,26 +25,28 @@ class Shredding(Record):
 
 
 class Shredder:
-    """Schedules and cancels the deletion of KMS keys, each in its own Region."""
+    """Schedules and cancels the deletion of KMS keys, each in its own account and Region."""
 
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
 
     def require_tenants_key(self, tenant: Tenant, approved: Sequence[str]) -> None:
-        """Raises RefusedError unless `approved` is the tenant's own key and all its replicas."""
-        key = self._describe(tenant.key_arn)
-        if key["Arn"] != tenant.key_arn or key["AWSAccountId"] != tenant.account_id:
-            raise RefusedError("not-tenants-key", f"{tenant.key_arn} is not a key ARN of {tenant.account_id}")
-        family = {key["Arn"]}
-        if related := key.get("MultiRegionConfiguration"):
-            family |= {sibling["Arn"] for sibling in (related["PrimaryKey"], *related["ReplicaKeys"])}
+        """Raises RefusedError unless `approved` is the tenant's own keys and all their replicas."""
+        family = set(tenant.key_arns)
+        for arn in tenant.key_arns:
+            key = self._describe(arn)
+            if key["Arn"] != arn or key["AWSAccountId"] not in tenant.account_ids:
+                accounts = " or ".join(tenant.account_ids)
+                raise RefusedError("not-tenants-key", f"{arn} is not a key ARN of {accounts}")
+            if related := key.get("MultiRegionConfiguration"):
+                family |= {sibling["Arn"] for sibling in (related["PrimaryKey"], *related["ReplicaKeys"])}
         if family != set(approved):
             raise RefusedError("other-key-arns", "the approval does not name the key and all its replicas")
         # Replicas do not inherit tags: one with no owner goes with its key, one with another owner stops us.
         for arn in approved:
             tags = paged(self._kms(arn), "list_resource_tags", "Tags", KeyId=arn)
             owner = next((tag["TagValue"] for tag in tags if tag["TagKey"] == tenant.tag), None)
-            if owner != tenant.name and (owner is not None or arn == tenant.key_arn):
+            if owner != tenant.name and (owner is not None or arn in tenant.key_arns):
                 raise RefusedError("not-tenants-key", f"{arn} is not tagged {tenant.tag}={tenant.name}")
 
     def read_key_states(self, key_arns: Sequence[str], earlier: Shredding | None) -> Shredding:
@@ -86,16 +87,30 @@ class Shredder:
         return found
 
     def cancel(self, key_arns: Sequence[str], *, enable: Sequence[str]) -> None:
-        """Cancels any pending deletions, which leaves those keys disabled, then enables `enable`."""
+        """Cancels any pending deletions, which leaves those keys disabled, then enables `enable`.
+
+        A key that fails does not keep the others from coming back. The first error is raised at the end.
+        """
         log.debug("cancelling the deletion of %d keys", len(key_arns))
-        for arn in key_arns:
-            if self.has_begun([arn]):
-                self._kms(arn).cancel_key_deletion(KeyId=arn)
-        for arn in enable:
-            self._kms(arn).enable_key(KeyId=arn)
+        errors = []
+        for act, arns in ((self._cancel, key_arns), (self._enable, enable)):
+            for arn in arns:
+                try:
+                    act(arn)
+                except AWS_ERRORS as error:
+                    errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def _cancel(self, arn: str) -> None:
+        if self.has_begun([arn]):
+            self._kms(arn).cancel_key_deletion(KeyId=arn)
+
+    def _enable(self, arn: str) -> None:
+        self._kms(arn).enable_key(KeyId=arn)
 
     def _describe(self, arn: str) -> Any:
         return self._kms(arn).describe_key(KeyId=arn)["KeyMetadata"]
 
     def _kms(self, arn: str) -> Any:
-        return self._aws.client("kms", Arn.parse(arn).region)
+        return self._aws.client_for(arn)

@@ -32,7 +32,7 @@ def describe_snapshot(aws: Aws, arn: str) -> Any:
     snapshot = Arn.parse(arn)
     kind, _, name = snapshot.resource.partition(":")
     noun, operation = RDS_KINDS[kind]
-    describe = getattr(aws.client("rds", snapshot.region), f"describe_{operation}s")
+    describe = getattr(aws.client_for(arn), f"describe_{operation}s")
     (found,) = describe(**{f"{noun}Identifier": name})[f"{noun}s"]
     return found
 
@@ -46,5 +46,5 @@ def database_of(aws: Aws, arn: str) -> str | None:
     if place.resource.startswith("cluster-"):
         return str(place._replace(resource=f"cluster:{snapshot['DBClusterIdentifier']}"))
     by_id = [{"Name": "dbi-resource-id", "Values": [snapshot["DbiResourceId"]]}]
-    found = paged(aws.client("rds", place.region), "describe_db_instances", "DBInstances", Filters=by_id)
+    found = paged(aws.client_for(arn), "describe_db_instances", "DBInstances", Filters=by_id)
     return next((each["DBInstanceArn"] for each in found), None)

@@ -93,7 +93,7 @@ class TaggedDestroyer:
             log.debug("deleting resource %d of %d", number, len(changes))
             if tags := self._tags_if_owned(tenant, change.resource):  # the last deletion may have taken hours
                 _require_tag(self._teardown_tag, {change.resource: tags})
-                _delete_resource(self._aws, Arn.parse(change.resource), tenant.account_id)
+                _delete_resource(*self._place_of(tenant, change.resource))
 
     def _find_deletions(self, tenant: Tenant) -> TagsByArn:
         candidates, to_delete = self._candidates(tenant), {}
@@ -119,7 +119,7 @@ class TaggedDestroyer:
     def _tags_if_owned(self, tenant: Tenant, arn: str) -> dict[str, str] | None:
         """Returns the resource's tags, if it exists and they show that it is the tenant's."""
         try:
-            tags = _own_tags(self._aws, Arn.parse(arn), tenant.account_id)
+            tags = _own_tags(*self._place_of(tenant, arn))
         except AWS_ERRORS as error:
             if error_code(error) in GONE_OR_UNTAGGED:
                 return None
@@ -130,12 +130,19 @@ class TaggedDestroyer:
             ) from error
         return tags if _is_to_go(tenant, tags) else None
 
+    def _place_of(self, tenant: Tenant, resource: str) -> tuple[Aws, Arn, str]:
+        """Returns the principal for a resource, its ARN, and which of the tenant's accounts must own it."""
+        arn = Arn.parse(resource)
+        owner = arn.account_id or self._aws.account_of_bucket(arn.resource) or tenant.account_id
+        return self._aws.for_account(owner), arn, owner
+
     def _candidates(self, tenant: Tenant) -> TagsByArn:
         return {
             resource["ResourceARN"]: tags_of(resource.get("Tags"))
+            for account_id in tenant.account_ids
             for region in self._regions
             for resource in paged(
-                self._aws.client("resourcegroupstaggingapi", region),
+                self._aws.for_account(account_id).client("resourcegroupstaggingapi", region),
                 "get_resources",
                 "ResourceTagMappingList",
                 TagFilters=[{"Key": key, "Values": [value]} for key, value in tenant.owner_tags.items()],

@@ -362,6 +362,12 @@ class CaseAudit:
             return "the rows are not in the order baseline, shred, scheduling, probe"
         if not self.facts.baseline or (shred.key_arn,) != self.facts.baseline.inventory.key_arns[:1]:
             return f"row {shred.seq} shreds another key than the baseline's"
+        approved = self.facts.approved.get("crypto-shred")
+        by_customer = approved is not None and approved.request.terms.shredded_by == "customer"
+        if self.facts.scheduling and by_customer != (self.facts.scheduling.asked_at is not None):
+            return "the keys were not scheduled by the party that the approval names"
+        if self.facts.baseline.keys_only and not done["destroy"].person:
+            return "only the keys are certified, and no lead has stated the teardown"
         # 7
         signed = self.facts.baseline.inventory.exceptions
         if (

@@ -11,6 +11,10 @@ Verdict = Literal["blocked", "destroyed", "recoverable", "inconclusive"]
 FindingKind = Literal["survivor", "collateral", "unread", "note"]
 ProbeKind = Literal["canary", "envelope", "s3", "rds"]
 
+# A key's `error` once our role is revoked: the supplied trail shows its deletion, or it does not.
+DELETED_IN_TRAIL = "DeletedInTrail"
+ROLE_REVOKED = "RoleRevoked"
+
 
 class Finding(Record):
     """Something that an inventory reports about one resource."""
@@ -71,7 +75,7 @@ class KeyStatus(Record):
 
     @property
     def is_unknown_to_kms(self) -> bool:
-        return self.error == "NotFoundException"
+        return self.error in ("NotFoundException", DELETED_IN_TRAIL)
 
 
 class Canary(Record):

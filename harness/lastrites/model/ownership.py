@@ -52,6 +52,11 @@ def lies_under(prefix: str, name: str) -> bool:
     return bool(prefix) and f"{name}/".startswith(f"{prefix.removesuffix('/')}/")
 
 
+def has_prefix_for(prefixes: Iterable[str], name: str) -> bool:
+    """Whether the object is under one of the prefixes, and not in a folder with a longer name."""
+    return any(each and name.startswith(each) and not is_in_sibling_folder(each, name) for each in prefixes)
+
+
 def is_in_sibling_folder(prefix: str, name: str) -> bool:
     """Whether the prefix only begins the name of another folder, as `acme` does in `acme-corp/a`."""
     return prefix[-1:].isalnum() and not lies_under(prefix, name) and "/" in name.removeprefix(prefix)

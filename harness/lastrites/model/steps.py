@@ -159,6 +159,8 @@ ORDER = tuple(step.name for step in _TABLE if not step.in_place_of)
 COMMERCIAL = tuple(step.name for step in _TABLE if step.is_commercial)
 # Each step that needs an approval, and the row whose result the approver reviews.
 DESTRUCTIVE = {step.name: step.approval_of for step in _TABLE if step.approval_of}
+# The row that follows an approved shred's intent if the customer deletes the keys. Its outcome comes later.
+INSTRUCTIONS = "instructions"
 # The rows that must come before a verdict, in order. The approval of a required plan is one of them.
 REQUIRED_ROWS = tuple(
     row

@@ -1,6 +1,7 @@
 """Identifiers as people type them, turned into the one form that AWS uses."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
@@ -72,6 +73,14 @@ def key_family_id(key_arn: str) -> tuple[str, str]:
     """Returns what a KMS key has in common with its multi-Region replicas: the account and the key's id."""
     arn = Arn.parse(key_arn)
     return arn.account_id, arn.resource
+
+
+def named_keys(key_arns: Iterable[str]) -> tuple[str, ...]:
+    """Returns the keys without their replicas: the first of each family, in order."""
+    first: dict[tuple[str, str], str] = {}
+    for arn in key_arns:
+        first.setdefault(key_family_id(arn), arn)
+    return tuple(first.values())
 
 
 AccountId = Annotated[str, Meta(extra={"clean": clean_account_id})]

@@ -6,11 +6,14 @@ from typing import Literal, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from lastrites.config.offboarding import TenantConfig
 from lastrites.errors import UsageError
 from lastrites.inventory import Inventory
 from lastrites.model.impact import Impact
 from lastrites.model.messages import PlannedChange
 from lastrites.model.observations import InventorySummary
+from lastrites.model.values import named_keys
+from lastrites.runbook.customer import days_of_access, days_until_gone
 
 
 class Line(NamedTuple):
@@ -57,17 +60,21 @@ def describe_impact(impact: Impact, refused: str = "REFUSED") -> Iterator[Line]:
 
 
 def describe_final_date(day: date, key_arns: Sequence[str], window_days: int, deadline: date) -> list[Line]:
-    """Says when a key that is shredded on `day` is gone, and whether that meets the deadline.
-
-    A primary key's window starts once its replicas are gone, and KMS may take up to a day over each window.
-    """
-    windows = 2 if len(key_arns) > 1 else 1
-    earliest, latest = (day + windows * timedelta(days=window_days + extra) for extra in (0, 1))
-    gone = Line(f"If shredded on {day}, the key is gone for good between {earliest} and {latest}.")
+    """Says when keys that are shredded on `day` are gone, and whether that meets the deadline."""
+    earliest, latest = (day + timedelta(days=days) for days in days_until_gone(key_arns, window_days))
+    keys = "the keys are" if len(named_keys(key_arns)) > 1 else "the key is"
+    gone = Line(f"If shredded on {day}, {keys} gone for good between {earliest} and {latest}.")
     if latest <= deadline:
         return [gone, Line(f"That meets the contract's deletion deadline, {deadline}.")]
     misses = "MISSES" if earliest > deadline else "MAY MISS"
     return [gone, Line(f"That {misses} the contract's deletion deadline, {deadline}.", "danger")]
+
+
+def describe_roles(day: date, key_arns: Sequence[str], tenant: TenantConfig) -> Iterator[Line]:
+    """Says until when each of the tenant's roles is needed, if the keys are shredded on `day`."""
+    until = day + timedelta(days=days_of_access(key_arns, tenant.window_days))
+    for role in tenant.roles:
+        yield Line(f"The role {role.role_arn} must stay until {until}, to confirm that.")
 
 
 def as_inventory(summary: InventorySummary) -> Inventory:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_signatory
+from lastrites.atomic_write import write_atomically
 from lastrites.config.offboarding import TenantConfig
 from lastrites.errors import UsageError
 from lastrites.model.approvals import Approval, Request, StepUp
@@ -25,16 +26,19 @@ from lastrites.offboarding.console import (
     describe_changes,
     describe_final_date,
     describe_impact,
+    describe_roles,
     require_typed,
 )
 from lastrites.offboarding.exception_names import names_of
 from lastrites.offboarding.shared_store import OpenChallenge, ReviewPackage, SharedStore
 from lastrites.records import utc_now
 from lastrites.runbook.context import Lead, Reviewed
+from lastrites.runbook.customer import instructions
 
 log = logging.getLogger(__name__)
 
 MAX_RECEIPT_BYTES = 1024
+INSTRUCTIONS_FILE = "instructions.txt"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +48,7 @@ class TerminalLead:
     trust: Trust
     key: str | None
     clock: Callable[[], datetime]
-    folder: Path  # where the receipt's text is left
+    folder: Path  # where the receipt's text and the customer's instructions are left
     receipt: Path | None  # the recipient's signature
 
     @cached_property
@@ -65,11 +69,19 @@ class TerminalLead:
 
     def confirm_shred(self, key_arns: Sequence[str]) -> None:
         tenant, otherwise = self.tenant, "Nothing was shredded."
-        heading = Line(f"About to schedule the deletion of the key of {tenant.name}:", "danger")
+        act = "ask the customer to schedule" if tenant.shredded_by == "customer" else "schedule"
+        keys = "keys" if len(key_arns) > 1 else "key"
+        heading = Line(f"About to {act} the deletion of the {keys} of {tenant.name}:", "danger")
         self.console.show(Line(), heading, *(Line(f"  {arn}") for arn in key_arns))
         self._show_final_date(key_arns)
         require_typed(self.console, "the account id", tenant.account_id, otherwise, ignoring=" -")
         require_typed(self.console, "the tenant's name", tenant.name, otherwise)
+
+    def instruct_customer(self, key_arns: Sequence[str]) -> None:
+        if not (path := self.folder / INSTRUCTIONS_FILE).exists():
+            text = instructions(self.tenant.name, key_arns, self.tenant.window_days, self.clock().date())
+            write_atomically(path, text.encode(), scratch=self.folder)
+        log.info("Send %s to the customer.", path)
 
     def export_receipt(self, manifest: Manifest) -> bytes | None:
         if self.receipt is None:
@@ -84,7 +96,9 @@ class TerminalLead:
 
     def _show_final_date(self, key_arns: Sequence[str]) -> None:
         window, deadline = self.tenant.window_days, self.tenant.contract.deletion_deadline
-        self.console.show(*describe_final_date(self.clock().date(), key_arns, window, deadline))
+        today = self.clock().date()
+        self.console.show(*describe_final_date(today, key_arns, window, deadline))
+        self.console.show(*describe_roles(today, key_arns, self.tenant))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
@@ -14,18 +15,17 @@ from lastrites.atomic_write import write_atomically
 from lastrites.config.offboarding import ExportConfig, StoreConfig, TenantConfig, TenantFile
 from lastrites.config.workspace import StateObject
 from lastrites.controller.shredder import Shredder
-from lastrites.errors import RefusedError, UnavailableError, UsageError
+from lastrites.errors import LastritesError, RefusedError, UnavailableError, UsageError
 from lastrites.evidence.signed_text import refuse_leaks
 from lastrites.inventory.exemptions import refuse_blanket
 from lastrites.inventory.request import region_in_key_name
 from lastrites.model.blinded_exceptions import blind_exceptions
 from lastrites.model.tenant import Control, Export, Location, Tenant
-from lastrites.model.values import key_family_id
+from lastrites.model.values import key_family_id, named_keys
 from lastrites.records import Record
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.target.account import is_aws_itself
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
-from lastrites.witness.keys import describe_keys
 
 RESOLVED = "pinned.json"
 FOLDER_SUFFIX = ".offboarding"
@@ -97,7 +97,7 @@ def resolve(aws: Aws, path: Path, file: TenantFile) -> ResolvedTenant:
     _check_exceptions(file.tenant)
     families = [key_family(aws, key) for key in file.tenant.keys]
     named = tuple(family[0] for family in families)
-    if len(set(map(key_family_id, named))) < len(named):
+    if len(named_keys(named)) < len(named):
         raise UsageError("`tenant.key` names one key twice", hint="A key's replicas go with it, unnamed.")
     key_arns = (*named, *(arn for family in families for arn in family[1:]))
     tenant = _blinded(_build_tenant(aws, file.tenant, named, {}))
@@ -210,10 +210,12 @@ def key_family(aws: Aws, key: str) -> tuple[str, ...]:
 
 
 def with_replicas(aws: Aws, known: Sequence[str]) -> tuple[str, ...]:
-    """Returns the keys that KMS still has, with their present replicas, which go before a primary."""
-    left = [key.arn for key in describe_keys(aws, known) if not key.is_unknown_to_kms]
-    one_of_each = {key_family_id(arn): arn for arn in reversed(left or known[:1])}
-    return tuple(arn for key in reversed(one_of_each.values()) for arn in key_family(aws, key))
+    """Returns the keys and their present replicas. A key that KMS does not describe hides no other."""
+    found = list(known)
+    for arn in known:
+        with suppress(LastritesError):
+            found += key_family(aws, arn)
+    return tuple(dict.fromkeys(found))
 
 
 def _key_arn(aws: Aws, key: str, known: dict[str, str]) -> str:

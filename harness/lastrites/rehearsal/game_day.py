@@ -119,6 +119,9 @@ class DrillLead:
     def confirm_shred(self, key_arns: Sequence[str]) -> None:
         pass
 
+    def instruct_customer(self, key_arns: Sequence[str]) -> None:
+        pass
+
     def export_receipt(self, manifest: Manifest) -> bytes | None:
         return self.staged.sign_receipt(manifest)
 

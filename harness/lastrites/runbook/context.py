@@ -51,6 +51,9 @@ class Lead(Protocol):
 
     def confirm_shred(self, key_arns: Sequence[str]) -> None: ...
 
+    def instruct_customer(self, key_arns: Sequence[str]) -> None:
+        """Passes on the instructions for deleting these keys. It is called until the customer has done so."""
+
     def export_receipt(self, manifest: Manifest) -> bytes | None:
         """Returns the recipient's signature, or None if it has yet to come."""
 
@@ -119,6 +122,7 @@ class Runbook:
         case, tenant = self.ledger.case, self.tenant
         if self.view.shredded and (signed := self.view.signed_exceptions()) is not None:
             tenant = structs.replace(tenant, exceptions=signed)
+        search = replace(self.search, may_be_empty=self.view.teardown_stated)
         probe_set = probe_set_path(case.run, tenant.name)
-        witness = Witness(self.aws, self.vault, tenant, case.run.blind, probe_set, self.polling, self.search)
-        return ShredVerifier(case, witness)
+        witness = Witness(self.aws, self.vault, tenant, case.run.blind, probe_set, self.polling, search)
+        return ShredVerifier(case, witness, self.clock() if self.is_revoked else None)

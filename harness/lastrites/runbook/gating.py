@@ -111,6 +111,15 @@ def warn_of_open_entries(runbook: Runbook) -> None:
         log.warning("  OPEN %s %s: %s", objection.code, resource, objection.why)
 
 
+def warn_of_locks(runbook: Runbook) -> None:
+    """Lists each hold or lock that was placed after the gate, while the shred can still be aborted."""
+    for resource, objection in gate_for(runbook).assess("crypto-shred").refusals:
+        if objection.code == "locked":
+            log.warning(
+                "  LOCKED %s: %s To keep it readable, abort before the key goes.", resource, objection.why
+            )
+
+
 def _unexported(runbook: Runbook) -> dict[str, int] | None:
     row, export = runbook.view.done("export"), runbook.tenant.export
     if not (export and row and row.basis == "observed"):

@@ -14,7 +14,7 @@ from lastrites.model.observations import Observation, Verdict
 from lastrites.model.register import Entry
 from lastrites.model.rows import Result, Row
 from lastrites.model.scope import DeclaredException
-from lastrites.model.steps import DESTRUCTIVE, ORDER, STEPS
+from lastrites.model.steps import DESTRUCTIVE, INSTRUCTIONS, ORDER, STEPS
 from lastrites.model.tenant import Tenant
 from lastrites.records import Record
 from lastrites.witness.register import entries_to_scan
@@ -81,6 +81,20 @@ class LedgerView:
         return bool(self.done("crypto-shred")) and not self.aborted
 
     @property
+    def teardown_stated(self) -> bool:
+        """Whether the destroy rests on the lead's signed statement."""
+        return bool((row := self.done("destroy")) and row.person)
+
+    @property
+    def instructions(self) -> Row | None:
+        """The row that asked the customer to delete their keys, if the latest try at the shred has one."""
+        intent, _ = self.last_try("crypto-shred")
+        return intent and self.last(INSTRUCTIONS, after=intent.seq)
+
+    def before(self, row: Row) -> "LedgerView":
+        return LedgerView([each for each in self.rows if each.seq < row.seq], self.directory)
+
+    @property
     def keys_destroyed(self) -> bool:
         """Whether a verdict on this shred has found that KMS has deleted the keys."""
         shred = self.seq("crypto-shred")
@@ -119,8 +133,7 @@ class LedgerView:
             return None
         if row.step == "exceptions":
             return Request.claimed_by(self.load(row, Authorisation).request).terms.exceptions
-        earlier = LedgerView([each for each in self.rows if each.seq < row.seq], self.directory)
-        baseline = earlier.latest("baseline", Observation)
+        baseline = self.before(row).latest("baseline", Observation)
         return baseline.inventory.exceptions if baseline else None
 
     def _last_of(self, *steps: str) -> Row | None:

@@ -63,6 +63,8 @@ def require_shredded(runbook: Runbook) -> Judgement:
         raise NotProvedError("the shred is not proved", judgement)
     until = f", and can be undone until {format_time(judgement.undo_until)}" if judgement.undo_until else ""
     log.info("done      the shred is %s%s", judgement.verdict, until)
+    if judgement.verdict == "blocked":
+        gating.warn_of_locks(runbook)
     return judgement
 
 
@@ -81,13 +83,14 @@ def record_scheduling(runbook: Runbook) -> None:
     recorded = view.latest("scheduling", Scheduling, after=outcome.seq)
     if recorded is None or _can_be_completed(runbook.aws, recorded):
         began_at = recorded.began_at if recorded else before.at
-        runbook.verifier().record_scheduling(began_at)
+        asked = view.instructions and view.before(view.instructions).latest("glance", KeyCheck)
+        runbook.verifier().record_scheduling(began_at, asked.at if asked else None)
 
 
 def describe_baseline_keys(aws: Aws, view: LedgerView, tenant: Tenant) -> tuple[KeyStatus, ...]:
-    """Returns the present state of the tenant's key, and of the replicas that the baseline found."""
+    """Returns the present state of the tenant's keys, and of the replicas that the baseline found."""
     baseline = view.latest("baseline", Observation)
-    return describe_keys(aws, baseline.inventory.key_arns if baseline else [tenant.key_arn])
+    return describe_keys(aws, baseline.inventory.key_arns if baseline else tenant.key_arns)
 
 
 def have_keys_changed(aws: Aws, view: LedgerView) -> bool:

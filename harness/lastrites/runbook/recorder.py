@@ -26,8 +26,8 @@ from lastrites.model.messages import (
     Undo,
 )
 from lastrites.model.rows import Row, RowFields
-from lastrites.model.steps import STEPS
-from lastrites.model.tenant import Location, Tenant
+from lastrites.model.steps import INSTRUCTIONS, STEPS
+from lastrites.model.tenant import Location, ShreddedBy, Tenant
 from lastrites.model.trust import Trust
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.results import CONTRADICTED_REASON, UNKNOWN_REASON, Check, StepResult, run_check
@@ -53,12 +53,13 @@ class RecordingClient:
         self._ledger = ledger
         self._tenant = tenant
         self._controller = controller
+        self._shredded_by: ShreddedBy = "us"
 
     def enrol(self, tenant: Tenant, trust: Trust, halt_store: Location) -> None:
         reply = self._send(Enrol(tenant.name, tenant, trust, halt_store))
         if reply.status != "done":
             raise UnavailableError(f"the controller did not enrol the tenant: {reply.reason}")
-        self.capabilities = reply.capabilities
+        self.capabilities, self._shredded_by = reply.capabilities, tenant.shredded_by
 
     def progress(self) -> Progress:
         """Returns the controller's own account of its progress. It changes nothing, so it has no row."""
@@ -93,7 +94,7 @@ class RecordingClient:
         else:
             fields["basis"] = "stated"
         case.write(message.step, "intent", **fields)
-        return self._record(message.step, self._send(message), check, **fields)
+        return self._record_approved(message.step, self._send(message), check, **fields)
 
     def resume(self, intent: Row, check: Check | None) -> StepResult:
         """Sends an approved step again, which the controller completes or refuses but never repeats."""
@@ -106,7 +107,7 @@ class RecordingClient:
             step_up=authorisation.step_up if authorisation else None,
             resume=True,
         )
-        return self._record(
+        return self._record_approved(
             intent.step,
             self._send(message),
             check,
@@ -191,6 +192,15 @@ class RecordingClient:
                     "artifact": self._ledger.case.run.attach(name, output),
                 }
         return {}
+
+    def _record_approved(
+        self, step: str, reply: Reply, check: Check | None, **fields: Unpack[RowFields]
+    ) -> StepResult:
+        """Records an approved step. A shred that the controller has left to the customer is not done yet."""
+        is_left = step == "crypto-shred" and self._shredded_by == "customer" and reply.status == "done"
+        if is_left and not self._ledger.view.instructions:
+            return self._record(INSTRUCTIONS, reply, **fields)
+        return self._record(step, reply, check, **fields)
 
     def _record(
         self, step: str, reply: Reply, check: Check | None = None, **fields: Unpack[RowFields]

@@ -64,7 +64,7 @@ def require_state_exists(aws: Aws, state: StateObject | None) -> None:
     if state is None:
         return
     try:
-        aws.client("s3").head_object(Bucket=state.bucket, Key=state.key)
+        aws.for_bucket(state.bucket).client("s3").head_object(Bucket=state.bucket, Key=state.key)
     except AWS_ERRORS as error:
         if error_code(error) in GONE:
             raise UsageError(

@@ -19,6 +19,7 @@ from lastrites.records import Record, sha256_hex
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.witness.keys import describe_keys
 from lastrites.witness.probes import AnyProbe
+from lastrites.witness.revoked import observation_without_access
 from lastrites.witness.shred import Witness
 from lastrites.witness.verdict import (
     baseline_problems,
@@ -36,9 +37,11 @@ def probe_set_path(run: Run, tenant: str) -> Path:
 
 
 class ShredVerifier:
-    def __init__(self, case: CaseRecord, witness: Witness) -> None:
+    def __init__(self, case: CaseRecord, witness: Witness, revoked_at: datetime | None = None) -> None:
+        """`revoked_at` is the present time, if the witness's role has been revoked."""
         self.case = case
         self.witness = witness
+        self._revoked_at = revoked_at
 
     @property
     def baseline(self) -> Observation:
@@ -87,9 +90,9 @@ class ShredVerifier:
         self._record("glance", found)
         return found
 
-    def record_scheduling(self, began_at: datetime) -> None:
+    def record_scheduling(self, began_at: datetime, asked_at: datetime | None = None) -> None:
         keys = describe_keys(self.witness.aws, self.baseline.inventory.key_arns)
-        self._record("scheduling", Scheduling(began_at, keys))
+        self._record("scheduling", Scheduling(began_at, keys, asked_at))
 
     def check_transit(self) -> tuple[Cause, ...]:
         before, after = self.baseline.transit, self.witness.transit()
@@ -101,7 +104,15 @@ class ShredVerifier:
     def reach_verdict(self, supplied: Sequence[TrailEvent] = ()) -> Judgement:
         baseline, scheduling = self.baseline, self.latest("scheduling", Scheduling)
         previous = self._view.latest("probe", Observation, after=self._view.seq("baseline", "crypto-shred"))
-        observation = self.witness.observe(self._entries(), baseline, scheduling, previous, supplied)
+        if self._revoked_at is None:
+            observation = self.witness.observe(self._entries(), baseline, scheduling, previous, supplied)
+        elif previous and previous.inventory.exceptions != self.witness.tenant.exceptions:
+            raise UnavailableError(
+                "the exceptions have changed, and cannot be applied now that the role is revoked",
+                hint="Put them back as they were, or ask the customer to restore the role for one run.",
+            )
+        else:
+            observation = observation_without_access(scheduling, previous, supplied, self._revoked_at)
         observation = without_earlier_events(baseline, scheduling, observation)
         self._record("probe", observation)
         judgement = judge(baseline, scheduling, observation)

@@ -169,13 +169,17 @@ class Aws:
         """Returns the principal that reaches a bucket. Raises AWS's error if an account cannot be listed."""
         if name in self.bucket_principals:
             return self.bucket_principals[name]
+        return self.for_account(self.account_of_bucket(name) or "")
+
+    def account_of_bucket(self, name: str) -> str | None:
+        """Returns which of the other accounts has this bucket, if any. It may raise AWS's error."""
         if self.bucket_accounts is None:  # a bucket's ARN does not say which account it is in
             self.bucket_accounts = {
                 bucket["Name"]: account_id
                 for account_id, other in self.accounts.items()
                 for bucket in paged(other.client("s3"), "list_buckets", "Buckets")
             }
-        return self.for_account(self.bucket_accounts.get(name, ""))
+        return self.bucket_accounts.get(name)
 
     def for_resource(self, arn: str) -> "Aws":
         """Returns the principal that reaches the resource with this ARN."""

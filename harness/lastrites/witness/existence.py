@@ -36,7 +36,7 @@ def exists(aws: Aws, resource: str) -> bool:
         if arn.service == "secretsmanager":
             return "DeletedDate" not in _describe_secret(aws, arn)
         if arn.service == "s3":
-            aws.client("s3").head_bucket(Bucket=arn.resource)
+            aws.client_for(resource).head_bucket(Bucket=arn.resource)
             return True
         return _rds_arn(aws, arn) is not None
     except ClientError as error:
@@ -48,15 +48,21 @@ def exists(aws: Aws, resource: str) -> bool:
 def canonical_arn(aws: Aws, arn: Arn, home: Arn) -> str | None:
     """Returns the ARN as its service spells it. `home` gives the partition and account of a bucket."""
     if _is_bucket(arn):
-        aws.client("s3").head_bucket(Bucket=arn.resource, ExpectedBucketOwner=home.account_id)
+        owner = aws.account_of_bucket(arn.resource) or home.account_id
+        aws.for_account(owner).client("s3").head_bucket(Bucket=arn.resource, ExpectedBucketOwner=owner)
         return str(arn._replace(partition=home.partition, account_id=""))
     if _is_rds(arn):
         return _rds_arn(aws, arn)
     if arn.service == "kms":
-        return str(aws.client("kms", arn.region).describe_key(KeyId=str(arn))["KeyMetadata"]["Arn"])
+        return str(aws.client_for(str(arn)).describe_key(KeyId=str(arn))["KeyMetadata"]["Arn"])
     if arn.service == "secretsmanager":
         return str(_describe_secret(aws, arn)["ARN"])
-    tagging = aws.client("resourcegroupstaggingapi", arn.region)
+    return listed_by_tagging_api(aws, arn)
+
+
+def listed_by_tagging_api(aws: Aws, arn: Arn) -> str | None:
+    """Returns the ARN as the Tagging API spells it. That also lists what has lost all its tags."""
+    tagging = aws.for_account(arn.account_id).client("resourcegroupstaggingapi", arn.region)
     listed = paged(tagging, "get_resources", "ResourceTagMappingList", ResourceARNList=[str(arn)])
     arns = (each["ResourceARN"] for each in listed)
     return next((each for each in arns if each.lower() == str(arn).lower()), None)
@@ -73,9 +79,9 @@ def _is_rds(arn: Arn) -> bool:
 def _rds_arn(aws: Aws, arn: Arn) -> str | None:
     kind, _, name = arn.resource.partition(":")
     call, noun = RDS_KINDS[kind]
-    found = getattr(aws.client("rds", arn.region), call)(**{f"{noun}Identifier": name})[f"{noun}s"]
+    found = getattr(aws.client_for(str(arn)), call)(**{f"{noun}Identifier": name})[f"{noun}s"]
     return next((each[f"{noun}Arn"] for each in found), None)
 
 
 def _describe_secret(aws: Aws, arn: Arn) -> Any:
-    return aws.client("secretsmanager", arn.region).describe_secret(SecretId=str(arn))
+    return aws.client_for(str(arn)).describe_secret(SecretId=str(arn))

@@ -76,7 +76,7 @@ class ExportCheck:
         A source that lacks nothing, or is gone, is left out. Nothing is written.
         """
         marks, key = self._read_marks(), self.export.key_arn
-        described = self.aws.client("kms", Arn.parse(key).region).describe_key(KeyId=key)
+        described = self.aws.client_for(key).describe_key(KeyId=key)
         is_usable = described["KeyMetadata"]["KeyState"] == "Enabled"
         lacking: Counter[str] = Counter()
         with ThreadPoolExecutor(READS_AT_ONCE) as pool:
@@ -95,7 +95,11 @@ class ExportCheck:
         return f"arn:{Arn.parse(self.export.key_arn).partition}:s3:::{bucket}"
 
     def _own_buckets(self) -> set[str]:
-        return {self._arn(each["Name"]) for each in paged(self.aws.client("s3"), "list_buckets", "Buckets")}
+        clients = (aws.client("s3") for aws in (self.aws, *self.aws.accounts.values()))
+        return {self._arn(each["Name"]) for s3 in clients for each in paged(s3, "list_buckets", "Buckets")}
+
+    def _s3(self, bucket: str) -> Any:
+        return self.aws.for_bucket(bucket).client("s3")
 
     def _batches(self, marks: Set[str], ours: Set[str]) -> Iterator[list[Source]]:
         sources = self._sources(marks, ours)
@@ -103,8 +107,8 @@ class ExportCheck:
             yield batch
 
     def _sources(self, marks: Set[str], ours: Set[str]) -> Iterator[Source]:
-        s3 = self.aws.client("s3")
         for bucket in self.scope.buckets:
+            s3 = self._s3(bucket.name)
             if (arn := self._arn(bucket.name)) in marks and arn not in ours:
                 continue  # it was deleted, whoever has its name now
             prefixes = set(bucket.prefixes or ("",))
@@ -130,7 +134,7 @@ class ExportCheck:
         if not marks:
             return False
         try:
-            copy = self.aws.client("s3").head_object(**self._copy_of(source))
+            copy = self._s3(self.export.to.bucket).head_object(**self._copy_of(source))
         except AWS_ERRORS as error:
             if error_code(error) not in NO_COPY:
                 raise
@@ -145,7 +149,7 @@ class ExportCheck:
 
     def _read(self, **address: str) -> tuple[bytes | None, dict[str, Any]]:
         """Returns an object's SHA-256 and its headers, or neither if it does not exist."""
-        s3 = self.aws.client("s3")
+        s3 = self._s3(address["Bucket"])
         try:
             reply = s3.get_object(**address)
         except s3.exceptions.NoSuchKey:
@@ -168,7 +172,7 @@ class ExportCheck:
         """Returns a snapshot's description, which is empty if it does not exist."""
         place = Arn.parse(arn)
         kind, _, name = place.resource.partition(":")
-        rds = self.aws.client("rds", place.region)
+        rds = self.aws.client_for(arn)
         with suppress(rds.exceptions.DBSnapshotNotFoundFault, rds.exceptions.DBClusterSnapshotNotFoundFault):
             if kind == "snapshot":
                 return dict(rds.describe_db_snapshots(DBSnapshotIdentifier=name)["DBSnapshots"][0])

@@ -109,7 +109,8 @@ def unconfigured_checks(state: StateObject | None, steps_checked: Collection[str
 def _is_retained(aws: Aws, state: StateObject) -> bool:
     """Returns whether the state object can be read. HeadObject would answer even if its key were gone."""
     try:
-        with closing(aws.client("s3").get_object(Bucket=state.bucket, Key=state.key)["Body"]) as body:
+        s3 = aws.for_bucket(state.bucket).client("s3")
+        with closing(s3.get_object(Bucket=state.bucket, Key=state.key)["Body"]) as body:
             return bool(body.read(1))
     except AWS_ERRORS as error:
         if error_code(error) in ("NoSuchKey", "NoSuchBucket"):

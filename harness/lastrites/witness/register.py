@@ -205,7 +205,7 @@ def _not_seen(entry: Entry, gone: Collection[str], exemptions: ExemptionMatcher)
     item = entry.item
     if entry.suspected:
         # Its own service cannot be asked, so a destroy and the Tagging API together have to do.
-        if item.being_deleted or (item.id in gone and entry.code in NAMING_THE_COPY):
+        if item.id in gone and (item.being_deleted or entry.code in NAMING_THE_COPY):
             return replace(entry, fate="deleted", note="")
         code, why = str(entry.code), item.kind
     elif entry.code == "unread":

@@ -1,7 +1,7 @@
 """Takes one inventory of a tenant, and brings the register up to date with it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from lastrites.model.tenant import Tenant
 from lastrites.model.values import Arn, bucket_of
 from lastrites.target.aws import AWS_ERRORS, Aws, error_code, paged
 from lastrites.witness import register
+from lastrites.witness.existence import listed_by_tagging_api
 
 
 class Scan(NamedTuple):
@@ -27,6 +28,7 @@ class Search:
     protected: Mapping[str, str] = field(default_factory=dict)  # places that must not die with the key
     # Every service, Region and bucket, whatever the scope says. Only a drill searches less.
     everywhere: bool = True
+    may_be_empty: bool = False  # the lead has stated the teardown, so only the keys may be left
 
 
 def scan_tenant(
@@ -52,7 +54,7 @@ def scan_tenant(
     )
     inventory = take_inventory(
         aws,
-        tenant.key_arn,
+        tenant.key_arns,
         tenant.scope,
         exceptions=tenant.matchable_exceptions,
         ownership=tenant.ownership,
@@ -65,20 +67,38 @@ def scan_tenant(
         copies_settled=copies_settled,
         listing=listing,
     )
+    if search.may_be_empty:
+        inventory = replace(
+            inventory, findings=tuple(f for f in inventory.findings if f.code != "empty-scope")
+        )
     summary = inventory.summary(blind)
     exports = _export_items(tenant)
     earlier = (e.item for e in entries if e.code == register.EXPORT and e.item not in exports)
     gone = (*inventory.gone, *(item.id for item in earlier if _holds_nothing(aws, item)))
+    gone += tuple(entry.item.id for entry in entries if _is_no_longer_listed(aws, entry))
     found = register.ScanResult(summary, inventory.items, gone, inventory.replica_destinations)
     updated = register.updated(entries, found, exports)
     return Scan(inventory, register.without_false_notes(summary, updated), updated)
+
+
+def _is_no_longer_listed(aws: Aws, entry: Entry) -> bool:
+    """Whether a destroy is said to have deleted a resource of a type that is not scanned, and it has gone.
+
+    The Tagging API is asked by ARN, since a search by tag also misses what has only lost its tag.
+    """
+    if not (entry.code == register.UNSUPPORTED and entry.item.being_deleted and entry.fate != "deleted"):
+        return False
+    try:
+        return listed_by_tagging_api(aws, Arn.parse(entry.item.arn)) is None
+    except AWS_ERRORS:
+        return False
 
 
 def _holds_nothing(aws: Aws, place: Item) -> bool:
     """Whether S3 says that the place of an earlier export has no version of any object."""
     where = {"Bucket": bucket_of(place.arn), "Prefix": place.prefix}
     try:
-        return not any(paged(aws.client("s3"), "list_object_versions", "Versions", **where))
+        return not any(paged(aws.client_for(place.arn), "list_object_versions", "Versions", **where))
     except AWS_ERRORS as error:
         return error_code(error) == "NoSuchBucket"
 

@@ -37,7 +37,7 @@ from lastrites.witness.scanning import Search, scan_tenant
 from lastrites.witness.trail import look_up_events
 from lastrites.witness.trail_files import merge_supplied_events
 from lastrites.witness.transit import describe_transit_key
-from lastrites.witness.verdict import REVERSALS, refused_so_far, settles_copies, signs_of_reversal
+from lastrites.witness.verdict import SHRED_EVENTS, refused_so_far, settles_copies, signs_of_reversal
 
 log = logging.getLogger(__name__)
 
@@ -88,9 +88,9 @@ class Witness:
         return self._observe_scope("rescan", entries, find_neighbours=find_neighbours)[0]
 
     def check_key(self, since: datetime | None = None) -> KeyCheck:
-        """Returns the key's state, and any attempts to schedule or disable it that CloudTrail shows."""
+        """Returns the keys' states, and any attempts to schedule or disable them that CloudTrail shows."""
         _, now = caller_and_time(self.aws)
-        arns = (self.tenant.key_arn,)
+        arns = self.tenant.key_arns
         trail = look_up_events(self.aws, arns, ("ScheduleKeyDeletion", "DisableKey"), since or now, now)
         return KeyCheck(at=now, keys=describe_keys(self.aws, arns), trail=trail)
 
@@ -120,13 +120,15 @@ class Witness:
             ProbeSet(format=1, probes=chosen, controls=self._control_probes(), transit_ciphertext=ciphertext)
         )
         probes, controls = _with_canaries(probe_set, canaries)
+        deleted = _deleted_so_far(seen, earlier)
         return replace(
             seen,
+            keys_only=self.search.may_be_empty and not any((*inventory.covered.values(), *deleted.values())),
             keys=describe_keys(self.aws, inventory.key_arns),
             probes=self._run(probes),
             controls=self._run(controls),
             sampling=_sampling(inventory, probe_set),
-            deleted=_deleted_so_far(seen, earlier),
+            deleted=deleted,
             canaries=canaries,
             transit=transit,
         )
@@ -152,16 +154,19 @@ class Witness:
         )
         results += self._run([p for p in probes if p.KIND == "rds"])
         settled = previous is not None and settles_copies(previous)
-        siblings = {arn for each in (baseline, previous or baseline) for arn in each.inventory.key_arns[1:]}
+        siblings = {*baseline.inventory.key_arns, *(previous or baseline).inventory.key_arns}
         seen, _ = self._observe_scope(
-            "after", entries, siblings=sorted(siblings), after_shred=True, copies_settled=settled
+            "after",
+            entries,
+            siblings=sorted(siblings - {*self.tenant.key_arns}),
+            after_shred=True,
+            copies_settled=settled,
         )
         arns = tuple(dict.fromkeys((*baseline.inventory.key_arns, *seen.inventory.key_arns)))
         keys = describe_keys(self.aws, arns)
-        since = scheduling.began_at if scheduling else baseline.at
-        names = ("ScheduleKeyDeletion", *REVERSALS, "DeleteKey")
+        since = scheduling.allowed_from if scheduling else baseline.at
         log.debug("reading CloudTrail for %d keys", len(arns))
-        trail = look_up_events(self.aws, arns, names, min(baseline.at, since), now)
+        trail = look_up_events(self.aws, arns, SHRED_EVENTS, min(baseline.at, since), now)
         can_check_transit = self.vault is not None and probe_set.transit_ciphertext is not None
         return replace(
             seen,
@@ -171,9 +176,9 @@ class Witness:
             controls=self._run(controls, fresh),
             sampling=baseline.sampling,
             transit=self.transit() if can_check_transit else None,
-            trail=merge_supplied_events(trail, [e for e in supplied if e.name in names], arns, since)
+            trail=merge_supplied_events(trail, supplied, arns, since, now)
             if supplied
-            else _prefer_complete_trail(trail, since, previous),
+            else _prefer_complete_trail(trail, scheduling.began_at if scheduling else since, previous),
             reversals=tuple(dict.fromkeys(signs_of_reversal(scheduling, previous))) if previous else (),
             refused=refused_so_far(previous) if previous else (),
             copies_settled=settled,

@@ -23,14 +23,14 @@ def look_up_events(
     It searches by event name: a search by key would page through every Decrypt, at two calls a second.
     """
     covers_from = max(since, now - EVENT_HISTORY)
-    regions = sorted({Arn.parse(arn).region for arn in key_arns})
+    places = sorted({(arn.account_id, arn.region) for arn in map(Arn.parse, key_arns)})
     try:
         records = [
             json.loads(event["CloudTrailEvent"])
             for name in names
-            for region in regions
+            for account_id, region in places
             for event in paged(
-                aws.client("cloudtrail", region),
+                aws.for_account(account_id).client("cloudtrail", region),
                 "lookup_events",
                 "Events",
                 LookupAttributes=[{"AttributeKey": "EventName", "AttributeValue": name}],

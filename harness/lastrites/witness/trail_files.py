@@ -11,6 +11,7 @@ from typing import Any
 from lastrites.errors import UsageError
 from lastrites.model.observations import Trail, TrailEvent
 from lastrites.witness.trail import events_about
+from lastrites.witness.verdict import SHRED_EVENTS
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
 
@@ -31,16 +32,14 @@ def read_trail_files(paths: Sequence[Path], key_arns: Sequence[str]) -> tuple[Tr
 
 
 def merge_supplied_events(
-    history: Trail, supplied: Sequence[TrailEvent], key_arns: Sequence[str], since: datetime
+    history: Trail, supplied: Sequence[TrailEvent], key_arns: Sequence[str], since: datetime, now: datetime
 ) -> Trail:
     """Returns the event history with the supplied events added. They never replace one that history has.
 
     The result covers the time since the shred only if the supplied events show every key being scheduled.
     """
-    scheduled = {
-        e.key_arn for e in supplied if e.name == "ScheduleKeyDeletion" and not e.error and e.at >= since
-    }
-    ours = (event for event in supplied if event.at >= since and event.key_arn in key_arns)
+    ours = [e for e in supplied if since <= e.at <= now and e.key_arn in key_arns and e.name in SHRED_EVENTS]
+    scheduled = {e.key_arn for e in ours if e.name == "ScheduleKeyDeletion" and not e.error}
     events = {(event.id, event.key_arn): event for event in (*ours, *history.events)}
     return Trail(
         source="supplied",

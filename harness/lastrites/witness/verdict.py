@@ -8,7 +8,8 @@ An observation is judged by the rules of its own format, so that old bundles go 
 4. passes only if no entry of the register is open;
 5. allows exceptions that were added after the shred, whose signatures `evidence.cases` checks;
 6. takes a probed object that is gone for deleted, as long as the key refuses its canary;
-7. takes CloudTrail's word for a scheduling that nobody saw before KMS deleted the key.
+7. takes CloudTrail's word for a scheduling that nobody saw before KMS deleted the key;
+8. allows a scope with nothing in it if the baseline says that only the keys are certified.
 """
 
 from collections import Counter
@@ -43,6 +44,7 @@ EXPIRY_ERRORS: dict[ProbeKind, tuple[str, ...]] = {
     "rds": ("DBSnapshotNotFound", "DBClusterSnapshotNotFoundFault"),
 }
 REVERSALS = ("CancelKeyDeletion", "EnableKey", "ImportKeyMaterial", "ReplicateKey")
+SHRED_EVENTS = ("ScheduleKeyDeletion", *REVERSALS, "DeleteKey")
 # KMS may run a day late, and a primary key's window starts from its replica's late end.
 LATEST_DELETION = timedelta(days=2)
 SECOND = timedelta(seconds=1)
@@ -121,7 +123,7 @@ def baseline_problems(baseline: Observation) -> Iterator[Cause]:
             yield Cause("baseline-failed", f"{arn} was not seen enabled at baseline")
     if not baseline.inventory.key_arns or not baseline.probes:
         yield Cause("baseline-failed", "nothing was probed at baseline")
-    if not any(baseline.inventory.covered.values()) and not any(baseline.deleted.values()):
+    if not any((*baseline.inventory.covered.values(), *baseline.deleted.values(), baseline.keys_only)):  # 8
         yield Cause("empty-scope", "nothing in scope was found under the key")
     yield from _hidden_findings(baseline)
     if not baseline.controls:
@@ -193,7 +195,7 @@ def _scheduled_unseen(scheduling: Scheduling | None, latest: Observation) -> dic
     events = (
         event for event in latest.trail.events if event.name == "ScheduleKeyDeletion" and not event.error
     )
-    return {e.key_arn: e.at for e in events if e.key_arn in deleted and e.at >= scheduling.began_at}
+    return {e.key_arn: e.at for e in events if e.key_arn in deleted and e.at >= scheduling.allowed_from}
 
 
 def _hidden_findings(observation: Observation) -> Iterator[Cause]:
@@ -256,7 +258,9 @@ def _coverage_problems(baseline: Observation, latest: Observation) -> Iterator[C
     for finding in after.findings:
         if finding.blocks:
             yield Cause(finding.kind, f"{finding.resource}: {finding.what}")
-    if any(_account(key.arn) != _account(latest.caller) for key in latest.keys):
+    for account_id in sorted({*before.account_ids} - {*after.account_ids, _account(latest.caller)}):
+        yield Cause("scope-changed", f"the account {account_id} was scanned at baseline, and is no longer")
+    if any(_account(key.arn) not in (_account(latest.caller), *after.account_ids) for key in latest.keys):
         yield Cause("wrong-account", f"{latest.caller} is not in the account that owns the key")
 
 
@@ -309,7 +313,9 @@ def _earlier_schedulings(scheduling: Scheduling | None, latest: Observation) -> 
     """Yields each key that was scheduled between the baseline, when all were enabled, and the shred."""
     if scheduling is None or latest.trail is None:
         return
-    earlier = (event for event in latest.trail.events if event.at < scheduling.began_at and not event.error)
+    earlier = (
+        event for event in latest.trail.events if event.at < scheduling.allowed_from and not event.error
+    )
     times = Counter((event.key_arn, event.name) for event in earlier)
     for key in latest.keys:
         if times[key.arn, "ScheduleKeyDeletion"] > times[key.arn, "CancelKeyDeletion"]:

@@ -212,16 +212,15 @@ def test_a_resource_that_is_not_scanned_goes_with_the_plan_that_deletes_it(offic
     assert "to approve the crypto-shred" in office.apply(expect=WAITING).text
 
 
-def test_a_stated_destroy_accounts_only_for_what_has_gone_by_the_next_scan(office):
+def test_a_stated_destroy_accounts_for_what_has_gone_and_not_for_what_lost_its_tag(office):
     group, logs = new_log_group(office), office.aws.client("logs")
     new_log_group(office, "gone")
     office.save(destroy_by_tag=None)
     retain(office, arn_of(office.scratch))
     office.apply(expect=WAITING)
     logs.delete_log_group(logGroupName="gone")
-    office.lead(*ATTEST, "destroy", *STATEMENT, expect=0)
-    office.apply(expect=1)
     logs.untag_resource(resourceArn=group, tagKeys=["tenant"])
+    office.lead(*ATTEST, "destroy", *STATEMENT, expect=0)
 
     assert refusals(office.apply(expect=3)) == {("unsupported", group)}
 

@@ -124,7 +124,9 @@ def test_a_sign_of_a_copy_or_a_gap_in_the_scan_stops_a_destroy_unless_it_is_decl
 def test_what_a_deletion_settles_neither_stops_it_nor_outlasts_it(code):
     before = in_turn(scan((code, SOURCE)))
     assert (still_open(before), refusing_a_destroy(before)) == ([(code, SOURCE)], [])
-    assert not still_open(in_turn(scan(gone=[SOURCE]), after=before, destroyed=True))
+    emptied = scan(gone=[SOURCE])
+    emptied = emptied._replace(gone=[*emptied.gone, SOURCE])  # the Tagging API knows it only by its ARN
+    assert not still_open(in_turn(emptied, after=before, destroyed=True))
 
 
 def test_what_only_the_tagging_api_shows_is_not_settled_by_losing_its_tag():

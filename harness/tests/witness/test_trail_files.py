@@ -50,7 +50,9 @@ def check_usable_or_named(path, content):
         assert found.startswith(f"{path}: ")
         return
     since = datetime(2027, 1, 1, tzinfo=UTC)
-    trail = merge_supplied_events(Trail("event-history", since, ()), found, [KEY], since)
+    trail = merge_supplied_events(
+        Trail("event-history", since, ()), found, [KEY], since, since.replace(year=9999)
+    )
     assert msgspec.json.decode(msgspec.json.encode(trail), type=Trail) == trail
     assert all(format_time(event.at) for event in trail.events)
 

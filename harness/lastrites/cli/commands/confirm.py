@@ -47,6 +47,7 @@ def confirm(
     from lastrites.cli.output.cleanup import show_cleanup_result, show_cleanup_summary
     from lastrites.config.schema import load_config
     from lastrites.evidence.verify import verify_bundle
+    from lastrites.offboarding.access import Access
     from lastrites.offboarding.commands.confirm import confirm
     from lastrites.rehearsal.cleanup import CleanupSigner, find_journal
     from lastrites.rehearsal.later_cleanup import clean_up_later
@@ -57,10 +58,11 @@ def confirm(
     trusted = load_trust(trust_file)
     verified = verify_bundle(bundle, trusted)
     journal = find_journal(bundle)
-    aws = _connect(verified, journal, config.target, profile)
+    access = Access(config.tenant, profile) if config.tenant and config.tenant.roles and not journal else None
+    aws = access.tenant if access else _connect(verified, journal, config.target, profile)
     beside = bundle.resolve().parent
     parent = out or (beside.parent if beside.name == "evidence" else Path())
-    done = confirm(verified, trusted, config, aws, trail or (), parent)
+    done = confirm(verified, trusted, config, access or aws, trail or (), parent)
     cleaned, code = None, done.exit_code
     if not as_json:
         _print(done, done.new_trust or trust_file)
@@ -116,7 +118,10 @@ def _print(done: "Confirmation", trust: Path) -> None:
         echo(f"{judgement.verdict.upper()}{mark}  {name}", style=OUTCOME_STYLES[OUTCOMES[judgement.verdict]])
         for cause in judgement.causes:
             echo(f"  {cause.detail}")
-        if any(cause.code == "probe-missing" for cause in judgement.causes):
+        if done.is_revoked:
+            echo("  Our role is revoked. This rests on the last observation from before that and,")
+            echo("  for any key that was still there then, on the CloudTrail files that were supplied.")
+        elif any(cause.code == "probe-missing" for cause in judgement.causes):
             echo("  Until the key is deleted, the probes need the run's .private folder beside the bundle.")
             echo("  Put it there, or confirm after the deletion date, which `verify` shows.")
         if judgement.undo_until:

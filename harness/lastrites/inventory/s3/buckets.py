@@ -10,7 +10,7 @@ from lastrites.inventory.key_tags import tags_of_key
 from lastrites.inventory.resources import KeyFamily, has_name
 from lastrites.inventory.s3.locks import time_if_lockable
 from lastrites.inventory.scan import Scan
-from lastrites.model.ownership import is_in_sibling_folder, owner_of
+from lastrites.model.ownership import has_prefix_for, owner_of
 from lastrites.model.values import bucket_of
 from lastrites.target.aws import tags_of
 
@@ -51,10 +51,7 @@ class Bucket:
 
     def has_prefix_for(self, name: str) -> bool:
         """Whether the object is under a prefix of the tenant's, and not in a folder with a longer name."""
-        return any(
-            part and name.startswith(part) and not is_in_sibling_folder(part, name)
-            for part in (*self.parts, *self.named)
-        )
+        return has_prefix_for((*self.parts, *self.named), name)
 
 
 def list_buckets(scan: Scan) -> dict[str, str]:

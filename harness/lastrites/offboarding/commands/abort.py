@@ -4,6 +4,7 @@ Bringing the key back depends on KMS alone, since everything else may be down.
 """
 
 import logging
+import shlex
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,19 +15,22 @@ from lastrites.error_hints import describe_error
 from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
 from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.unsigned_text import ABORTED_ELSEWHERE, FOR_A_NEW_ATTEMPT, withhold
-from lastrites.model.observations import Observation
+from lastrites.model.observations import KeyStatus, Observation
 from lastrites.model.steps import DESTRUCTIVE, STEPS
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation, Pause
+from lastrites.offboarding.people import INSTRUCTIONS_FILE
 from lastrites.offboarding.resolved_config import find_resolved, require_same_endpoint, with_replicas
 from lastrites.offboarding.sealing import CommandResult, archive_pending, save_pause, sealed_after
 from lastrites.offboarding.session import Session, locked
 from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 from lastrites.runbook import dispatch, proof
 from lastrites.runbook.context import Runbook
+from lastrites.runbook.customer import commands_to_restore
 from lastrites.runbook.results import OutOfTurnError
 from lastrites.runbook.steps import shred
+from lastrites.target.account import require_account
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
 from lastrites.witness.keys import describe_keys
 from lastrites.witness.verdict import KEY_STATE_ERRORS
@@ -41,8 +45,9 @@ def abort(invocation: Invocation, console: Console, reason: str | None, *, key_o
     reason = shortened(reason)
     tenant = load_tenant(invocation.path)
     access = Access(tenant, invocation.profile)
-    access.require_tenant()
     aws = access.tenant
+    if not tenant.role_arn:  # a role names its account, and one that fails must not hold up the other keys
+        require_account(aws, tenant.account_id)
     if (resolved := find_resolved(invocation.path, tenant, invocation.out)) is None:
         raise _abort_from_another_machine(access, tenant)
     require_same_endpoint(aws, resolved)
@@ -50,6 +55,7 @@ def abort(invocation: Invocation, console: Console, reason: str | None, *, key_o
     problems = replicator.problems
     with locked(session.folder):
         _require_key_exists(aws, _known_keys(session))
+        _require_customer_has_cancelled(aws, session.config, _known_keys(session))
         try:
             with replicator.collecting_errors(), sealed_after(session, replicator):
                 try:
@@ -59,7 +65,7 @@ def abort(invocation: Invocation, console: Console, reason: str | None, *, key_o
         except Exception as error:  # whatever went wrong here, the key must still come back
             problems.append(UnavailableError(f"the abort could not be recorded: {describe_error(error)}"))
         try:
-            if problems and _cancel_deletion(aws, _known_keys(session)):
+            if problems and _cancel_deletion(aws, session.config, _known_keys(session)):
                 unrecorded = "the deletion was cancelled, but that could not be written to the ledger"
                 problems.append(
                     UnavailableError(unrecorded, hint=f"After fixing that, run: {invocation.abort()}")
@@ -101,13 +107,16 @@ def _call_off(session: Session, reason: str | None, replicator: BundleReplicator
     runbook = session.runbook
     reason = reason and withhold(session.case.run, reason)
     runbook.write("abort", "intent", detail=reason)
+    if runbook.view.instructions and not runbook.view.done(SHRED):
+        log.warning("Tell the customer NOT to delete their keys: the instructions are withdrawn.")
+    (session.folder / INSTRUCTIONS_FILE).unlink(missing_ok=True)
     _close_intents(runbook)
     progress = runbook.controller.progress()
     if SHRED in progress.undoable:
         _undo(session, SHRED)
     elif runbook.view.done(SHRED):  # the controller has lost its note of the keys
         runbook.write("undo", "intent", detail=SHRED)
-    for arn in _cancel_deletion(session.aws, _known_keys(session)):
+    for arn in _cancel_deletion(session.aws, session.config, _known_keys(session)):
         runbook.write("undo", key_arn=arn, basis="stated", detail="a deletion that the saga did not schedule")
         log.info("undone    the deletion of %s, which this offboarding had not scheduled", arn)
     if not key_only:
@@ -138,7 +147,8 @@ def _close_intents(runbook: Runbook) -> None:
     for step in DESTRUCTIVE:
         if (intent := runbook.view.interrupted(step)) is None:
             continue
-        if intent.approval_request_id in runbook.controller.progress().completed_requests:
+        is_ours = step != SHRED or runbook.tenant.shredded_by == "us"
+        if is_ours and intent.approval_request_id in runbook.controller.progress().completed_requests:
             dispatch.resume(runbook.without_waiting(), intent)
         else:
             runbook.write(
@@ -197,7 +207,7 @@ def _probe_until_enabled(runbook: Runbook) -> Observation:
 
 def _require_key_exists(aws: Aws, known: Sequence[str]) -> None:
     if all(key.is_unknown_to_kms for key in describe_keys(aws, known)):
-        raise InvalidError(f"it is too late: KMS has deleted {known[0]}", hint="Nothing was changed.")
+        raise InvalidError(f"it is too late: KMS has deleted {', '.join(known)}", hint="Nothing was changed.")
 
 
 def _known_keys(session: Session) -> Sequence[str]:
@@ -209,18 +219,38 @@ def _known_keys(session: Session) -> Sequence[str]:
     return tuple(dict.fromkeys(known))
 
 
-def _cancel_deletion(aws: Aws, known: Sequence[str]) -> Sequence[str]:
-    """Cancels the deletion of each key of the family that has one, enables them, and returns their ARNs."""
+def _require_customer_has_cancelled(aws: Aws, tenant: TenantConfig, known: Sequence[str]) -> None:
+    """Raises while keys that only the customer may change are scheduled or disabled, or cannot be seen."""
+    if tenant.shredded_by == "us":
+        return
+    keys = describe_keys(aws, with_replicas(aws, known))
+    if commands := commands_to_restore(keys):
+        raise UnavailableError(
+            "only the customer can bring their keys back, so nothing was changed or recorded",
+            hint=f"Ask them to run this, and then abort again: {' && '.join(map(shlex.join, commands))}",
+        )
+    _require_described(keys)
+
+
+def _cancel_deletion(aws: Aws, tenant: TenantConfig, known: Sequence[str]) -> Sequence[str]:
+    """Cancels the deletion of each key that has one, enables them, and returns their ARNs."""
+    if tenant.shredded_by == "customer":
+        _require_customer_has_cancelled(aws, tenant, known)
+        return ()
     keys = describe_keys(aws, with_replicas(aws, known))
     scheduled = [key.arn for key in keys if key.is_scheduled]
     try:
         Shredder(aws).cancel(scheduled, enable=scheduled)
     except AWS_ERRORS as error:
-        raise _still_scheduled(keys[0].arn, describe_aws_error(error)) from error
+        raise _still_scheduled(" or ".join(scheduled), describe_aws_error(error)) from error
+    _require_described(keys)
+    return scheduled
+
+
+def _require_described(keys: Sequence[KeyStatus]) -> None:
     for key in keys:
         if key.error and not key.is_unknown_to_kms:
             raise _still_scheduled(key.arn, key.error)
-    return scheduled
 
 
 def _still_scheduled(key_arn: str, why: str) -> UnavailableError:
@@ -237,7 +267,7 @@ def _abort_from_another_machine(access: Access, tenant: TenantConfig) -> Lastrit
         return UsageError(f"no offboarding of {tenant.name} has begun")
     _require_key_exists(aws, claim.key_arns)
     hint = f"To undo the rest, prove it and record it, run the abort on {claim.host} with --out {claim.out}."
-    if not _cancel_deletion(aws, claim.key_arns):
+    if not _cancel_deletion(aws, tenant, claim.key_arns):
         (key,) = describe_keys(aws, claim.key_arns[:1])
         found = (
             f"no deletion is scheduled, the key is {key.state or key.error}, and the run is kept elsewhere"

@@ -1,7 +1,9 @@
 """`confirm`: judges a sealed shred again, and seals what it finds as a bundle that continues the first."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +26,9 @@ from lastrites.model.observations import Judgement, Observation, Scheduling, Tra
 from lastrites.model.statement import Case, CaseStatus, Predicate, outcome_of
 from lastrites.model.tenant import Control, Tenant, TransitKey
 from lastrites.model.trust import Trust
-from lastrites.model.values import Arn
+from lastrites.model.values import named_keys
 from lastrites.offboarding import bundle_chain
+from lastrites.offboarding.access import Access
 from lastrites.offboarding.exception_names import load_names
 from lastrites.offboarding.newest_bundle import require_newest
 from lastrites.runbook.ledger_view import LedgerView
@@ -35,11 +38,13 @@ from lastrites.target.aws import AWS_ERRORS, Aws
 from lastrites.target.disposable.journal import CLEANED_TAG
 from lastrites.target.disposable.resources import Key
 from lastrites.target.vault import vault_for
-from lastrites.witness.keys import describe_keys
+from lastrites.witness.keys import caller_and_time, describe_keys
 from lastrites.witness.scanning import Search
 from lastrites.witness.shred import PollPolicy, Witness
 from lastrites.witness.trail_files import read_trail_files
 from lastrites.witness.verdict import describe_causes
+
+log = logging.getLogger(__name__)
 
 OUTCOMES: dict[Verdict, Outcome] = {
     "destroyed": "passed",
@@ -75,6 +80,7 @@ class Confirmation:
     new_trust: Path | None  # where a throwaway runner had to be added
     runner: Signatory
     trust: Trust
+    is_revoked: bool  # so the tenant's account was not read
 
     @property
     def destroyed(self) -> bool:
@@ -89,12 +95,22 @@ class Confirmation:
 
 
 def confirm(
-    bundle: VerifiedBundle, trust: Trust, config: Config, aws: Aws, trail_files: Sequence[Path], out: Path
+    bundle: VerifiedBundle,
+    trust: Trust,
+    config: Config,
+    access: Aws | Access,
+    trail_files: Sequence[Path],
+    out: Path,
 ) -> Confirmation:
+    """`access` is the tenant's roles, or else a principal of the shred's account."""
     bundle = bundle_chain.newest(bundle, trust)
     earlier = bundle.statement.predicate
     shreds = _shreds(bundle)
-    _require_same_place(bundle, aws)
+    aws, own = (access.tenant, access.own) if isinstance(access, Access) else (access, access)
+    _require_same_place(bundle, own)
+    revoked_at = _check_access(access, shreds, has_files=bool(trail_files))
+    if isinstance(access, Access):
+        config = replace(config, evidence=access.evidence(config.evidence))
     supplied = read_trail_files(trail_files, [arn for shred in shreds for arn in shred.key_arns])
     runner, wider_trust = _runner(config, trust, earlier)
     worm = worm_for(bundle, config.evidence)
@@ -109,10 +125,11 @@ def confirm(
     else:
         run = Run.continuing(bundle, out, need_private=False)
     mirror = Mirror.configured(run, config.evidence)
-    run.keep_credentials(aws, vault)
+    for principal in (own,) if revoked_at else (own, aws, *aws.accounts.values()):
+        run.keep_credentials(principal, vault)
     cases, judgements = {case.name: case for case in earlier.cases}, {}
     polling = PollPolicy.of(config.target.patience_seconds)
-    for case, tenant, _ in shreds:
+    for case, tenant, *_ in shreds:
         try:
             record = CaseRecord(run, case.name)
             tenant = _as_of_the_latest_row(tenant, LedgerView(record.rows, run.directory))
@@ -120,20 +137,22 @@ def confirm(
             witness = Witness(
                 aws, vault, tenant, run.blind, probe_set_path(run, tenant.name), polling, search
             )
-            judgements[case.name] = _judge_again(ShredVerifier(record, witness), supplied)
+            judgements[case.name] = _judge_again(ShredVerifier(record, witness, revoked_at), supplied)
             cases[case.name] = _judged(case, judgements[case.name], _other_failure(bundle, record))
         except LastritesError as error:
             if case.status != "failed":
                 cases[case.name] = replace(case, status="inconclusive", reason=str(error))
 
     outcome = outcome_of(cases.values())
-    target = target_summary(aws, earlier.target.account_id, earlier.target.regions)
+    target = target_summary(own, earlier.target.account_id, earlier.target.regions)
     summary = RunSummary(
         "confirm", target, outcome, tuple(cases.values()), earlier.rehearsal, earlier.partial
     )
     new_trust = None if wider_trust is trust else publish_throwaway_trust(run, wider_trust, runner)
     finished = finish(run, summary, runner=runner, trust=wider_trust, worm=worm, mirror=mirror)
-    return Confirmation(judgements, earlier.rehearsal, finished, new_trust, runner, wider_trust)
+    return Confirmation(
+        judgements, earlier.rehearsal, finished, new_trust, runner, wider_trust, bool(revoked_at)
+    )
 
 
 def _shreds(bundle: VerifiedBundle) -> list[Shred]:
@@ -150,10 +169,13 @@ def _shred(bundle: VerifiedBundle, facts: CaseFacts) -> Shred:
     row = facts.done["baseline"]
     baseline = bundle.load(str(row.artifact), Observation)
     inventory, latest = baseline.inventory, facts.latest or baseline
+    first, *more = named_keys(inventory.key_arns)
     tenant = Tenant(
         name=str(row.tenant),
         account_id=bundle.statement.predicate.target.account_id,
-        key_arn=inventory.key_arns[0],
+        key_arn=first,
+        more_key_arns=tuple(more),
+        more_account_ids=inventory.account_ids[1:],
         scope=inventory.scope,
         control=Control(next(canary.key_arn for canary in baseline.canaries if canary.control)),
         tag=latest.tenant_tag or "tenant",
@@ -183,7 +205,31 @@ def _require_same_place(bundle: VerifiedBundle, aws: Aws) -> None:
             "a real shred is confirmed only against AWS's own endpoints",
             hint="Unset AWS_ENDPOINT_URL, and any `endpoint_url` or `services` in the profile.",
         )
-    require_account(aws, earlier.target.account_id)
+
+
+def _check_access(access: Aws | Access, shreds: Sequence[Shred], *, has_files: bool) -> datetime | None:
+    """Raises unless the shred's accounts are the ones reached. If a role is revoked, returns the time."""
+    tenant = shreds[0].tenant
+    if isinstance(access, Aws):
+        require_account(access, tenant.account_id)
+        given = [tenant.account_id]
+    else:
+        if (access.config.name, access.config.account_id) != (tenant.name, tenant.account_id):
+            raise UsageError(
+                f"this bundle is about {tenant.name} in {tenant.account_id}, and the config is not"
+            )
+        given = [tenant.account_id, *access.tenant.accounts]
+    if missing := [each for each in tenant.account_ids if each not in given]:
+        hint = "Add --config with the tenant's file, which has each account's role."
+        raise UsageError(f"the shred also covers the account {missing[0]}", hint=hint)
+    if isinstance(access, Aws) or (refusal := access.role_refusal()) is None:
+        return None
+    if not (has_files or shreds[0].case.observed == "destroyed"):
+        files = "ask them for the keys' CloudTrail files, and add --trail FILES"
+        refusal.hint = f"{refusal.hint} If the customer has revoked it for good, {files}."
+        raise refusal
+    log.warning("Going on without the tenant's account, since %s.", refusal)
+    return caller_and_time(access.own)[1]
 
 
 def _runner(config: Config, trust: Trust, earlier: Predicate) -> tuple[Signatory, Trust]:
@@ -205,14 +251,14 @@ def _judge_again(verifier: ShredVerifier, supplied: Sequence[TrailEvent]) -> Jud
         if all(
             key.is_scheduled and not _scheduled_by_clean_up(verifier.witness.aws, key.arn) for key in keys_now
         ):
-            verifier.record_scheduling(scheduling.began_at)
+            verifier.record_scheduling(scheduling.began_at, scheduling.asked_at)
     return verifier.reach_verdict(supplied)
 
 
 def _scheduled_by_clean_up(aws: Aws, key_arn: str) -> bool:
     """Whether a drill's clean-up may have scheduled this key, which is no shred. True when in doubt."""
     try:
-        tags = Key(aws.client("kms", Arn.parse(key_arn).region), key_arn).tags()
+        tags = Key(aws.client_for(key_arn), key_arn).tags()
     except AWS_ERRORS:
         return True
     return CLEANED_TAG in tags

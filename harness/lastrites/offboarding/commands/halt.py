@@ -36,6 +36,8 @@ def halt(invocation: Invocation, reason: str | None, person: str | None, *, lift
             halts.halt(person or caller or UNNAMED, text, caller)
     log.info(f"Halted: no further step for {tenant.name} will start. One that is under way will finish.")
     log.info("Any open request or approval is void.")
+    if tenant.shredded_by == "customer":
+        log.warning("A halt does not stop the customer. If they have the instructions, tell them to wait.")
     store.withdraw_request()
     with _failing_as("the halt stands, but is not on its way to the ledger, so run this again"):
         store.post("halt", text, person or caller)
@@ -116,5 +118,7 @@ def _require_nothing_scheduled(
             f"a halt does not stop KMS, which will delete {scheduled[0].arn} {when}", hint=cancel
         )
     for each in keys:
-        if each.error:
-            raise UnavailableError(f"{each.arn} may be scheduled for deletion: {each.error}", hint=cancel)
+        if each.error and not (each.is_unknown_to_kms and any(key.state for key in keys)):
+            raise UnavailableError(
+                f"{each.arn} may be scheduled for deletion, or gone: {each.error}", hint=cancel
+            )

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +31,7 @@ from lastrites.offboarding.console import (
     describe_changes,
     describe_final_date,
     describe_impact,
+    describe_roles,
 )
 from lastrites.offboarding.exception_names import readable_inventory
 from lastrites.offboarding.invocation import Invocation, Pause
@@ -75,7 +77,8 @@ class Preview:
         self.obstacles: list[ExitCode] = []
         self.changes: Sequence[PlannedChange] = ()
         entries = session.view.entries_to_scan(session.tenant)
-        search, shredded = session.search, session.view.shredded
+        search = replace(session.search, may_be_empty=session.view.teardown_stated)
+        shredded = session.view.shredded
         # The register tells replicated versions apart by an HMAC, so this scan needs the same key.
         blind = blinding_of(session.bundles[-1]) if session.bundles else str
         self.scan = scan_tenant(session.aws, session.tenant, search, entries, blind, after_shred=shredded)
@@ -200,7 +203,12 @@ class Preview:
 
     def _shred(self) -> None:
         session, key_arns, contract = self.session, self.inventory.key_arns, self.session.config.contract
-        self._add("crypto-shred: after a second person's approval and step-up")
+        by = (
+            ", write instructions and wait for the customer"
+            if session.config.shredded_by == "customer"
+            else ""
+        )
+        self._add(f"crypto-shred: after a second person's approval and step-up{by}")
         for arn in key_arns:
             self._add(f"  shred   {arn}")
         if transit := session.tenant.transit:
@@ -213,7 +221,8 @@ class Preview:
         self.console.show(
             *describe_final_date(
                 soonest.date(), key_arns, session.tenant.window_days, contract.deletion_deadline
-            )
+            ),
+            *describe_roles(soonest.date(), key_arns, session.config),
         )
 
 

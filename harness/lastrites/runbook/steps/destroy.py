@@ -105,7 +105,7 @@ def _require_allowed(
     survey = runbook.view.latest("survey", Observation)
     found = {entry.item.arn for entry in survey.register if entry.fate == "under-key"} if survey else ()
     for arn in runbook.tenant.retained:
-        if arn != runbook.tenant.key_arn:
+        if arn not in runbook.tenant.key_arns:
             retained.require_exists(runbook.aws, runbook.tenant, arn, found)
     retained.require_state_exists(runbook.aws, runbook.workspace_state)
     return gating.require_allowed(runbook, "destroy", changes, request_id=request_id)

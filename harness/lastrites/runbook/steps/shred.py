@@ -1,4 +1,8 @@
-"""The shred: a baseline, an approval with a step-up, and then the key's deletion is scheduled."""
+"""The shred: a baseline, an approval with a step-up, and then the keys' deletion is scheduled.
+
+If the customer deletes their own keys, the same approval allows the instructions to them. The step then stays
+open until the witness finds every key scheduled.
+"""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -7,12 +11,24 @@ from lastrites.errors import InvalidError, LastritesError, UnavailableError
 from lastrites.model.approvals import Terms
 from lastrites.model.impact import Impact
 from lastrites.model.observations import KeyStatus, Observation
+from lastrites.model.rows import Row
 from lastrites.runbook import approvals, gating, proof
 from lastrites.runbook.context import Runbook
+from lastrites.runbook.customer import commands_to_restore, commands_to_schedule
 from lastrites.runbook.dispatch import SignedRequest, attempt_approved, resume
 from lastrites.runbook.ledger_view import SCANS
-from lastrites.runbook.results import CONFIRMED, UNKNOWN_REASON, CheckResult, StepResult, poll
+from lastrites.runbook.results import (
+    CONFIRMED,
+    THEN_APPLY,
+    UNKNOWN_REASON,
+    CheckResult,
+    NextAction,
+    StepResult,
+    WaitingError,
+    poll,
+)
 from lastrites.runbook.steps import export
+from lastrites.text import pluralise
 from lastrites.witness.keys import describe_keys
 from lastrites.witness.verdict import describe_causes
 
@@ -32,6 +48,9 @@ class PartlyScheduledError(InvalidError, MayBeScheduledError):
 
 def run(runbook: Runbook, step: str) -> None:
     intent, outcome = runbook.view.last_try(step)
+    if intent and runbook.view.instructions:
+        _wait_for_customer(runbook, intent)
+        return
     has_failed = outcome is not None and outcome.result == "failed"
     is_unknown = outcome is None or outcome.reason == UNKNOWN_REASON
     if intent and (is_unknown or (has_failed and may_be_scheduled(keys_now(runbook)))):
@@ -53,14 +72,14 @@ def run(runbook: Runbook, step: str) -> None:
     gating.require_allowed(runbook, "crypto-shred", request_id=request.id)
     runbook.lead.confirm_shred(runbook.verifier().baseline.inventory.key_arns)
     # This row keeps the time at which the shred began, and the intent's sync puts it on disk.
-    require_enabled("the CMK", runbook.verifier().check_key().keys)
+    _require_untouched(runbook, runbook.verifier().check_key().keys)
     _finish(runbook, attempt(runbook, request))
 
 
 def take_baseline(runbook: Runbook, *, allow_findings: bool = False) -> None:
     """Takes the inventory and runs every probe. Raises unless a shred could be proved from there."""
     verifier = runbook.verifier()
-    require_enabled("the CMK", describe_keys(runbook.aws, [runbook.tenant.key_arn]))
+    _require_untouched(runbook, describe_keys(runbook.aws, runbook.tenant.key_arns))
     problems = verifier.take_baseline(runbook.staged_probes)
     inventory = verifier.baseline.inventory
     runbook.lead.review_baseline(inventory)
@@ -106,6 +125,34 @@ def require_enabled(what: str, keys: Iterable[KeyStatus]) -> None:
             )
 
 
+def _require_untouched(runbook: Runbook, keys: Sequence[KeyStatus]) -> None:
+    """Raises unless the keys are enabled. A customer who acts too early on their own keys is waited for."""
+    if runbook.tenant.shredded_by == "customer" and (commands := commands_to_restore(keys)):
+        raise WaitingError(
+            "for the customer to bring back their keys, since a shred is proved only from keys that work",
+            *(NextAction("The customer", "shell", command) for command in commands),
+            THEN_APPLY,
+        )
+    require_enabled("the CMK", keys)
+
+
+def _wait_for_customer(runbook: Runbook, intent: Row) -> None:
+    keys = keys_now(runbook)
+    if left := [key.arn for key in keys if key.state and not key.is_scheduled]:
+        runbook.lead.instruct_customer([key.arn for key in keys])
+        commands = commands_to_schedule(left, runbook.tenant.window_days)
+        raise WaitingError(
+            f"for the customer to schedule the deletion of {pluralise(len(left), 'key')}",
+            *(NextAction("The customer", "shell", command) for command in commands),
+            THEN_APPLY,
+            kind="customer",
+        )
+    if (found := _all_scheduled(keys)) != CONFIRMED:
+        raise UnavailableError(f"it is not known what the customer has done: {found.detail}")
+    runbook.verifier().check_key()  # its time is the one from which the keys must stay scheduled
+    _with_scheduling(runbook, resume(runbook, intent)).require_done()
+
+
 def _all_scheduled(keys: Sequence[KeyStatus]) -> CheckResult:
     for key in keys:
         if key.state and not key.is_scheduled:
@@ -133,7 +180,7 @@ def _finish(runbook: Runbook, result: StepResult) -> None:
         claim = "reports that it HAS SCHEDULED" if says_done else "MAY HAVE SCHEDULED"
         kind = PartlyScheduledError if isinstance(error, InvalidError) else MayBeScheduledError
         raise kind(
-            f"{error}. The controller {claim} the deletion of {runbook.tenant.key_arn}, "
+            f"{error}. The controller {claim} the deletion of {', '.join(runbook.tenant.key_arns)}, "
             f"with a window of {runbook.tenant.window_days} days"
         ) from error
     runbook.approver.withdraw()
