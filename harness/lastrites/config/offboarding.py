@@ -35,7 +35,7 @@ def _aws_names(typed: object) -> object:
     return [_aws_name(each) for each in typed] if isinstance(typed, list) else _aws_name(typed)
 
 
-def _external_id(typed: object) -> str:
+def clean_external_id(typed: object) -> str:
     """Returns the external id. An error never quotes it."""
     if not (isinstance(typed, str) and re.fullmatch(r"[\w+=,.@:/-]{2,1224}", typed.strip(), re.ASCII)):
         hint = "Give it in quotes: 2 to 1,224 letters, digits and any of _+=,.@:/-"
@@ -65,7 +65,7 @@ def _require_list(typed: object) -> object:
 Name = Annotated[str, Meta(extra={"clean": _trimmed})]
 AwsName = Annotated[str, Meta(extra={"clean": _aws_name})]
 AwsNames = Annotated[str | tuple[str, ...], Meta(extra={"clean": _aws_names})]
-ExternalId = Annotated[str, Meta(extra={"clean": _external_id})]
+ExternalId = Annotated[str, Meta(extra={"clean": clean_external_id})]
 ResourceArn = Annotated[str, Meta(extra={"clean": _require_single_arn})]
 Prefix = Annotated[str, Meta(extra={"clean": clean_prefix})]
 WindowDays = Annotated[int, Meta(ge=7, le=30)]

@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from msgspec import inspect
 from lastrites.errors import UsageError
 
 MAX_TOML_BYTES = 4 * 1024 * 1024
+FILL_IN = "<FILL IN"  # how a value starts that `init` could not know
 TYPE_DESCRIPTIONS = {
     "array": 'a list, such as ["one", "two"]',
     "bool": "true or false, with no quotes",
@@ -34,11 +36,27 @@ def read_toml(path: Path, shape: type[T]) -> T:
         return path.absolute().parent / Path(value).expanduser()
 
     try:
-        normalised = _normalise(_parse(path), inspect.type_info(shape), "")
+        parsed = _parse(path)
+        if left := [f"`{where}`" for where in _placeholders(parsed)]:
+            raise UsageError(f"still to fill in: {', '.join(left)}", hint=f'Replace each "{FILL_IN}...>".')
+        normalised = _normalise(parsed, inspect.type_info(shape), "")
         return msgspec.convert(normalised, shape, dec_hook=resolve_path)
     except (msgspec.ValidationError, UsageError) as error:
         message = str(error).replace("`$.", "`").replace("Object missing", "missing")
         raise UsageError(f"{path}: {message}", hint=_hint_for(message)) from error
+
+
+def _placeholders(document: object) -> Iterator[str]:
+    """Yields the place of each value that is still a placeholder."""
+    pending = [(document, "")]  # not recursive, since dotted keys can nest without limit
+    while pending:
+        value, where = pending.pop()
+        if isinstance(value, dict):
+            pending += ((value[key], f"{where}.{key}") for key in reversed(value))
+        elif isinstance(value, list):
+            pending += ((value[index], f"{where}[{index}]") for index in reversed(range(len(value))))
+        elif isinstance(value, str) and value.startswith(FILL_IN):
+            yield where.removeprefix(".")
 
 
 def _hint_for(message: str) -> str | None:
