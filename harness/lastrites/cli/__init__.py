@@ -26,7 +26,8 @@ def main() -> None:
     verbose = len(arguments) < len(sys.argv[1:])
     configure_logging(verbose=verbose)
     try:
-        build_app()(arguments, prog_name="lastrites", obj={"verbose": verbose})
+        app = build_app(arguments[0] if arguments else "")
+        app(arguments, prog_name="lastrites", obj={"verbose": verbose})
     except Exception as error:
         if verbose:
             sys.excepthook(type(error), error, error.__traceback__)

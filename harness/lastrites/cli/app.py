@@ -30,7 +30,8 @@ def _root(
     """
 
 
-def build_app() -> typer.Typer:
+def build_app(command: str = "") -> typer.Typer:
+    """Returns the app with only the module of `command`, if it has one, and otherwise with every command."""
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -38,6 +39,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(app)
+    modules = {each.name.replace("_", "-"): each.name for each in pkgutil.iter_modules(commands.__path__)}
+    for module in [modules[command]] if command in modules else modules.values():
+        import_module(f"{commands.__name__}.{module}").register(app)
     return app

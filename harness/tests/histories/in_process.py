@@ -35,7 +35,7 @@ class InProcess:
                 patch.dict(os.environ, {name: str(value) for name, value in env.items()}),
                 patch.multiple(sys, argv=["lastrites", *map(str, arguments)], stdin=io.StringIO(input)),
                 patch.object(Aws, "ambient", self._ambient),
-                patch.object(cli, "build_app", lambda: _APP),
+                patch.object(cli, "build_app", lambda _: _APP),
                 patch.object(filelock, "FileLock", partial(_lock_until_closed, stack)),
                 patch.multiple(logs.OURS, handlers=[], propagate=logs.OURS.propagate),
                 patch.object(logs.HANDLER, "progress_on_stdout", False),
