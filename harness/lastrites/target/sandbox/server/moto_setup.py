@@ -5,6 +5,7 @@ import socket
 import sys
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, NoReturn
 
 from lastrites.target.sandbox.server.state import clock
@@ -34,6 +35,7 @@ def prepare_moto() -> None:
     for pure in (utils.method_names_from_class, utils.camelcase_to_underscores):
         _replace(pure, cache(pure))
     _use_current_call(moto.core.responses.BaseResponse)
+    _name_services_directly(utils, Path(FastLoader.BUILTIN_DATA_PATH))
     # moto would index all of a service's errors again for each one that it sends.
     errors.ErrorLookupFactory = cache(errors.ErrorLookupFactory)  # type: ignore[assignment,misc]
     # Most of the time to load a route goes on compiling code that builds its URLs, which nobody asks for.
@@ -61,6 +63,12 @@ def _find_accounts_directly(backends: Any) -> None:
     """Looks an account's backend up by key, where moto copies the list of all accounts each time."""
     create = backends.__getitem__
     backends.__getitem__ = lambda self, account_id: self.get(account_id) or create(self, account_id)
+
+
+def _name_services_directly(utils: Any, models: Path) -> None:
+    """Takes a package's name for its service's if botocore has that. moto would list every service."""
+    search = utils.service_name_from_moto_package_name
+    _replace(search, cache(lambda package: package if (models / package).is_dir() else search(package)))
 
 
 def _use_current_call(response: Any) -> None:
