@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from lastrites.config.schema import Config
 from lastrites.target.sandbox import Sandbox
+from tests.support.caches import keep_library_work
 from tests.support.office import Office
 from tests.support.zygote import zygote
 
@@ -20,6 +21,7 @@ os.environ.update(
 )
 # A shell's `&` has Ctrl-C ignored, and every command that a test starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+keep_library_work()
 
 settings.register_profile(
     "quick",

@@ -11,6 +11,7 @@ import os
 import pkgutil
 import resource
 import signal
+import sqlite3
 import subprocess
 import sys
 import traceback
@@ -67,32 +68,46 @@ def _serve():
 
 def _warm_up():
     import boto3
-    from botocore.hooks import EventAliaser
     from rich.console import Console
 
     from lastrites import inventory, offboarding, runbook
+    from lastrites.approval.trust_file import load_trust
     from lastrites.cli.app import build_app
     from lastrites.errors import UsageError
     from lastrites.target.aws import Aws, core_session
+    from tests.support.caches import keep_library_work
 
+    keep_library_work()
+    _skip_flushing()
     with suppress(UsageError):  # an empty file, which is enough to load the parsers
         build_app()(["offboard", os.devnull, "--out", os.curdir], standalone_mode=False)
+    with suppress(UsageError):
+        load_trust(Path(os.devnull))
     import_module("lastrites.cli.output.offboarding")
     for package in (offboarding, runbook, inventory):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
     Console(file=io.StringIO()).print("\N{EM DASH}", style="bold")
-    # Each new session would work out the same few thousand names again.
-    aliased, alias = {}, EventAliaser._alias_event_name
-    EventAliaser._alias_event_name = lambda self, name: (
-        aliased.get(name) or aliased.setdefault(name, alias(self, name))
-    )
     # These clients only load the service models. They make no call.
     session = boto3.Session("unused", "unused", region_name="us-east-1", botocore_session=core_session())
     for service in SERVICES:
         client = Aws(session).client(service)
         client.can_paginate(next(iter(client.meta.method_to_api_mapping)))
+        client.meta.service_model.shape_for_error_code("")
     gc.freeze()
+
+
+def _skip_flushing():
+    """Waiting for the disk helps only if the machine fails. What a killed process wrote is kept anyway."""
+    connect = sqlite3.connect
+
+    def connect_without_flushing(*arguments, **options):
+        database = connect(*arguments, **options)
+        with suppress(sqlite3.Error):  # a damaged file, which the command must meet for itself
+            database.execute("PRAGMA synchronous = OFF")
+        return database
+
+    os.fsync, sqlite3.connect = lambda _: None, connect_without_flushing
 
 
 def _fork(arguments, env, cwd, input, mishap, minutes_later, as_aws):
