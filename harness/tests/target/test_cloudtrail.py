@@ -2,6 +2,7 @@ import json
 from datetime import timedelta
 
 from lastrites.target.aws import paged
+from tests.support.accounts import new_account_id
 from tests.support.sandbox import new_session, refused
 
 
@@ -46,6 +47,30 @@ def test_cryptographic_and_failed_calls_name_their_caller_and_no_plaintext(aws, 
     assert through_s3["userIdentity"]["invokedBy"] == "s3.amazonaws.com"
     assert events(aws, LookupAttributes=by(EventName="Encrypt"))[0]["requestParameters"] == {"keyId": key}
     assert "GetObject" not in names(events(aws))
+
+
+def test_a_refused_use_names_the_key_only_in_its_message(aws, account_id, kms, key, bucket, controls):
+    outsider = controls.root_of(other := new_account_id())
+    allow = {"Effect": "Allow", "Principal": {"AWS": other}, "Action": "kms:Decrypt", "Resource": "*"}
+    kms.put_key_policy(KeyId=key, Policy=json.dumps({"Statement": [allow]}))
+    blob = kms.encrypt(KeyId=key, Plaintext=b"secret")["CiphertextBlob"]
+    aws.client("s3").put_object(Bucket=bucket, Key="a", ServerSideEncryption="aws:kms", SSEKMSKeyId=key)
+    kms.schedule_key_deletion(KeyId=key)
+    with refused("KMS.KMSInvalidStateException"):
+        aws.client("s3").get_object(Bucket=bucket, Key="a")
+    with refused("KMSInvalidStateException"):
+        outsider.client("kms").decrypt(CiphertextBlob=blob)
+    with refused("AccessDeniedException"):
+        outsider.client("kms").encrypt(KeyId=key, Plaintext=b"secret")
+
+    foreign, through_s3 = found = events(aws, LookupAttributes=by(EventName="Decrypt"))
+    assert {event["errorMessage"] for event in found} == {f"{key} is pending deletion."}
+    assert not any(event.get("resources") or event["requestParameters"] for event in found)
+    assert foreign["userIdentity"] == {"type": "AWSAccount", "accountId": other, "principalId": other}
+    assert through_s3["userIdentity"]["invokedBy"] == through_s3["userAgent"] == "s3.amazonaws.com"
+    assert "Decrypt" not in names(events(aws, LookupAttributes=by(ResourceName=key)))
+    assert len(events(aws, LookupAttributes=by(EventName="Encrypt"))) == 1
+    assert events(outsider, LookupAttributes=by(EventName="Encrypt"))[0]["errorCode"] == "AccessDenied"
 
 
 def test_pages_hold_50_and_do_not_shift(aws, kms, key):

@@ -10,9 +10,10 @@ from typing import Any
 
 from moto.iam.models import iam_backends
 
+from lastrites.model.key_policy import as_list
 from lastrites.model.values import Arn
 from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
-from lastrites.target.sandbox.server.key_policy import as_list, statements
+from lastrites.target.sandbox.server.key_policy import statements
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 

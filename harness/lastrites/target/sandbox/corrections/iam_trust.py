@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from moto.iam.models import iam_backends
 
+from lastrites.model.key_policy import as_list
 from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
-from lastrites.target.sandbox.server.key_policy import as_list
 from lastrites.target.sandbox.server.registry import Proceed, corrects
 
 _ENTITY = re.compile(r"arn:aws:iam::([0-9]{12}):(role|user)/.+")

@@ -33,7 +33,7 @@ ACROSS_ACCOUNTS = {"DescribeKey", "Sign", "Verify"}
 READS = ("Describe", "Get", "List")
 LOGGED = (
     *("KeyId", "TargetKeyId", "DestinationKeyId", "AliasName", "PendingWindowInDays", "EncryptionContext"),
-    *("KeySpec", "NumberOfBytes", "ReplicaRegion", "PrimaryRegion", "PolicyName", "Policy"),
+    *("KeySpec", "NumberOfBytes", "ReplicaRegion", "PrimaryRegion", "PolicyName", "Policy", "DryRun"),
 )
 
 _make_private_key = models.generate_private_key  # type: ignore[attr-defined]
@@ -48,6 +48,15 @@ vars(models)["generate_private_key"] = _private_key_if_asymmetric
 
 @corrects("kms")
 def guard(call: ApiCall, proceed: Proceed) -> HttpReply:
+    try:
+        _check(call)
+        return proceed()
+    except ServiceError as error:
+        call.logged["errorMessage"] = str(error)
+        raise
+
+
+def _check(call: ApiCall) -> None:
     params, operation = call.params, call.operation
     logged = {name[0].lower() + name[1:]: params[name] for name in LOGGED if name in params}
     call.logged["requestParameters"] = logged or None
@@ -64,7 +73,6 @@ def guard(call: ApiCall, proceed: Proceed) -> HttpReply:
             raise keys.invalid_state(key)
     if params.get("Policy"):
         _check_new_policy(call, params["Policy"])
-    return proceed()
 
 
 def _check_access(call: ApiCall, key: keys.Key) -> None:

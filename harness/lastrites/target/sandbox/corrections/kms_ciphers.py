@@ -47,6 +47,9 @@ def generate_data_key(call: ApiCall, _: Proceed) -> HttpReply:
 
 @corrects("kms", "Decrypt")
 def decrypt(call: ApiCall, _: Proceed) -> HttpReply:
+    if call.params.get("DryRun") and "IGNORE_CIPHERTEXT" in call.params.get("DryRunModifiers", ()):
+        _cipher(call, keys.find(call, call.params.get("KeyId", "")), "Decrypt", "")
+        return _reply(call, {})
     key, plaintext = _decrypt(call, "Decrypt")
     return _reply(call, {"KeyId": key.arn, "Plaintext": plaintext, "EncryptionAlgorithm": ALGORITHM})
 
@@ -94,8 +97,7 @@ def _cipher(call: ApiCall, key: Key, action: str, side: str) -> tuple[AESGCM, by
     """
     context = call.params.get(f"{side}EncryptionContext") or {}
     call.logged.setdefault("resources", []).append(keys.resource(key))
-    facts = {f"kms:encryptioncontext:{name.lower()}": value for name, value in context.items()}
-    keys.authorize(call, key, action, facts)
+    keys.authorize(call, key, action, {"kms:encryptionalgorithm": ALGORITHM}, context=context)
     keys.require_usable(key)
     if key.key_usage != "ENCRYPT_DECRYPT":
         raise ServiceError("InvalidKeyUsageException", f"{key.arn} is for {key.key_usage}.")

@@ -66,8 +66,10 @@ def _source(call: ApiCall) -> Any:
 
 
 def _use_key(call: ApiCall, reference: str, operation: str, region: str) -> str:
+    # RDS gives the database's resource id, which a new one does not have yet here. So a policy sees the name.
+    context = {"aws:rds:dbc-id" if "Cluster" in call.operation else "aws:rds:db-id": ""}
     try:
-        return str(keys.use_for(call, reference, operation, region).arn)
+        return str(keys.use_for(call, reference, operation, region, context, log_context=False).arn)
     except ServiceError as error:
         message = f"The key {reference} does not exist, is not enabled, or may not be used by you."
         raise ServiceError("KMSKeyNotAccessibleFault", message) from error

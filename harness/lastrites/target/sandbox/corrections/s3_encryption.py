@@ -6,6 +6,8 @@ from hashlib import md5
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote
 
+import msgspec
+
 from lastrites.target.sandbox.server import keys
 from lastrites.target.sandbox.server.buckets import bucket_of, object_of, s3_of
 from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
@@ -30,6 +32,7 @@ class Encryption(NamedTuple):
     key_arn: str | None = None
     bucket_key: bool = False
     customer_key_md5: str | None = None
+    context: dict[str, str] | None = None  # the pairs that the writer added to S3's own
 
     @classmethod
     def of(cls, stored: Any) -> "Encryption":
@@ -85,7 +88,7 @@ def continue_upload(call: ApiCall, proceed: Proceed) -> HttpReply:
     if call.operation.startswith("UploadPart"):
         _check_customer_key(call, chosen, SSE)
     if chosen.key_arn:
-        _use_key(call, chosen.key_arn, "Decrypt", bucket)
+        _use_key(call, chosen, "Decrypt", bucket)
     reply = proceed()
     if reply.ok and call.operation == "CompleteMultipartUpload":
         object_of(call).chosen_encryption = chosen
@@ -101,8 +104,8 @@ def move_to_another_key(call: ApiCall, _: Proceed) -> HttpReply:
         raise ServiceError("AccessDenied", "The version is protected by Object Lock.", 403)
     _check_read(call, stored, SSE, decrypts=True)
     wanted = call.params["ObjectEncryption"]["SSEKMS"]
-    key = _use_key(call, wanted["KMSKeyArn"], "Encrypt", bucket_of(call))
-    stored.chosen_encryption = Encryption("aws:kms", key.arn, wanted.get("BucketKeyEnabled", False))
+    moved = Encryption("aws:kms", wanted["KMSKeyArn"], wanted.get("BucketKeyEnabled", False))
+    stored.chosen_encryption = _use_key(call, moved, "Encrypt", bucket_of(call))
     return call.reply()
 
 
@@ -121,9 +124,20 @@ def _choose(call: ApiCall, bucket: Any) -> Encryption:
     if algorithm not in KMS_ALGORITHMS:
         return Encryption(algorithm)
     reference = headers.get(KEY_ID) if SSE in headers else default.get("KMSMasterKeyID")
-    key = _use_key(call, reference or "alias/aws/s3", "GenerateDataKey", bucket)
     bucket_key = str(headers.get(BUCKET_KEY, rule.get("BucketKeyEnabled"))).lower() == "true"
-    return Encryption(algorithm, key.arn, bucket_key and algorithm == "aws:kms")
+    wanted = Encryption(
+        algorithm, reference or "alias/aws/s3", bucket_key and algorithm == "aws:kms", context=_context(call)
+    )
+    return _use_key(call, wanted, "GenerateDataKey", bucket)
+
+
+def _context(call: ApiCall) -> dict[str, str] | None:
+    if not (sent := call.http.headers.get(f"{SSE}-context")):
+        return None
+    try:
+        return msgspec.json.decode(b64decode(sent), type=dict[str, str])
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise ServiceError("InvalidArgument", f"{SSE}-context must be JSON, in base64.") from error
 
 
 def _check_copy_source(call: ApiCall) -> None:
@@ -142,17 +156,20 @@ def _check_read(call: ApiCall, stored: Any, prefix: str, *, decrypts: bool) -> N
     session = (call.caller.access_key_id, stored.bucket_name, encryption.key_arn)
     if encryption.bucket_key and session in _bucket_keys and clock.now() < _bucket_keys[session]:
         return
-    _use_key(call, encryption.key_arn, "Decrypt", s3_of(call).get_bucket(stored.bucket_name))
+    _use_key(call, encryption, "Decrypt", s3_of(call).get_bucket(stored.bucket_name))
     if encryption.bucket_key:
         _bucket_keys[session] = clock.now() + BUCKET_KEY_LIFETIME
 
 
-def _use_key(call: ApiCall, reference: str, operation: str, bucket: Any) -> Any:
+def _use_key(call: ApiCall, encryption: Encryption, operation: str, bucket: Any) -> Encryption:
+    """Calls KMS for the caller, and returns the encryption with its key named by ARN."""
     # S3 names the object too, unless it uses a Bucket Key. A copy's source is named by its bucket alone here.
     name = call.path_parameters.get("Key") if call.path_parameters.get("Bucket") == bucket.name else None
-    context = {"aws:s3:arn": f"{bucket.arn}/{name}" if name else bucket.arn}
+    arn = f"{bucket.arn}/{name}" if name and not encryption.bucket_key else bucket.arn
+    context = (encryption.context or {}) | {"aws:s3:arn": arn}
     try:
-        return keys.use_for(call, reference, operation, bucket.region_name, context)
+        key = keys.use_for(call, str(encryption.key_arn), operation, bucket.region_name, context)
+        return encryption._replace(key_arn=key.arn)
     except ServiceError as error:
         deleted = error.code == "NotFoundException" and operation == "Decrypt"
         if deleted or error.code == "AccessDeniedException":

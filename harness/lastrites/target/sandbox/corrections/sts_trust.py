@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
+from lastrites.model.key_policy import as_list
 from lastrites.target.sandbox.corrections.iam_trust import find_entity, trust_statements
 from lastrites.target.sandbox.server.calls import ApiCall, HttpReply, ServiceError
-from lastrites.target.sandbox.server.key_policy import as_list, effects
+from lastrites.target.sandbox.server.key_policy import effects
 from lastrites.target.sandbox.server.registry import Proceed, control, corrects
 
 _suspended: set[str] = set()

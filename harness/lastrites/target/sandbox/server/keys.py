@@ -43,11 +43,25 @@ def unknown_or_denied() -> ServiceError:
     return ServiceError("AccessDeniedException", "The key does not exist here, or you may not use it.")
 
 
-def authorize(call: ApiCall, key: Key, operation: str, facts: Mapping[str, str] | None = None) -> None:
-    """Raises if the key's policy denies the operation, or does not allow it to another account's caller."""
-    found = set(key_policy.effects(key.policy, call.caller, operation, facts or {}))
-    if "Deny" in found or (key.account_id != call.caller.account_id and "Allow" not in found):
-        raise unknown_or_denied()
+def authorize(
+    call: ApiCall,
+    key: Key,
+    operation: str,
+    facts: Mapping[str, str] | None = None,
+    *,
+    context: Mapping[str, str] | None = None,
+    via_service: str | None = None,
+) -> None:
+    """Raises unless the key's policy allows the operation, and does not deny it.
+
+    A policy that allows the key's own account nothing at all is read as if it had the default statement.
+    """
+    caller = call.caller
+    found = set(key_policy.effects(key.policy, caller, operation, facts or {}, context, via_service))
+    needs_allow = key.account_id != caller.account_id or key_policy.has_allow_for(key.policy, key.account_id)
+    if "Deny" in found or (needs_allow and "Allow" not in found):
+        message = f"User: {caller.arn} is not authorized to perform: kms:{operation} on resource: {key.arn}"
+        raise ServiceError("AccessDeniedException", message)
 
 
 def set_state(key: Key, state: str) -> None:
@@ -71,7 +85,9 @@ def require_usable(key: Key) -> None:
 
 
 def invalid_state(key: Key, state: str | None = None) -> ServiceError:
-    return ServiceError("KMSInvalidStateException", f"{key.arn} is in the state {state or key.key_state}.")
+    state = state or key.key_state
+    described = "pending deletion" if state == "PendingDeletion" else f"in the state {state}"
+    return ServiceError("KMSInvalidStateException", f"{key.arn} is {described}.")
 
 
 def resource(key: Key) -> dict[str, str]:
@@ -97,6 +113,8 @@ def use_for(
     operation: str,
     region: str | None = None,
     context: Mapping[str, str] | None = None,
+    *,
+    log_context: bool = True,
 ) -> Key:
     """Returns the key if another service may use it for the caller. CloudTrail logs that as a KMS call."""
     source = f"{call.service}.amazonaws.com"
@@ -105,16 +123,16 @@ def use_for(
         "sourceIPAddress": source,
         "userAgent": source,
         "awsRegion": (region := region or call.region),
-        "requestParameters": {"encryptionContext": context} if context else None,
+        "requestParameters": {"encryptionContext": context} if context and log_context else None,
     }
     load_corrections("kms")
     try:
         key = find(call, reference, region)
         logged["resources"] = [resource(key)]
-        authorize(call, key, operation, {"kms:viaservice": f"{call.service}.{region}.amazonaws.com"})
+        authorize(call, key, operation, context=context, via_service=f"{call.service}.{region}.amazonaws.com")
         require_usable(key)
     except ServiceError as error:
-        trail.log_for(call, "kms", operation, error.code, logged)
+        trail.log_for(call, "kms", operation, error.code, logged | {"errorMessage": str(error)})
         raise
     trail.log_for(call, "kms", operation, None, logged)
     return key

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
@@ -17,6 +18,8 @@ DATA_EVENTS = {
     "s3": re.compile(r"Object(?!LockConf)|Part|Multipart|HeadBucket"),
     "dynamodb": re.compile(r"Item|Query|Scan|Statement|Transaction"),
 }
+USES_A_KEY = re.compile(r"Decrypt|Encrypt|ReEncrypt|GenerateDataKey|CreateGrant|Sign|Verify|GenerateMac")
+REFUSALS = ("AccessDenied", "DisabledException", "KMSInvalidStateException")
 ERROR_CODE = re.compile(rb'<Code>([^<]+)|"__type": ?"(?:[^"#]*#)?([^"]+)')
 
 
@@ -70,9 +73,23 @@ def log_for(call: ApiCall, service: str, name: str, error: str | None, fields: d
     denied = error in ("AccessDenied", "AccessDeniedException")
     if error:
         fields = fields | {"errorCode": "AccessDenied" if denied else error}
-    owners = () if denied else (resource["accountId"] for resource in fields.get("resources", ()))
-    for account_id in {call.caller.account_id, *owners}:
-        log(account_id, fields.get("awsRegion", call.region), service, name, clock.now(), **fields)
+    owners = set() if denied else {resource["accountId"] for resource in fields.get("resources", ())}
+    if service == "kms" and USES_A_KEY.match(name) and fields.get("errorCode") in REFUSALS:
+        # AWS may name the key in such an event's `errorMessage` alone.
+        fields = {
+            key: value for key, value in fields.items() if key not in ("resources", "requestParameters")
+        }
+    region = fields.get("awsRegion", call.region)
+    log(call.caller.account_id, region, service, name, clock.now(), **fields)
+    for account_id in owners - {call.caller.account_id}:
+        seen = {"userIdentity": _from_another_account(fields["userIdentity"])} if error else {}
+        log(account_id, region, service, name, clock.now(), **fields | seen)
+
+
+def _from_another_account(identity: dict[str, Any]) -> dict[str, Any]:
+    """Returns what a resource's owner is told of another account's caller, which includes no ARN."""
+    kept = {name: identity[name] for name in ("accountId", "principalId", "invokedBy") if name in identity}
+    return kept | {"type": "AWSAccount"}
 
 
 def user_identity(caller: Caller) -> dict[str, Any]:
@@ -85,7 +102,9 @@ def user_identity(caller: Caller) -> dict[str, Any]:
     if caller.arn.endswith(":root"):
         return identity | {"type": "Root", "principalId": caller.account_id}
     name = caller.principal_arn.rpartition("/")[2]
+    unique = sha256(caller.principal_arn.encode()).hexdigest()[:17].upper()
     if caller.arn == caller.principal_arn:
-        return identity | {"type": "IAMUser", "userName": name}
+        return identity | {"type": "IAMUser", "principalId": f"AIDA{unique}", "userName": name}
+    identity["principalId"] = f"AROA{unique}:{caller.arn.rpartition('/')[2]}"
     issuer = {"type": "Role", "arn": caller.principal_arn, "accountId": caller.account_id, "userName": name}
     return identity | {"type": "AssumedRole", "sessionContext": {"sessionIssuer": issuer}}
