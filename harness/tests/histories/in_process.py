@@ -13,6 +13,7 @@ from typer.main import get_command
 from lastrites import cli
 from lastrites.cli import logs
 from lastrites.target.aws import Aws
+from tests.support.waiting import without_idle_waits
 from tests.support.zygote import Ended
 
 _FileLock = filelock.FileLock
@@ -39,6 +40,7 @@ class InProcess:
                 patch.object(filelock, "FileLock", partial(_lock_until_closed, stack)),
                 patch.multiple(logs.OURS, handlers=[], propagate=logs.OURS.propagate),
                 patch.object(logs.HANDLER, "progress_on_stdout", False),
+                without_idle_waits(),
                 chdir(cwd),
                 redirect_stdout(output),
                 redirect_stderr(output),

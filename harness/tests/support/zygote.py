@@ -11,7 +11,6 @@ import os
 import pkgutil
 import resource
 import signal
-import sqlite3
 import subprocess
 import sys
 import traceback
@@ -60,10 +59,13 @@ def zygote():
 
 
 def _serve():
+    from tests.support.waiting import without_idle_waits
+
     _warm_up()
-    for line in sys.stdin:
-        started = [_fork(**command) for command in json.loads(line)]
-        print(json.dumps([_reap(*each) for each in started]), flush=True)
+    with without_idle_waits():
+        for line in sys.stdin:
+            started = [_fork(**command) for command in json.loads(line)]
+            print(json.dumps([_reap(*each) for each in started]), flush=True)
 
 
 def _warm_up():
@@ -78,7 +80,6 @@ def _warm_up():
     from tests.support.caches import keep_library_work
 
     keep_library_work()
-    _skip_flushing()
     with suppress(UsageError):  # an empty file, which is enough to load the parsers
         build_app()(["offboard", os.devnull, "--out", os.curdir], standalone_mode=False)
     with suppress(UsageError):
@@ -95,19 +96,6 @@ def _warm_up():
         client.can_paginate(next(iter(client.meta.method_to_api_mapping)))
         client.meta.service_model.shape_for_error_code("")
     gc.freeze()
-
-
-def _skip_flushing():
-    """Waiting for the disk helps only if the machine fails. What a killed process wrote is kept anyway."""
-    connect = sqlite3.connect
-
-    def connect_without_flushing(*arguments, **options):
-        database = connect(*arguments, **options)
-        with suppress(sqlite3.Error):  # a damaged file, which the command must meet for itself
-            database.execute("PRAGMA synchronous = OFF")
-        return database
-
-    os.fsync, sqlite3.connect = lambda _: None, connect_without_flushing
 
 
 def _fork(arguments, env, cwd, input, mishap, minutes_later, as_aws):
