@@ -35,6 +35,9 @@ class KeyHistory:
 
     events: list[TimelineEvent] = field(default_factory=list)
     disclosures: list[str] = field(default_factory=list)
+    # The disclosures that concern the tenant's data: each reversed deletion, and when it was recoverable.
+    reversals: list[str] = field(default_factory=list)
+    recoverable_at: list[datetime] = field(default_factory=list)
     baseline: Observation | None = None
     # Since that baseline: the observation that showed `blocked`, and the last one.
     blocked: Observation | None = None
@@ -93,17 +96,22 @@ class _HistoryBuilder:
                 self._on_verdict(self._bundle.load(artifact, Judgement), history.latest)
 
     def _on_scheduling(self, scheduling: Scheduling) -> None:
-        if not any(key.is_scheduled for key in scheduling.keys):
+        if not any(key.is_scheduled or key.is_unknown_to_kms for key in scheduling.keys):
             return
         if self._scheduled_at:
             since = format_time(self._reversed_at) if self._reversed_at else "an unrecorded time"
-            self.history.disclosures.append(
+            self.history.reversals.append(
                 f"The deletion scheduled at {format_time(self._scheduled_at)} was reversed. From {since} "
                 f"until a new attempt at {format_time(scheduling.began_at)}, "
                 "the data could have been read or copied."
             )
+            self.history.disclosures.append(self.history.reversals[-1])
         self._shred, self._scheduled_at, self._reversed_at = None, scheduling.began_at, None
-        self._add("Deletion scheduled", scheduling.began_at, "not proved")
+        if scheduling.asked_at:
+            self._add("Customer asked", scheduling.asked_at, "readable")
+        if any(key.is_scheduled for key in scheduling.keys):
+            label = "Seen scheduled" if scheduling.asked_at else "Deletion scheduled"
+            self._add(label, scheduling.began_at, "not proved")
 
     def _on_trail(self, observation: Observation) -> None:
         for event in observation.trail.events if observation.trail else ():
@@ -125,7 +133,7 @@ class _HistoryBuilder:
         if judgement.verdict == "destroyed" and seen.trail:
             self._add("KMS deletes the key", seen.key_deleted_at, "destroyed")
         label, state = VERDICT_EVENTS[judgement.verdict]
-        self._add(label, seen.at, state)
+        self._add("Judged without access" if seen.last_observed_at else label, seen.at, state)
 
     def _supersede_verdict(self) -> None:
         """Drops the current verdict, and discloses it if the data was recoverable or the Transit key lost.
@@ -135,6 +143,7 @@ class _HistoryBuilder:
         history = self.history
         if history.judgement and history.latest and history.judgement.verdict == "recoverable":
             causes = ", ".join(dict.fromkeys(cause.code for cause in history.judgement.causes))
+            history.recoverable_at.append(history.latest.at)
             history.disclosures.append(
                 f"At {format_time(history.latest.at)} the data was found recoverable ({causes})."
             )

@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from lastrites.evidence.folder import parse
+from lastrites.evidence.key_details import replicas_among, scheduled_by
 from lastrites.evidence.layout import ARTIFACTS, LIMITS
 from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.rows import Row
@@ -104,14 +105,27 @@ def _recorded(bundle: VerifiedBundle) -> Iterator[AllureResult]:
 
 def _environment(bundle: VerifiedBundle) -> dict[str, str]:
     run, headline = bundle.statement.predicate, wording.headline(bundle)
+    qualified = " ".join(each.words for each in headline.qualifications)
+    shreds = wording.shreds_of(bundle)
+    inventories = [facts.baseline.inventory for facts in shreds if facts.baseline]
+    accounts = [run.target.account_id, *(each for seen in inventories for each in seen.account_ids)]
+    keys = [
+        f"{arn}{' (replica)' * (arn in replicas_among(seen.key_arns))}"
+        for seen in inventories
+        for arn in seen.key_arns
+    ]
+    scheduled = [line for each in map(scheduled_by, shreds) if each for line in each.lines]
     return {
-        "Verdict": f"{headline.label}{' (rehearsal)' if run.rehearsal else ''}",
+        "Verdict": f"{headline.qualified_label}{' (rehearsal)' if run.rehearsal else ''}",
+        **({"Qualified": qualified} if qualified else {}),
         "Outcome": run.outcome,
         "Scenarios": wording.tally(run.cases),
         **({"Selection": run.partial} if run.partial else {}),
         **({"Not covered": run.caveat} if run.caveat else {}),
         "Backend": run.target.backend,
-        "Account": run.target.account_id,
+        "Account": ", ".join(dict.fromkeys(accounts)),
+        **({"Keys": ", ".join(keys)} if keys else {}),
+        **({"Scheduled": f"by {'. '.join(scheduled)}"} if scheduled else {}),
         "Regions": ", ".join(run.target.regions),
         "Run": f"{run.run_id} ({run.command})",
         "Sealed": f"{format_time(run.sealed_at)} by {run.runner}",

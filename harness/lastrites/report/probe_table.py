@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lastrites.evidence.history import KeyHistory
-from lastrites.model.observations import Observation, ProbeKind, ProbeResult
+from lastrites.evidence.key_details import DELETED_IN_TRAIL
+from lastrites.model.observations import KeyStatus, Observation, ProbeKind, ProbeResult
+from lastrites.text import format_time
 from lastrites.witness.verdict import transit_problems
 
 PROBE_NAMES: dict[ProbeKind, str] = {
@@ -34,7 +36,8 @@ def probe_table(history: KeyHistory) -> ProbeTable | None:
 
 
 def _rows(observations: Sequence[Observation]) -> Iterator[tuple[str, list[str]]]:
-    yield "State of the key", [_key_states(observation) for observation in observations]
+    several = len(observations[0].keys) > 1
+    yield f"State of the key{'s' * several}", [_key_states(observation) for observation in observations]
     for kind, name in PROBE_NAMES.items():
         if any(probe.kind == kind for observation in observations for probe in observation.probes):
             yield (
@@ -57,10 +60,13 @@ def _rows(observations: Sequence[Observation]) -> Iterator[tuple[str, list[str]]
 
 
 def _key_states(observation: Observation) -> str:
-    return _summarise(
-        key.state or ("unknown to KMS" if key.is_unknown_to_kms else f"not seen: {key.error}")
-        for key in observation.keys
-    )
+    return _summarise(map(_key_state, observation.keys))
+
+
+def _key_state(key: KeyStatus) -> str:
+    if key.error == DELETED_IN_TRAIL:
+        return "not seen: deleted, by the supplied files"
+    return key.state or ("unknown to KMS" if key.is_unknown_to_kms else f"not seen: {key.error}")
 
 
 def _answers(probes: Iterable[ProbeResult]) -> str:
@@ -80,7 +86,9 @@ def _trail(observation: Observation) -> str:
 def _findings(observation: Observation) -> str:
     findings = [finding for finding in observation.inventory.findings if finding.kind != "note"]
     kinds = Counter(finding.kind if finding.blocks else "declared" for finding in findings)
-    return ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none found"
+    found = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none found"
+    last = observation.last_observed_at
+    return f"{found}, as of {format_time(last)}" if last else found
 
 
 def _summarise(answers: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
-"""Renders a bundle's certificate and Allure report, and writes them to disk."""
+"""Renders a bundle's reports, and writes them to disk."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,10 +12,12 @@ from lastrites.evidence.verify import VerifiedBundle
 from lastrites.report import allure_tool, wording
 from lastrites.report.allure_input import write_allure_input
 from lastrites.report.certificate import render_certificate
+from lastrites.report.customer_page import render_customer_page
 from lastrites.report.templating import template
 
 log = logging.getLogger(__name__)
 
+CUSTOMER_PAGE_NAME = "for-customer.html"
 ALLURE_TITLE = "<title>Allure Report</title>"
 
 
@@ -27,18 +30,27 @@ def write_reports(bundle: VerifiedBundle, folder: Path) -> dict[str, bytes]:
 
     The certificate comes first, since it needs no Node.
     """
-    if folder.resolve().is_relative_to(bundle.folder.root.resolve()):
+    pages = ((CERTIFICATE_NAME, render_certificate), (ALLURE_NAME, render_allure))
+    return {name: _write(bundle, folder / name, render) for name, render in pages}
+
+
+def write_customer_page(bundle: VerifiedBundle, folder: Path) -> Path:
+    """Writes the customer's page, and returns its path."""
+    _write(bundle, folder / CUSTOMER_PAGE_NAME, render_customer_page)
+    return folder / CUSTOMER_PAGE_NAME
+
+
+def _write(bundle: VerifiedBundle, path: Path, render: Callable[[VerifiedBundle], str]) -> bytes:
+    if path.parent.resolve().is_relative_to(bundle.folder.root.resolve()):
         raise UsageError("reports inside the bundle would break it", hint="Give another folder with --out.")
-    reports = {}
-    for name, render in ((CERTIFICATE_NAME, render_certificate), (ALLURE_NAME, render_allure)):
-        log.debug("rendering %s", name)
-        reports[name] = render(bundle).encode()
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(reports[name])
-        except OSError as error:
-            raise UsageError(f"{folder / name}: cannot be written: {error.strerror}") from error
-    return reports
+    log.debug("rendering %s", path.name)
+    content = render(bundle).encode()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be written: {error.strerror}") from error
+    return content
 
 
 def render_allure(bundle: VerifiedBundle) -> str:

@@ -5,6 +5,7 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from lastrites.evidence.key_details import replicas_among
 from lastrites.report import wording
 from lastrites.text import format_time, pluralise, printable
 
@@ -25,6 +26,10 @@ def template(name: str) -> Template:
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
     environment.filters.update(
-        moment=format_time, tally=wording.tally, counted=pluralise, with_code=_with_code
+        moment=format_time,
+        tally=wording.tally,
+        counted=pluralise,
+        with_code=_with_code,
+        replicas=replicas_among,
     )
     return environment.get_template(name)

@@ -1,10 +1,11 @@
-"""The verdict in plain words. Both reports open with it."""
+"""The verdict in plain words. Every report opens with it."""
 
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from lastrites.evidence.cases import CaseFacts
+from lastrites.evidence.key_details import QUALIFIERS, Qualification, count_keys, qualifications
 from lastrites.evidence.statement_rules import SHREDDED, is_offboarding
 from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.statement import Case, CaseStatus, Predicate
@@ -28,6 +29,25 @@ class Headline(NamedTuple):
     tone: Literal["good", "pending", "bad", "uncertain"]
     sentence: str
     certifies: bool = False
+    qualifications: tuple[Qualification, ...] = ()
+
+    @property
+    def qualified_label(self) -> str:
+        """Returns the label, with whatever changes its meaning: "Destroyed (keys only)"."""
+        codes = {each.code for each in self.qualifications} if self.certifies else set()
+        qualifiers = "; ".join(words for code, words in QUALIFIERS.items() if code in codes)
+        return f"{self.label} ({qualifiers})" if qualifiers else self.label
+
+    @property
+    def in_full(self) -> str:
+        return " ".join((self.sentence, *(each.words for each in self.qualifications)))
+
+    @property
+    def certificate_title(self) -> str:
+        """Returns the title of a page that certifies this verdict."""
+        is_keys_only = any(each.code == "keys-only" for each in self.qualifications)
+        kind = "Interim certificate" if self.tone == "pending" else "Certificate"
+        return f"{kind} of {'key deletion' if is_keys_only else 'cryptographic erase'}"
 
 
 def shreds_of(bundle: VerifiedBundle) -> list[CaseFacts]:
@@ -42,10 +62,11 @@ def shreds_of(bundle: VerifiedBundle) -> list[CaseFacts]:
 
 def headline(bundle: VerifiedBundle) -> Headline:
     run, shreds = bundle.statement.predicate, shreds_of(bundle)
+    qualified = tuple(dict.fromkeys(each for facts in shreds for each in qualifications(facts)))
     if run.outcome != "passed":
-        return _failure_headline(run, shreds)
+        return _failure_headline(run, shreds)._replace(qualifications=qualified)
     if shreds and all(facts.case.status == "passed" and facts.case.observed in SHREDDED for facts in shreds):
-        return _shred_headline(shreds)
+        return _shred_headline(shreds)._replace(qualifications=qualified)
     return Headline("Passed", "good", f"Scenarios: {tally(run.cases)}. No shred is certified by this run.")
 
 
@@ -64,21 +85,42 @@ def _failure_headline(run: Predicate, shreds: list[CaseFacts]) -> Headline:
 def _shred_headline(shreds: list[CaseFacts]) -> Headline:
     declared = sum(len(facts.exceptions) for facts in shreds)
     proviso = f", apart from {pluralise(declared, 'declared exception')}" if declared else ""
-    deadlines = [
-        facts.judgement.undo_until for facts in shreds if facts.judgement and facts.judgement.undo_until
-    ]
+    sentence = shred_sentence(shreds, "the tenant's", proviso)
     if all(facts.case.observed == "destroyed" for facts in shreds):
-        sentence = (
-            "KMS has deleted the tenant's key, so the data under it can no longer be decrypted. "
-            f"Nothing in scope was found to outlive the key{proviso}. This cannot be undone."
-        )
         return Headline("Destroyed", "good", sentence, certifies=True)
-    sentence = (
-        "The data under the tenant's key no longer reads, "
-        f"and nothing in scope was found to escape it{proviso}. "
-        f"The key is not yet destroyed: its deletion can be undone until {format_time(max(deadlines))}."
-    )
     return Headline("Blocked", "pending", sentence, certifies=True)
+
+
+def shred_sentence(shreds: list[CaseFacts], whose: str, proviso: str) -> str:
+    """Says what passed shreds certify. `whose` names the keys' owner, and `proviso` any exceptions."""
+    count = max(map(count_keys, shreds))
+    keys, it, its = ("key", "it", "its") if count == 1 else ("keys", "them", "their")
+    owned = f"{whose} {keys}" if count == 1 else f"{whose} {count} keys"
+    is_keys_only = all(facts.baseline and facts.baseline.keys_only for facts in shreds)
+    no_data = f"No data was found under {it}, or elsewhere in scope{proviso}."
+    if all(facts.case.observed == "destroyed" for facts in shreds):
+        codes = {each.code for facts in shreds for each in qualifications(facts)}
+        source = "By the supplied files, " if "supplied-deletion" in codes else ""
+        deleted = f"{source}KMS has deleted {owned}"
+        if is_keys_only:
+            return f"{deleted}. This cannot be undone. {no_data}"
+        return (
+            f"{deleted}, so the data under {it} can no longer be decrypted. "
+            f"Nothing in scope was found to outlive the {keys}{proviso}. This cannot be undone."
+        )
+    until = max(
+        facts.judgement.undo_until for facts in shreds if facts.judgement and facts.judgement.undo_until
+    )
+    not_yet = (
+        f"The {keys} {'is' if count == 1 else 'are'} not yet destroyed: "
+        f"{its} deletion can be undone until {format_time(until)}."
+    )
+    if is_keys_only:
+        return f"KMS has scheduled the deletion of {owned}. {no_data} {not_yet}"
+    return (
+        f"The data under {owned} no longer reads, and nothing in scope was found to escape {it}{proviso}. "
+        f"{not_yet}"
+    )
 
 
 def rehearsal_mark(run: Predicate) -> str | None:

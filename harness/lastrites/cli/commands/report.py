@@ -1,6 +1,7 @@
 """`lastrites report`."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -16,6 +17,12 @@ def register(app: typer.Typer) -> None:
 def report(
     address: BundleArgument,
     trust: TrustOption,
+    for_customer: Annotated[
+        bool,
+        typer.Option(
+            "--for-customer", help="Render only a page for the tenant, without your internal names."
+        ),
+    ] = False,
     config: ConfigOption = None,
     out: OutOption = Path(),
     as_json: JsonOption = False,
@@ -25,7 +32,7 @@ def report(
     Exits 1 if the bundle is broken, and otherwise with the code of the outcome in it.
     """
     from lastrites.approval.trust_file import load_trust
-    from lastrites.cli.output.reports import print_report_summary
+    from lastrites.cli.output.reports import print_customer_page, print_report_summary
     from lastrites.config.schema import load_config
     from lastrites.evidence.sources import open_bundle
     from lastrites.evidence.verify import verify_bundle
@@ -37,12 +44,19 @@ def report(
         if source.stored:
             source.stored.check(bundle)
         folder = render.reports_folder(out, bundle)
-        certificate, allure = (str(folder / name) for name in render.write_reports(bundle, folder))
+        if for_customer:
+            paths = {"customer_page": str(page := render.write_customer_page(bundle, folder))}
+        else:
+            written = (str(folder / name) for name in render.write_reports(bundle, folder))
+            paths = dict(zip(("certificate", "allure"), written, strict=True))
     run = bundle.statement.predicate
     if as_json:
         facts = {"run_id": run.run_id, "rehearsal": run.rehearsal, "outcome": run.outcome}
-        verdict = wording.headline(bundle).label.lower()
-        print_json({"format": 1, **facts, "verdict": verdict, "certificate": certificate, "allure": allure})
+        headline = wording.headline(bundle)
+        verdict = {"verdict": headline.label.lower(), "qualifications": headline.qualifications}
+        print_json({"format": 1, **facts, **verdict, "digest": bundle.digest, **paths})
+    elif for_customer:
+        print_customer_page(bundle, page)
     else:
         print_report_summary(bundle, folder)
     raise typer.Exit(ExitCode.of(run.outcome))

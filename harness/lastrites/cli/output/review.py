@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from lastrites.cli.terminal import OUTCOME_STYLES, echo, echo_error
+from lastrites.evidence.key_details import replicas_among
 from lastrites.evidence.offboarding_details import OffboardingDetails
 from lastrites.evidence.review import CaseReview, Review
 from lastrites.text import format_time, pluralise
@@ -67,9 +68,11 @@ def _verdict(case: CaseReview) -> Iterator[str]:
         return
     undo = f", which can be undone until {format_time(case.undo_until)}" if case.undo_until else ""
     yield f"verdict: {case.observed}{undo}" + (f" (expected: {case.expected})" if case.expected else "")
+    yield from (f"qualified: {each.words}" for each in case.particulars.qualifications)
     if case.tenant:
         yield f"tenant: {case.tenant}"
-    yield from (f"key: {arn}" for arn in case.key_arns)
+    replicas = replicas_among(case.key_arns)
+    yield from (f"{'replica' if arn in replicas else 'key'}: {arn}" for arn in case.key_arns)
     for authorisation in case.approvals:
         yield f"{authorisation.step}: requested by {authorisation.lead}, approved by {authorisation.approver}"
     for step in case.unverified_approvals:
@@ -86,6 +89,13 @@ def _verdict(case: CaseReview) -> Iterator[str]:
 
 
 def _offboarding_details(details: OffboardingDetails) -> Iterator[str]:
+    if details.account_ids:
+        yield f"accounts searched: {', '.join(details.account_ids)}"
+    if details.scheduled:
+        who, *events = details.scheduled.lines
+        yield from (f"scheduled by {who}", *(f"  {event}" for event in events))
+    elif details.customer_asked_at:
+        yield f"the customer was asked to schedule the deletion at {format_time(details.customer_asked_at)}"
     if details.deadline:
         yield f"deletion deadline: {details.deadline.words}"
     yield from (f"halt: {halt}" for halt in details.halts)
