@@ -8,13 +8,11 @@ from datetime import datetime
 from typing import Literal
 
 from lastrites.evidence.cases import CaseFacts
-from lastrites.model.observations import Observation, Scheduling, TrailEvent
+from lastrites.model.observations import DELETED_IN_TRAIL, Observation, Scheduling, TrailEvent
 from lastrites.model.tenant import ShreddedBy
-from lastrites.model.values import key_family_id
+from lastrites.model.values import named_keys
 from lastrites.records import Record
 from lastrites.text import format_time
-
-DELETED_IN_TRAIL = "DeletedInTrail"
 
 QualificationCode = Literal["supplied-deletion", "keys-only", "access-ended", "supplied-trail", "no-canary"]
 # These change what the verdict means, so they stand beside its label.
@@ -67,13 +65,12 @@ class Scheduled(Record):
 
 def replicas_among(key_arns: Sequence[str]) -> set[str]:
     """Returns the ARNs that are multi-Region replicas of an earlier key in the list."""
-    first = {key_family_id(arn): arn for arn in reversed(key_arns)}
-    return set(key_arns) - set(first.values())
+    return set(key_arns) - set(named_keys(key_arns))
 
 
 def count_keys(facts: CaseFacts) -> int:
     """Counts the tenant's keys, without their replicas."""
-    return len({key_family_id(arn) for arn in facts.baseline.inventory.key_arns}) if facts.baseline else 1
+    return len(named_keys(facts.baseline.inventory.key_arns)) if facts.baseline else 1
 
 
 def has_current_verdict(facts: CaseFacts) -> bool:
@@ -140,7 +137,7 @@ def _qualifications(baseline: Observation, latest: Observation, customer: str) -
             "That the deletion was never cancelled rests on CloudTrail files that were supplied, "
             "and that we could not authenticate.",
         )
-    for arn in baseline.service_only_keys:
+    for arn in (arn for arn in baseline.inventory.key_arns if arn in baseline.service_only_keys):
         yield Qualification(
             "no-canary",
             f"Only an AWS service may use {arn}, so we could not test that key with a message of our own. "

@@ -12,13 +12,14 @@ from lastrites.evidence.key_details import Qualification, Scheduled, count_keys,
 from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.messages import Manifest
 from lastrites.model.rows import Row
+from lastrites.model.steps import INSTRUCTIONS
 from lastrites.model.tenant import Contract
 from lastrites.records import Record
 from lastrites.text import pluralise
 
 KMS_LATENESS = timedelta(days=1)  # it may delete a key up to 24 hours after its date
 HALT_LABELS = {"halt": "Halted", "resume": "Lifted"}
-DETAIL_STEPS = ("prerequisites", "export", "instructions", *HALT_LABELS)
+DETAIL_STEPS = ("prerequisites", "export", INSTRUCTIONS, *HALT_LABELS)
 
 DeadlineStatus = Literal["met", "on-course", "at-risk", "missed", "not-shown"]
 
@@ -50,7 +51,7 @@ def offboarding_details(bundle: VerifiedBundle, facts: CaseFacts, rows: Iterable
         for row in done
         if row.step == "prerequisites" and row.artifact and not row.person
     ]
-    asked = [row.at for row in done if row.step == "instructions"]
+    asked = [row.at for row in done if row.step == INSTRUCTIONS]
     scheduled = scheduled_by(facts)
     return OffboardingDetails(
         deadline=_deadline(facts, days, bundle.statement.predicate.sealed_at) if days else None,

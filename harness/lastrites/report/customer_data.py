@@ -90,8 +90,6 @@ def customer_data(
     """Describes the latest scan, `seen`. `added` are the exceptions that were signed after the shred."""
     entries = [entry for entry in _entries(seen, baseline) if not entry.suspected and entry.code != EXPORT]
     excepted = list(dict.fromkeys(_excepted(seen, baseline, impacts)))
-    hidden = {each.resource for each in excepted if each.code == "protected"}  # our own buckets
-    hidden |= {found.resource for found in seen.inventory.findings if found.code == "protected"}
     items = defaultdict(list)
     for entry in entries:
         items[entry.item.arn].append(entry.item)
@@ -102,7 +100,7 @@ def customer_data(
         theirs = [item for item in items.get(arn, ()) if _may_be_theirs(item)]
         if not theirs:
             return NOT_NAMED, None
-        kinds, names = zip(*(_kind_and_name(item, hidden) for item in theirs), strict=True)
+        kinds, names = zip(*(_kind_and_name(item) for item in theirs), strict=True)
         return kinds[0], ", ".join(names) if all(names) else None
 
     def bears_on_them(each: _Excepted) -> bool:
@@ -130,7 +128,7 @@ def customer_data(
     limited = {arn for arn, code, _ in relevant if code not in ALLOWANCES}
     places = Counter(
         Place(
-            *_kind_and_name(entry.item, hidden),
+            *_kind_and_name(entry.item),
             _note(entry.item, several_accounts=bool(seen.inventory.account_ids)),
             "exported" if entry.item.arn in export_copies else _fate(entry, entry.item.arn in limited),
         )
@@ -171,7 +169,7 @@ def _excepted(
             yield _Excepted(entry.item.arn, entry.code or "", entry.note)
     for row in (row for impact in impacts for row in impact.rows):
         for each in row.objections:
-            if each.excepted is not None and each.code in (*ALLOWANCES, "protected"):
+            if each.excepted is not None and each.code in ALLOWANCES:
                 yield _Excepted(row.resource, each.code, each.excepted)
 
 
@@ -180,8 +178,8 @@ def _may_be_theirs(item: Item) -> bool:
     return item.owner != "other" or bool(item.objects.get("tenant") or item.same_data)
 
 
-def _kind_and_name(item: Item, hidden: set[str]) -> tuple[str, str | None]:
-    if item.owner != "tenant" or item.arn in hidden:
+def _kind_and_name(item: Item) -> tuple[str, str | None]:
+    if item.owner != "tenant" or item.is_ours_too:
         return NOT_NAMED, None
     if item.prefix:
         return "Folder in a shared S3 bucket", item.prefix

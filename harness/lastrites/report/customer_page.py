@@ -11,7 +11,6 @@ from typing import NamedTuple
 from lastrites.errors import UsageError
 from lastrites.evidence.history import TimelineEvent
 from lastrites.evidence.key_details import (
-    DELETED_IN_TRAIL,
     Scheduled,
     ScheduledKey,
     has_current_verdict,
@@ -22,7 +21,7 @@ from lastrites.evidence.offboarding_details import Deadline, export_places
 from lastrites.evidence.statement_rules import is_offboarding
 from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.messages import Manifest
-from lastrites.model.observations import KeyStatus, Observation
+from lastrites.model.observations import DELETED_IN_TRAIL, KeyStatus, Observation
 from lastrites.model.tenant import Contract
 from lastrites.model.values import Arn
 from lastrites.report import wording
@@ -185,6 +184,8 @@ def _headline(bundle: VerifiedBundle, shred: ShredSection, data: CustomerData) -
     headline = wording.headline(bundle)._replace(qualifications=qualifications(shred.facts, "you"))
     if any(each.decision == "rejected" for each in bundle.cosignatures.values()):
         headline = headline._replace(label="Rejected", tone="bad", certifies=False)
+    elif headline.label == "Inconclusive" and shred.is_aborted:
+        headline = headline._replace(label="Stopped")
     if not headline.certifies:
         why = UNCERTIFIED.get(headline.label, UNCERTIFIED["Inconclusive"])
         return headline._replace(sentence=f"{why} Nothing is certified.")

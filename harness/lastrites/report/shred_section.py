@@ -38,6 +38,12 @@ class ShredSection(NamedTuple):
         return next((row.tenant for row in self.rows if row.tenant), None)
 
     @property
+    def is_aborted(self) -> bool:
+        """Whether an abort came after the latest attempt began."""
+        turns = [row.step for row in self.rows if row.step in ("abort", "attempt")]
+        return turns[-1:] == ["abort"]
+
+    @property
     def accounts(self) -> dict[str, str]:
         """Returns each registered resource's account, by ARN, if several accounts were searched."""
         seen = self.history.latest or self.history.baseline

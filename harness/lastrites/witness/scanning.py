@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from lastrites.inventory import Inventory, take_inventory
 from lastrites.model.observations import InventorySummary
 from lastrites.model.register import Entry, Item
@@ -76,7 +78,9 @@ def scan_tenant(
     earlier = (e.item for e in entries if e.code == register.EXPORT and e.item not in exports)
     gone = (*inventory.gone, *(item.id for item in earlier if _holds_nothing(aws, item)))
     gone += tuple(entry.item.id for entry in entries if _is_no_longer_listed(aws, entry))
-    found = register.ScanResult(summary, inventory.items, gone, inventory.replica_destinations)
+    ours = {*(place.partition("/")[0] for place in search.protected), tenant.control.bucket}
+    items = [structs.replace(each, is_ours_too=bucket_of(each.arn) in ours) for each in inventory.items]
+    found = register.ScanResult(summary, items, gone, inventory.replica_destinations)
     updated = register.updated(entries, found, exports)
     return Scan(inventory, register.without_false_notes(summary, updated), updated)
 
