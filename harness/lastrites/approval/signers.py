@@ -10,6 +10,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -71,8 +72,28 @@ class CheckedSigner(Signer):
         return signature
 
 
+_kept_open: ContextVar[dict[tuple[str, str], CheckedSigner]] = ContextVar("kept_open")
+
+
+@contextmanager
+def keeping_keys_open() -> Iterator[None]:
+    """Opens each key only once in the block, except a step-up key, which shows that its holder is there."""
+    token = _kept_open.set({})
+    try:
+        yield
+    finally:
+        _kept_open.reset(token)
+
+
 def open_signer(address: str, passphrase_variable: str = PASSPHRASE_VARIABLE) -> CheckedSigner:
     """Returns the signer at an address in this module's table."""
+    kept = {} if passphrase_variable == STEP_UP_VARIABLE else _kept_open.get({})
+    if (address, passphrase_variable) not in kept:
+        kept[address, passphrase_variable] = _open(address, passphrase_variable)
+    return kept[address, passphrase_variable]
+
+
+def _open(address: str, passphrase_variable: str) -> CheckedSigner:
     scheme, colon, rest = address.strip().partition(":")
     with _explained(address):
         if colon and scheme in _SERVICES:

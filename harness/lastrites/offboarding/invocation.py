@@ -2,11 +2,12 @@
 
 import shlex
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
 from lastrites.records import Record
-from lastrites.runbook.results import NextAction, WaitingError
+from lastrites.runbook.results import THEN_APPLY, NextAction, WaitingError
 
 
 class Pause(Record):
@@ -27,6 +28,7 @@ class Invocation:
     profile: str | None = None
     key: str | None = None  # the lead's
     receipt: Path | None = None  # the export recipient's signature
+    wait: timedelta | None = None  # for each answer. The commands that are printed then wait too
 
     def command(self, *words: str) -> str:
         return shlex.join(("lastrites", *words, *(("--profile", self.profile) if self.profile else ())))
@@ -37,10 +39,12 @@ class Invocation:
         return self.command("offboard", *filter(None, [sub]), str(self.path), *words, *options)
 
     def apply(self, *words: str) -> str:
-        return self.offboard("--apply", *words, signs=True)
+        return self.offboard("--apply", *(["--wait"] if self.wait else []), *words, signs=True)
 
     def attest(self, step: str, text: str = "WHAT WAS DONE, AND WHERE") -> str:
-        return self.offboard(step, text, sub="attest", signs=True)
+        return self.offboard(
+            step, text, *(["--apply", "--wait"] if self.wait else []), sub="attest", signs=True
+        )
 
     def abort(self, *words: str) -> str:
         return self.offboard(*words, sub="abort")
@@ -51,10 +55,14 @@ class Invocation:
     def approve(self, key_option: str) -> str:
         """Returns the approver's command. It is run on another machine, so it has none of our paths."""
         words = ("approve", self.path.name, "--trust", "THEIR_TRUST_FILE", key_option, "THEIR_KEY")
+        if self.wait and key_option == "--key":
+            return shlex.join(("lastrites", *words, "--step-up-key", "THEIR_SECOND_KEY", "--wait"))
         return shlex.join(("lastrites", *words))
 
     def pause_for(self, waiting: WaitingError) -> Pause:
-        then = tuple((action.who, self._spell_out(action)) for action in waiting.then)
+        goes_on = self.wait and any(action.command == "attest" for action in waiting.then)
+        actions = (action for action in waiting.then if not (goes_on and action == THEN_APPLY))
+        then = tuple((action.who, self._spell_out(action)) for action in actions)
         return Pause(1, f"WAITING {waiting.why}.", then)
 
     def _spell_out(self, action: NextAction) -> str:

@@ -6,7 +6,7 @@ Nothing is opened until it is needed, so a command with nothing to add leaves no
 import logging
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -233,6 +233,13 @@ class Session:
             )
         return refusal
 
+    def close(self) -> None:
+        """Lets the next command write to the run, even while this process lives on."""
+        if self._case:
+            self._case.run.close()
+        if self.mirror:
+            self.mirror.stop()
+
     def require_evidence_can_be_kept(self) -> None:
         self.runner  # noqa: B018 - opening the key is the check
         self.worm.check(self.tenant.key_arns)
@@ -333,7 +340,8 @@ def open_session(
             session = Session(invocation, console, access, resolved, vault)
             _begin(session)
         console.show(Line(session.title, "heading"))
-        yield session
+        with closing(session):
+            yield session
 
 
 def _begin(session: Session) -> None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 from lastrites.approval.attestation import attest
 from lastrites.controller.halt import HaltedError, HaltStore
@@ -50,6 +51,12 @@ def advance(
             if not (retry and approvals.can_be_retried(refusal)):
                 raise
             log.warning("refused   %s: %s", refusal.step, refusal.hint)
+        except WaitingError as waiting:
+            if waiting.kind != "statement" or not (more := _also_only_stated(runbook, waiting.about)):
+                raise
+            who = "The lead, once these are done (leave off the end any that is not)"
+            state = NextAction(who, "attest", (",".join((waiting.about, *more)),))
+            raise waiting.reworded(waiting.why, state, THEN_APPLY) from waiting
     if runbook.view.shredded:
         proof.prove(runbook)
 
@@ -87,10 +94,13 @@ def require_due(runbook: Runbook, step: str) -> None:
         raise WaitingError(f"for a date: {error}{when}", THEN_APPLY, kind="date") from error
 
 
-def record_statement(runbook: Runbook, step: str, text: str) -> None:
-    """Settles a step by the lead's signed statement. `teardown` means every step before the shred."""
-    for each in _settled_by(runbook.steps_left(), step):
-        with statement_about(each if STEPS[each].attestable else step):
+def record_statement(runbook: Runbook, named: str, text: str) -> None:
+    """Settles steps by the lead's statement, which is checked and signed for each of them.
+
+    `named` is one step, consecutive steps with commas between, or `teardown` for every step before the shred.
+    """
+    for each in settled_by(runbook.steps_left(), named):
+        with statement_about(each if STEPS[each].attestable else named):
             require_due(runbook, each)
         if not STEPS[each].attestable:
             run_step(runbook, each)
@@ -111,7 +121,8 @@ def statement_about(step: str) -> Iterator[None]:
         yield
     except WaitingError as waiting:
         why = f"{waiting.why}. The statement was NOT recorded for {step}"
-        raise StatementNotRecordedError(why, *(a for a in waiting.then if a != THEN_APPLY)) from waiting
+        then = (action for action in waiting.then if action != THEN_APPLY)
+        raise StatementNotRecordedError(why, *then, kind=waiting.kind, about=waiting.about) from waiting
 
 
 def _attest(runbook: Runbook, step: str, text: str) -> None:
@@ -126,7 +137,41 @@ def _attest(runbook: Runbook, step: str, text: str) -> None:
         post_checks.warn_of(post_checks.missing_survey(runbook.view))
 
 
-def _settled_by(left: list[str], step: str) -> list[str]:
+def steps_named(named: str) -> list[str]:
+    return [step.strip() for step in named.split(",")]
+
+
+def settled_by(left: list[str], named: str) -> list[str]:
+    """Returns the steps that a statement settles, and raises unless each that it names is next."""
+    steps, settled = steps_named(named), list[str]()
+    if len(steps) > 1 and (alone := {"teardown", "reconcile"}.intersection(steps)):
+        raise OutOfTurnError(f"`{min(alone)}` needs a statement of its own")
+    for step in steps:
+        try:
+            settled += _settled_by_one(left[len(settled) :], step)
+        except OutOfTurnError as error:
+            if settled:
+                error.hint = f"Nothing was recorded. After {settled[-1]}: {error.hint}"
+            raise
+    return settled
+
+
+def _also_only_stated(runbook: Runbook, first: str) -> list[str]:
+    """Returns the steps straight after this one that are due, and that have no command and no check."""
+    left, now = runbook.steps_left(), runbook.clock()
+
+    def needs_statement(step: str) -> bool:
+        try:
+            check_dates(step, runbook.tenant, now)
+        except RefusedError:
+            return False
+        how = runbook.commercial.get(step)
+        return how is not None and not (how.automated or how.check)
+
+    return list(takewhile(needs_statement, left[left.index(first) + 1 :])) if first in left else []
+
+
+def _settled_by_one(left: list[str], step: str) -> list[str]:
     """Returns the steps that a statement about `step` settles, which must be the next ones."""
     before_shred = left[: left.index("crypto-shred")] if "crypto-shred" in left else []
     exports = [each for each in before_shred if STEPS[each].configured_by == "export"]

@@ -80,4 +80,11 @@ class TestCommercialSteps:
         office.lead(*printed_command(halted, "lastrites halt"), expect=0)
 
         office.lead(*printed_command(halted, "lastrites offboard attest"), expect=0)
-        assert self.recorded(office) == "stated"
+        steps = json.loads(office.lead("offboard", "status", "acme.toml", "--json").text)["steps"]
+        assert [step for step in steps if steps[step]] == [
+            "prerequisites",
+            "offboarding",
+            "terminate",
+            "revoke",
+        ]
+        assert steps["revoke"]["basis"] == "stated"

@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from lastrites.cli.options import JsonOption, OutOption, ProfileOption, TenantFileArgument
 from lastrites.cli.terminal import print_json
+from lastrites.cli.wait_options import WaitMinutesOption, WaitOption, longest_wait
 from lastrites.errors import UsageError
 
 KeyOption = Annotated[
@@ -51,6 +52,8 @@ def run(
     new_attempt: Annotated[
         bool, typer.Option("--new-attempt", help="Start again after an abort or a cancelled deletion.")
     ] = False,
+    wait: WaitOption = False,
+    wait_minutes: WaitMinutesOption = None,
     out: OutOption = Path(),
     profile: ProfileOption = None,
 ) -> None:
@@ -60,14 +63,17 @@ def run(
     Without, it exits 1 if something would be refused or the inventory fails, and 3 if it could not check.
     """
     from lastrites.cli.output.offboarding import TerminalConsole, exit_with
+    from lastrites.cli.output.waiting import lead_console
     from lastrites.offboarding.commands import apply as applying
     from lastrites.offboarding.commands import preview
     from lastrites.offboarding.invocation import Invocation
 
-    invocation = Invocation(file, out, profile, key, receipt)
+    invocation = Invocation(file, out, profile, key, receipt, wait=longest_wait(wait_minutes, wait=wait))
     options = applying.ApplyOptions(accept_changes, new_attempt, plan and plan.value)
     if apply:
-        exit_with(applying.apply(invocation, TerminalConsole(), options))
+        exit_with(applying.apply(invocation, lead_console(wait=wait), options))
+    if wait:
+        raise UsageError("--wait needs --apply")
     if receipt or options != applying.ApplyOptions():
         raise UsageError("--plan, --receipt, --accept-changes and --new-attempt need --apply")
     exit_with(preview.preview(invocation, TerminalConsole()))
@@ -94,20 +100,31 @@ def status(
 
 def attest(
     file: TenantFileArgument,
-    step: Annotated[
-        str, typer.Argument(help="The next step, `reconcile`, or `teardown` for every step before the shred.")
+    steps: Annotated[
+        str,
+        typer.Argument(
+            help="The next step, or the next few with commas between. "
+            "Or `reconcile`, or `teardown` for every step before the shred."
+        ),
     ],
     text: Annotated[str, typer.Argument(help="What was done, and where. It goes into the evidence.")],
     key: KeyOption = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Then go on, as `offboard --apply` does.")] = False,
+    wait: WaitOption = False,
+    wait_minutes: WaitMinutesOption = None,
     out: OutOption = Path(),
     profile: ProfileOption = None,
 ) -> None:
-    """Sign a statement that a step was done elsewhere."""
-    from lastrites.cli.output.offboarding import TerminalConsole, exit_with
+    """Sign a statement that steps were done elsewhere."""
+    from lastrites.cli.output.offboarding import exit_with
+    from lastrites.cli.output.waiting import lead_console
     from lastrites.offboarding.commands.apply import attest
     from lastrites.offboarding.invocation import Invocation
 
-    exit_with(attest(Invocation(file, out, profile, key), TerminalConsole(), step, text))
+    if wait and not apply:
+        raise UsageError("--wait needs --apply")
+    invocation = Invocation(file, out, profile, key, wait=longest_wait(wait_minutes, wait=wait))
+    exit_with(attest(invocation, lead_console(wait=wait), steps, text, then_apply=apply))
 
 
 def abort(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from lastrites.errors import ExitCode, LastritesError
 from lastrites.evidence.replication import BundleReplicator
@@ -21,6 +22,7 @@ from lastrites.offboarding.sealing import (
     with_evidence_steps,
 )
 from lastrites.offboarding.session import Session, open_session
+from lastrites.offboarding.waiting import Stop, prepare_to_wait, run_passes
 from lastrites.runbook import engine, proof
 from lastrites.runbook.ledger_view import PLANS
 from lastrites.runbook.results import THEN_APPLY, NextAction, OutOfTurnError, StepRefusedError, WaitingError
@@ -35,43 +37,73 @@ class ApplyOptions:
 
 
 def apply(invocation: Invocation, console: Console, options: ApplyOptions) -> CommandResult:
+    return run_passes(partial(_apply_once, invocation, console, options), _going_on(invocation, console))
+
+
+def attest(
+    invocation: Invocation, console: Console, named: str, text: str, *, then_apply: bool = False
+) -> CommandResult:
+    """Records a statement about the steps that are named and, with `then_apply`, goes on with the runbook."""
+    first = partial(_attest_once, invocation, console, named, fit_for_evidence(text), then_apply=then_apply)
+    return run_passes(first, _going_on(invocation, console))
+
+
+def _going_on(invocation: Invocation, console: Console) -> Callable[[], Stop]:
+    """Returns the pass that follows a wait. It has no options: what they allowed, they allowed once."""
+    return partial(_apply_once, invocation, console, ApplyOptions())
+
+
+def _apply_once(invocation: Invocation, console: Console, options: ApplyOptions) -> Stop:
     with open_session(invocation, console, accept_changes=options.accept_changes) as session:
         return _run(session, lambda: _advance(session, options), invocation.apply)
 
 
-def attest(invocation: Invocation, console: Console, step: str, text: str) -> CommandResult:
-    text = fit_for_evidence(text)
+def _attest_once(
+    invocation: Invocation, console: Console, named: str, text: str, *, then_apply: bool
+) -> Stop:
     with open_session(invocation, console) as session:
+        is_recorded = False
+
+        def work() -> Pause:
+            nonlocal is_recorded
+            _record_statement(session, named, text)
+            is_recorded = True
+            if then_apply:
+                return _advance(session, ApplyOptions())
+            return Pause(1, "The statement is recorded.", (("The lead", invocation.apply()),))
 
         def again() -> str:
-            is_recorded = step in session.steps and session.view.done(step)
-            return invocation.apply() if is_recorded else invocation.attest(step, text)
+            left = not is_recorded and _not_recorded(session, named)
+            return invocation.attest(left, text) if left else invocation.apply()
 
-        return _run(session, lambda: _record_statement(session, step, text), again)
+        return _run(session, work, again)
 
 
-def _run(session: Session, work: Callable[[], Pause], again: Callable[[], str]) -> CommandResult:
+def _run(session: Session, work: Callable[[], Pause], again: Callable[[], str]) -> Stop:
     """Does the work and seals what is due. `again` gives the command with which to go on."""
+    waiting, answers = None, None
     replicator, code = BundleReplicator(), ExitCode.PASSED
     session.require_evidence_can_be_kept()
     (session.folder / LAST_PAUSE).unlink(missing_ok=True)
     try:
         archive_pending(session, replicator)
         with sealed_after(session, replicator):
+            answers = prepare_to_wait(session) if session.invocation.wait else None
             session.record_notes()
             pause = work()
-    except WaitingError as waiting:
-        pause, code = session.invocation.pause_for(waiting), waiting.exit_code
+    except WaitingError as error:
+        waiting, pause, code = error, session.invocation.pause_for(error), error.exit_code
     except KeyboardInterrupt:
         why = "INTERRUPTED. A step that was under way may be partly done, and is taken up again."
         pause, code = Pause(1, why, (("The lead, to go on", again()),)), ExitCode.INCONCLUSIVE
     except LastritesError as error:
         error.hint = _hint_for(session, error, again())
         replicator.problems.insert(0, error)
-        return CommandResult(replicator.exit_code, replicator.problems)
+        return Stop(CommandResult(replicator.exit_code, replicator.problems), session)
     save_pause(session, pause)
     code = ExitCode.most_severe(code, replicator.exit_code)
-    return CommandResult(code, replicator.problems, with_evidence_steps(session, pause))
+    result = CommandResult(code, replicator.problems, with_evidence_steps(session, pause))
+    return Stop(result, session, waiting, answers)
 
 
 def _advance(session: Session, options: ApplyOptions) -> Pause:
@@ -90,15 +122,21 @@ def _advance(session: Session, options: ApplyOptions) -> Pause:
     return Pause(1, f"Every step is done, and the shred is {session.view.verdict}.", ())
 
 
-def _record_statement(session: Session, step: str, text: str) -> Pause:
+def _record_statement(session: Session, named: str, text: str) -> None:
     try:
-        with engine.statement_about(step):
+        with engine.statement_about(named):
             _require_not_aborted(session)
-        engine.record_statement(session.runbook, step, text)
+        engine.record_statement(session.runbook, named, text)
     except engine.StatementNotRecordedError as waiting:
-        again = NextAction("Then the lead, to state it again", "attest", (step, text))
-        raise WaitingError(waiting.why, *waiting.then, again) from waiting
-    return Pause(1, "The statement is recorded.", (("The lead", session.invocation.apply()),))
+        left = _not_recorded(session, named) or named
+        again = NextAction("Then the lead, to state it again", "attest", (left, text))
+        raise waiting.reworded(waiting.why, *waiting.then, again) from waiting
+
+
+def _not_recorded(session: Session, named: str) -> str:
+    """Returns those of the steps that are not done, as `attest` takes them."""
+    steps = engine.steps_named(named)
+    return ",".join(step for step in steps if not (step in session.steps and session.view.done(step)))
 
 
 def _require_not_aborted(session: Session) -> None:
@@ -122,7 +160,7 @@ def _wait_if_plan_needs_a_person(session: Session, refusal: StepRefusedError) ->
         raise WaitingError(f"for the teardown tag, since {why}", THEN_APPLY)
     if refusal.reason == "unreconciled":
         note = NextAction("The lead", "attest", ("reconcile",))
-        raise WaitingError(f"for a signed note: {why}", note, THEN_APPLY)
+        raise WaitingError(f"for a signed note: {why}", note, THEN_APPLY, kind="statement")
 
 
 def _hint_for(session: Session, error: LastritesError, again: str) -> str | None:

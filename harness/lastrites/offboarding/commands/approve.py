@@ -43,7 +43,8 @@ def approve(
     step_up_key: str | None,
 ) -> None:
     if (key is None) == (step_up_key is None):
-        raise UsageError("give --key to approve a request, or --step-up-key to answer its challenge")
+        problem = "give --key to approve a request, or --step-up-key to answer its challenge"
+        raise UsageError(problem, hint="With --wait, you can give both.")
     tenant, trust = load_tenant(path), load_trust(trust_file).for_new_acts()
     aws = Access(tenant, profile).checked_store()
     store = SharedStore(aws, tenant)

@@ -132,6 +132,7 @@ def _require_untouched(runbook: Runbook, keys: Sequence[KeyStatus]) -> None:
             "for the customer to bring back their keys, since a shred is proved only from keys that work",
             *(NextAction("The customer", "shell", command) for command in commands),
             THEN_APPLY,
+            kind="customer",
         )
     require_enabled("the CMK", keys)
 
