@@ -39,8 +39,8 @@ REASONS = {
     "other-account": ("would delete data in another account", "Check which workspace is configured."),
     "retained-in-plan": (
         "would delete what has to stay, or its contents or settings",
-        "If the code has changes that are not applied, undo them or apply them as a reviewed change. If it "
-        "goes with another resource, as a volume can with its instance, retain that too or part the two.",
+        "If it goes with another resource, as a volume can with its instance, retain that one too or detach "
+        "it. If a change would delete or replace it, leave that out of the code.",
     ),
     "retained-changed": (
         "would change a key or what has to stay, in more than its tags",
@@ -96,15 +96,18 @@ def select_for_destroy(
     answers = msgspec.convert(_evaluate(OUR_POLICY, document, redactor, "standing"), list[Standing])
     standing = {entries[int(each.address)]: each for each in answers}
     selection = select(entries, {entry for entry in entries if standing[entry].kept})
-    if stranded := [each for each in selection.dependencies if standing[each.entry].holds_data]:
+    if stranded := [each for each in selection.dependencies if standing[each].holds_data]:
         note(redactor.legend)
-        named = [redactor.address(f"{entry.address} (for {kept.address})") for entry, kept in stranded]
+        left, users = (
+            _listed(sorted(redactor.address(entry.address) for entry in group))
+            for group in (stranded, selection.depending_on(stranded))
+        )
         raise RefusedError(
             "kept-depends-on-data",
-            f"the destroy would have to leave what may hold data, since what stays depends on it: "
-            f"{_listed(sorted(named))}",
-            hint="List it under `retained`. If it is to go, take what depends on it out of the workspace: "
-            "with a `removed` block as a reviewed change or, for one instance, with `state rm`.",
+            f"the destroy would leave what may hold data and is not retained: {left}. "
+            f"These stay, and depend on it: {users}",
+            hint="List it under `retained`. If it is to go, take those that stay out of the state: with a "
+            "`removed` block as a reviewed change or, for one instance of a resource, with `state rm`.",
         )
     return selection
 

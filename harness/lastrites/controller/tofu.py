@@ -187,6 +187,6 @@ def _pull_state(tofu: Tofu) -> TofuState:
 
 
 def _listed(shown: ShownPlan, kind: PlanKind, selection: Selection) -> list[ResourceChange]:
-    """Lists what the plan does, and then what it leaves. Unapplied code can make it leave less."""
+    """Lists what the plan does, and then what it really leaves."""
     left = set(shown.omitted_addresses(each.address for each in selection.staying))
     return [*shown.listed_as(kind), *(each for each in selection.left_out if each.address in left)]

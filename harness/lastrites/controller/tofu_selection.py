@@ -1,14 +1,14 @@
 """Works out what a destroy leaves in the state, and the options that make a plan leave it. No I/O.
 
 Terraform has no `-exclude`, so the plan names all the rest with `-target`. In a destroy, a target takes with
-it whatever depends on it. So whatever a kept resource depends on has to stay too, as under `-exclude`.
+it whatever depends on it, as the state records that. So what a kept resource depends on has to stay too, as
+it would under `-exclude`.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from lastrites.controller.tofu_plan import ResourceChange, StateEntry
 from lastrites.controller.tofu_redaction import STRING_INDEX
@@ -18,24 +18,17 @@ ANY_INDEX = re.compile(rf"{STRING_INDEX.pattern}|\[\d+\]")
 NO_RESOURCE = "terraform_data.lastrites_has_nothing_to_destroy"
 
 
-class Dependency(NamedTuple):
-    """A resource that is not kept for its own sake, and one that cannot stay without it."""
-
-    entry: StateEntry
-    needed_by: StateEntry
-
-
 @dataclass(frozen=True)
 class Selection:
     """The managed resources of a state, by what a destroy does with them."""
 
     deleted: Sequence[StateEntry]
     kept: Sequence[StateEntry]
-    dependencies: Sequence[Dependency]
+    dependencies: Sequence[StateEntry]  # not kept for their own sake
 
     @property
     def staying(self) -> list[StateEntry]:
-        return [*self.kept, *(each.entry for each in self.dependencies)]
+        return [*self.kept, *self.dependencies]
 
     @property
     def left_out(self) -> list[ResourceChange]:
@@ -51,32 +44,39 @@ class Selection:
         targets = {each.address if each.resource in split else each.resource for each in self.deleted}
         return [f"-target={target}" for target in sorted(targets) or [NO_RESOURCE]]
 
+    def depending_on(self, entries: Sequence[StateEntry]) -> list[StateEntry]:
+        """Lists the kept resources that make any of these stay."""
+        return [kept for kept in self.kept if any(_needs(kept, each) for each in entries)]
+
 
 def select(entries: Sequence[StateEntry], kept: Collection[StateEntry]) -> Selection:
     """Divides the entries into those that are `kept`, what these depend on, and the rest."""
     by_name = defaultdict(list)
     for entry in entries:
         by_name[_without_indexes(entry.resource)].append(entry)
-    staying = [entry for entry in entries if entry in kept]
-    needed_by: dict[StateEntry, StateEntry] = {}
-    followed = set()
-    for entry in staying:  # which grows
-        # An object that is waiting to be replaced shares its address, so no target can tell them apart.
-        siblings = by_name[_without_indexes(entry.resource)] if entry.has_twin else ()
-        needs = [each for each in siblings if each.address == entry.address]
-        for name in entry.dependencies:
-            if (entry.module, name) not in followed:
-                followed.add((entry.module, name))
-                needs += (each for each in by_name.get(name, ()) if not _in_sibling_modules(entry, each))
-        for each in needs:
-            if each not in kept and each not in needed_by:
-                needed_by[each] = needed_by.get(entry, entry)
-                staying.append(each)
+    staying, to_follow = set(kept), list(kept)
+    followed: set[tuple[str, str]] = set()  # thousands of objects can share their dependencies
+    while to_follow:
+        entry = to_follow.pop()
+        names = {name for name in entry.dependencies if (entry.module, name) not in followed}
+        followed.update((entry.module, name) for name in names)
+        if entry.has_twin:
+            names.add(_without_indexes(entry.resource))
+        needed = {each for name in names for each in by_name[name] if _needs(entry, each)} - staying
+        staying |= needed
+        to_follow += needed
     return Selection(
-        deleted=[entry for entry in entries if entry not in kept and entry not in needed_by],
+        deleted=[entry for entry in entries if entry not in staying],
         kept=[entry for entry in entries if entry in kept],
-        dependencies=[Dependency(*pair) for pair in needed_by.items()],
+        dependencies=[entry for entry in entries if entry in staying and entry not in kept],
     )
+
+
+def _needs(entry: StateEntry, other: StateEntry) -> bool:
+    """Whether no plan can delete `other` and leave `entry`."""
+    if entry.address == other.address:  # twins, which no target can tell apart
+        return True
+    return _without_indexes(other.resource) in entry.dependencies and not _in_sibling_modules(entry, other)
 
 
 def _in_sibling_modules(one: StateEntry, other: StateEntry) -> bool:

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from lastrites.config.workspace import StateObject, TeardownTag, Workspace
 from lastrites.controller import policy
+from lastrites.controller.tofu_plan import StateEntry
 from lastrites.errors import RefusedError
 from lastrites.model.scope import Scope
-from lastrites.model.tenant import Control, Export, Location, Tenant
+from lastrites.model.tenant import Control, Export, Location, Tenant, TransitKey
 from tests.support.saga import refusal
 
 KEY = "arn:aws:kms:us-east-1:111122223333:key/k"
@@ -154,13 +155,13 @@ def test_an_opa_that_is_missing_or_silent_refuses(monkeypatch, tmp_path, program
         gate()
 
 
-def refused(monkeypatch, reason, changes, *, retained=(), kind="destroy", **settings):
+def refused(monkeypatch, reason, changes, *, retained=(), kind="destroy", tenant=TENANT, **settings):
     """Returns the changes that the gate refuses for this reason. One run of OPA judges them all."""
     named = {f"{each['type']}.n{number}": each for number, each in enumerate(changes)}
     plan = {"resource_changes": [each | {"address": address} for address, each in named.items()]}
     monkeypatch.setattr(policy, "ADDRESSES_SHOWN", len(named))
     try:
-        tenant = replace(TENANT, retained=tuple(retained))
+        tenant = replace(tenant, retained=tuple(retained))
         policy.require_policy_allows(plan, kind, tenant, replace(WORKSPACE, **settings))
     except RefusedError as error:
         if error.reason != reason:
@@ -212,6 +213,8 @@ PARTS = [
     change("aws_dynamodb_resource_policy", resource_arn=arn("dynamodb", "table/rows")),
     change("aws_db_instance_role_association", db_instance_identifier="main"),
     change("aws_db_instance_automated_backups_replication", source_db_instance_arn=arn("rds", "db:main")),
+    change("aws_rds_instance_state", identifier="main"),
+    change("aws_secretsmanager_tag", secret_id=SECRET),
     change("aws_sqs_queue_policy", queue_url=QUEUE_URL),
     change("aws_cloudwatch_log_stream", log_group_name="/acme"),
     change("aws_backup_vault_lock_configuration", backup_vault_name="nightly"),
@@ -297,6 +300,7 @@ def test_a_retained_resource_keeps_its_parts_and_not_what_only_uses_it(monkeypat
         change("aws_kms_grant", key_id=KEY),
         change("aws_kms_key_policy", key_id="k"),
         change("aws_rds_cluster_instance", cluster_identifier="docs", **TAGGED),
+        change("aws_rds_shard_group", db_cluster_identifier="docs", **TAGGED),
         change("awscc_rds_db_instance", db_cluster_identifier="docs", tags=LOWER_PAIRS),
         change("aws_appautoscaling_target", resource_id="table/rows"),
         change("awscc_logs_log_group", arn=arn("logs", "log-group:/acme:*"), tags=LOWER_PAIRS),
@@ -351,3 +355,142 @@ def test_no_refusal_names_an_object(tmp_path, rule, reason):
         gate(stored | {"address": 'aws_s3_object.f["dismissal"]'}, policies=(tmp_path / "theirs.rego",))
     assert caught.value.reason == reason
     assert not any(word in str(caught.value) for word in ("dismissal", "Zo"))
+
+
+def test_data_in_any_of_the_tenants_accounts_may_go(monkeypatch):
+    accounts = (TENANT.account_id, "444455556666", "777788889999")
+    databases = [change("aws_db_instance", arn=DATABASE % each, **TAGGED) for each in accounts]
+    tenant = replace(TENANT, more_account_ids=accounts[1:2])
+    assert refused(monkeypatch, "other-account", databases, tenant=tenant) == databases[2:]
+
+
+def entry(resource, name="it", depends_on=()):
+    address = f"{resource['type']}.{name}"
+    return StateEntry("", address, address, resource["type"], resource["change"]["before"], depends_on, False)
+
+
+def test_a_destroy_leaves_every_key_of_the_tenants_with_its_replicas_and_parts():
+    primary = arn("kms", "key/mrk-1")
+    replica, far = (primary.replace("us-east-1", region) for region in ("eu-west-1", "eu-north-1"))
+    tenant = replace(TENANT, more_key_arns=(primary,), transit=TransitKey("transit", "cell"))
+    kept = [
+        change("aws_kms_key", arn=KEY),
+        change("aws_kms_key", arn=primary),
+        change("aws_kms_replica_key", arn=replica, primary_key_arn=primary),
+        change("aws_kms_alias", target_key_id="mrk-1", region="eu-west-1"),
+        change("aws_kms_key_policy", key_id="mrk-1", region="ap-south-1"),
+        change("aws_kms_grant", key_id=far, region="eu-north-1"),
+        change("vault_mount", path="transit", type="transit"),
+        change("vault_transit_secret_backend_key", backend="transit/", name="cell"),
+        change("vault_generic_endpoint", path="transit/keys/cell/config"),
+        change("aws_s3_bucket", arn="arn:aws:s3:::states"),
+        change("aws_s3_object", bucket="kept", key="a"),
+    ]
+    others = [
+        change("aws_kms_key", arn=arn("kms", "key/mrk-2")),
+        change("aws_kms_key", arn=KEY.replace("us-east-1", "eu-west-1")),
+        change("aws_kms_replica_key", arn=replica.replace(TENANT.account_id, "444455556666")),
+        change("aws_kms_alias", target_key_id="mrk-2"),
+        change("vault_transit_secret_backend_key", backend="transit", name="cell-2"),
+        change("vault_generic_endpoint", path="transit/keys/cell-2"),
+        change("aws_db_instance", kms_key_id=replica),
+    ]
+    entries = [entry(each, f"n{number}") for number, each in enumerate(kept + others)]
+    selection = policy.select_for_destroy(entries, tenant, WORKSPACE, print)
+    assert (selection.kept, selection.deleted) == (entries[: len(kept)], entries[len(kept) :])
+
+
+@pytest.mark.parametrize("kind", ["aws_s3_bucket", "aws_kms_key"])
+def test_data_or_a_key_is_not_left_behind_only_because_what_stays_depends_on_it(kind):
+    logging = change("aws_s3_bucket_logging", bucket="kept")
+    entries = [
+        entry(logging, depends_on=[f"{kind}.it", "aws_iam_role.it"]),
+        entry(change("aws_iam_role")),
+        entry(change("aws_kms_key", arn=KEY), "cmk"),
+        entry(change(kind, arn=BUCKET)),
+    ]
+    with refusal("kept-depends-on-data", match=rf": {kind}\.it\. These .*: aws_s3_bucket_logging\.it$"):
+        policy.select_for_destroy(entries, TENANT, WORKSPACE, print)
+
+
+def stack(*types, more=""):
+    resources = "".join(f"  R{number}:\n    Type: {name}\n" for number, name in enumerate(types))
+    return change("aws_cloudformation_stack", template_body=f"{more}Resources:\n{resources}", **TAGGED)
+
+
+def test_data_that_the_registers_gate_would_not_see_is_refused(monkeypatch):
+    unseen = [
+        stack("AWS::IAM::Role", "AWS::S3::Bucket"),
+        stack("AWS::IAM::Role", "Custom::Database"),
+        stack("AWS::IAM::Role", "AWS::Acme::Store::MODULE"),
+        stack("AWS::IAM::Role", more="Transform: MakesBuckets\n"),
+        stack(),
+        change("aws_cloudformation_stack", template_url="https://templates.example/a", **TAGGED),
+        change("aws_servicecatalog_provisioned_product", arn=arn("servicecatalog", "stack/a"), **TAGGED),
+        change("awscc_ec2_instance", id="i-1", tags=LOWER_PAIRS),
+        cloud_control("AWS::EC2::Instance", Tags=PAIRS),
+        change("awscc_rds_db_cluster", id="main", tags=LOWER_PAIRS),
+        change("awscc_ec2_volume", tags=LOWER_PAIRS),
+    ]
+    seen = [
+        stack("AWS::IAM::Role", more="Vpc: AWS::EC2::VPC::Id\nName: {Fn::Sub: AWS::Region}\n"),
+        change("awscc_ec2_volume", id="vol-2", tags=LOWER_PAIRS),
+        change("aws_instance", arn=arn("ec2", "instance/i-1"), **TAGGED),
+        change("aws_s3_bucket", arn=BUCKET, **TAGGED),
+        change("aws_s3_bucket_policy", bucket="uploads"),
+        change("aws_emr_cluster"),
+    ]
+    assert refused(monkeypatch, "unseen-data", unseen + seen, holds_no_data=("aws_emr_cluster",)) == unseen
+
+
+def test_an_instance_does_not_take_a_retained_volume_with_it(monkeypatch):
+    instances = [
+        change(
+            "aws_instance",
+            arn=arn("ec2", "instance/i-1"),
+            ebs_block_device=[{"volume_id": "vol-1", "delete_on_termination": goes}],
+            **TAGGED,
+        )
+        for goes in (True, False)
+    ]
+    retained = ["arn:aws:ec2:us-east-1::volume/vol-1"]
+    assert refused(monkeypatch, "retained-in-plan", instances, retained=retained) == instances[:1]
+
+
+def update(kind, before, unknown=None, **changed):
+    made = change(kind, "update", before | changed, **before)
+    made["change"]["after_unknown"] = unknown or {}
+    return made
+
+
+def test_a_change_may_tag_what_is_retained_and_not_alter_it(monkeypatch):
+    ours = {"tenant": "acme"}
+    bucket, key = {"arn": "arn:aws:s3:::files", "tags": ours, "acl": None}, {"arn": KEY, "policy": "a"}
+    altered = [
+        update("aws_kms_key", key, policy="b"),
+        update("aws_kms_alias", {"target_key_id": "k"}, target_key_id="another"),
+        update("aws_kms_alias", {"target_key_id": "another"}, target_key_id="k"),
+        update("aws_s3_bucket", bucket, acl="public-read"),
+        update("aws_s3_bucket", bucket, {"acl": True}),
+        update("aws_s3_bucket", bucket, tags={}),
+        update("aws_s3_bucket", bucket, tags=ours | {"stage": "live"}),
+        update("aws_s3_bucket_public_access_block", {"bucket": "files", "block": True}, block=False),
+        update(
+            "aws_db_snapshot", {"db_snapshot_arn": SNAPSHOT, "shared_accounts": []}, shared_accounts=["all"]
+        ),
+        update("aws_db_instance", {"arn": arn("rds", "db:main"), "retention": 7}, retention=0),
+        change("aws_s3_bucket_lifecycle_configuration", "create", {"bucket": "files"}),
+        change("aws_kms_grant", "create", {"key_id": KEY}),
+        change("aws_secretsmanager_tag", "create", {"secret_id": SECRET, "key": "tenant", "value": "globex"}),
+    ]
+    harmless = [
+        update("aws_kms_key", key, {"tags": {}}, tags=ours, description="kept", bypass_check=False),
+        update("aws_s3_bucket", bucket, tags=ours | {"teardown": "approved"}, force_destroy=True),
+        update("aws_s3_bucket_policy", {"bucket": "uploads", "policy": "a"}, policy="b"),
+        change("aws_secretsmanager_tag", "create", {"secret_id": SECRET, "key": "teardown", "value": "yes"}),
+        change("aws_db_snapshot", "create", {"db_instance_identifier": "main", "tags": None}),
+    ]
+    assert (
+        refused(monkeypatch, "retained-changed", altered + harmless, retained=PARENTS, kind="change")
+        == altered
+    )

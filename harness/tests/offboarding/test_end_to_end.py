@@ -31,7 +31,15 @@ provider "aws" {
   s3_use_path_style       = true
   skip_metadata_api_check = true
 }
+import {
+  to = aws_kms_key.cmk
+  id = "KEY_ID"
+}
+resource "aws_kms_key" "cmk" {
+  lifecycle { ignore_changes = all }
+}
 resource "aws_s3_bucket" "uploads" {
+  depends_on    = [aws_kms_key.cmk]
   bucket        = "TENANT-uploads"
   force_destroy = true
   tags          = { tenant = "TENANT" }
@@ -103,7 +111,8 @@ def test_on_aws_itself_the_evidence_is_real_and_stays_so(office, controls):
 def provision(office, environment):
     code = office.home / "infra" / "main.tf"
     code.parent.mkdir()
-    code.write_text(MODULE.replace("STORE", office.store).replace("TENANT", office.name))
+    module = MODULE.replace("STORE", office.store).replace("TENANT", office.name)
+    code.write_text(module.replace("KEY_ID", office.key.rpartition("/")[2]))
     tofu = Tofu(Workspace(code.parent), office.folder / "engineer", environment)
     tofu.run("init")
     tofu.run("apply", "-auto-approve")
@@ -121,7 +130,9 @@ def provision(office, environment):
 
 def destroy_through_the_gate(office, code):
     uploads = f"arn:aws:s3:::{office.name}-uploads"
-    assert f"delete  {uploads}" in office.lead("offboard", "acme.toml", expect=0).text
+    lines = (f"delete  {uploads}", f"keep    {office.key}  (aws_kms_key.cmk)")
+    previewed = office.lead("offboard", "acme.toml", expect=0).text
+    assert all(line in previewed for line in lines)
 
     refused = office.apply(expect=WAITING)
     assert "the gate refuses" in refused.text
@@ -136,7 +147,7 @@ def destroy_through_the_gate(office, code):
 
     office.apply(expect=WAITING)
     shown = office.approve(expect=0).text
-    assert f"delete  {uploads}" in shown
+    assert all(line in shown for line in lines)
     assert [line.split()[0] for line in shown.splitlines() if "logs" in line] == ["already"], "only as gone"
     assert "done      destroy (observed)" in office.apply(expect=WAITING).text
 
