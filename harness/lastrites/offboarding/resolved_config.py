@@ -23,6 +23,7 @@ from lastrites.model.blinded_exceptions import blind_exceptions
 from lastrites.model.tenant import Control, Export, Location, Tenant
 from lastrites.model.values import key_family_id, named_keys
 from lastrites.records import Record
+from lastrites.runbook.canary_contexts import refuse_leaky_context
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.target.account import is_aws_itself
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
@@ -231,6 +232,8 @@ def _build_tenant(aws: Aws, config: TenantConfig, key_arns: Sequence[str], known
             )
         return arn
 
+    external_ids = (role.external_id for role in config.roles)
+    refuse_leaky_context(config.encryption_context, "`tenant.encryption_context`", external_ids)
     export, owner = None, config.account_id
     if given := config.export:
         recipient = read_public_key(given.recipient_key) if given.recipient_key else None

@@ -22,6 +22,7 @@ class OfficerCheck(NamedTuple):
     probes: tuple[ProbeResult, ...] = ()  # of the tenant's keys, then of the control
     confirms: bool = False
     contradicts: bool = False
+    without_canary: tuple[str, ...] = ()
 
     @property
     def basis(self) -> Literal["witnessed", "reviewed"]:
@@ -36,6 +37,8 @@ class OfficerCheck(NamedTuple):
         for probe in self.probes:
             whose = "canary" if probe.key_arn in {key.arn for key in self.keys} else "control"
             yield f"  the {whose} under {probe.key_arn}: {probe.error or 'decrypts'}"
+        for arn in self.without_canary:
+            yield f"  no canary under {arn}: its policy lets only an AWS service use it"
         if self.contradicts:
             yield "That CONTRADICTS the bundle. You can only reject it."
         else:
@@ -72,6 +75,7 @@ def run_officer_check(aws: "Aws", bundle: VerifiedBundle) -> OfficerCheck:
         probes=tuple(probe for seen, _ in rechecks for probe in (*seen.probes, *seen.controls)),
         confirms=not contradicts and all(seen.confirms for seen, _ in rechecks),
         contradicts=contradicts,
+        without_canary=tuple(arn for seen, _ in rechecks for arn in seen.without_canary),
     )
 
 

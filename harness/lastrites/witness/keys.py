@@ -1,12 +1,11 @@
-"""Reads the state of KMS keys, and encrypts canaries under them."""
+"""Reads the state of KMS keys."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from lastrites.errors import UnavailableError
-from lastrites.model.observations import Canary, KeyStatus
+from lastrites.model.observations import KeyStatus
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code, service_time
-from lastrites.witness.probes import CANARY_TEXT
 
 
 def caller_and_time(aws: Aws) -> tuple[str, datetime]:
@@ -38,15 +37,3 @@ def _describe_key(aws: Aws, arn: str) -> KeyStatus:
         window_days=key.get("PendingDeletionWindowInDays"),
         origin=key.get("Origin"),
     )
-
-
-def make_canary(aws: Aws, key_arn: str, *, control: bool = False) -> Canary:
-    """Encrypts the canary text under the key, and raises UnavailableError if that fails."""
-    try:
-        sealed = aws.client_for(key_arn).encrypt(KeyId=key_arn, Plaintext=CANARY_TEXT)
-    except AWS_ERRORS as error:
-        raise UnavailableError(
-            f"no canary could be encrypted under {key_arn}: {describe_aws_error(error)}",
-            hint="The key must be enabled, and the witness needs kms:Encrypt and kms:Decrypt on it.",
-        ) from error
-    return Canary(key_arn=key_arn, ciphertext=sealed["CiphertextBlob"], control=control)

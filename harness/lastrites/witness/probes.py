@@ -56,9 +56,9 @@ class Probe(Record, tag_field="probe"):
         """Returns a client in the resource's account and the key's Region, which S3 and RDS share."""
         return aws.for_resource(self.resource).client(service, Arn.parse(self.key_arn).region)
 
-    def decrypt(self, aws: Aws, ciphertext: bytes) -> bytes:
-        kms = aws.client_for(self.key_arn)
-        return bytes(kms.decrypt(KeyId=self.key_arn, CiphertextBlob=ciphertext)["Plaintext"])
+    def decrypt(self, aws: Aws, ciphertext: bytes, context: dict[str, str] | None = None) -> bytes:
+        kms, bound = aws.client_for(self.key_arn), {"EncryptionContext": context} if context else {}
+        return bytes(kms.decrypt(KeyId=self.key_arn, CiphertextBlob=ciphertext, **bound)["Plaintext"])
 
 
 class CanaryProbe(Probe, tag="canary"):
@@ -67,13 +67,14 @@ class CanaryProbe(Probe, tag="canary"):
     KIND = "canary"
 
     ciphertext: bytes
+    context: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it
 
     @classmethod
     def of(cls, canary: Canary) -> "CanaryProbe":
-        return cls(canary.key_arn, canary.key_arn, canary.ciphertext)
+        return cls(canary.key_arn, canary.key_arn, canary.ciphertext, canary.context)
 
     def reads_as_expected(self, aws: Aws) -> bool:
-        return self.decrypt(aws, self.ciphertext) == CANARY_TEXT
+        return self.decrypt(aws, self.ciphertext, self.context) == CANARY_TEXT
 
 
 class EnvelopeProbe(Probe, tag="envelope"):

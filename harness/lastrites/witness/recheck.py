@@ -17,6 +17,7 @@ class Recheck(Record):
     probes: tuple[ProbeResult, ...]
     controls: tuple[ProbeResult, ...]
     account_ids: tuple[str, ...]  # the accounts that they looked from. Only there does NotFound mean deleted.
+    without_canary: tuple[str, ...]  # the keys that only a service may use, the control's included
 
     @property
     def contradicts(self) -> bool:
@@ -28,12 +29,16 @@ class Recheck(Record):
     def confirms(self) -> bool:
         """Returns whether every key is scheduled or deleted, every probe is refused and the controls read.
 
+        A key that can have no canary is confirmed by its state alone, but something must have been probed.
         If neither this nor `contradicts` is true, the check was inconclusive.
         """
         unknown = (key.arn for key in self.keys if key.is_unknown_to_kms)
         deleted = {arn for arn in unknown if Arn.parse(arn).account_id in self.account_ids}
+        tried = {*(probe.key_arn for probe in self.probes), *self.without_canary}
+        has_control = bool(self.controls or {*self.without_canary} - {key.arn for key in self.keys})
         return (
-            bool(self.keys and self.probes and self.controls)
+            bool(self.keys and has_control and (self.probes or self.controls))
+            and all(key.arn in tried for key in self.keys)
             and not self.contradicts
             and all(key.is_scheduled or key.arn in deleted for key in self.keys)
             and all(p.key_arn in deleted or p.error in KEY_STATE_ERRORS[p.kind] for p in self.probes)
@@ -49,6 +54,8 @@ def recheck(aws: Aws, baseline: Observation) -> Recheck:
         # A canary is public, so a plain digest will do for its id.
         return tuple(CanaryProbe.of(c).run(aws, lambda text: sha256_hex(text.encode())) for c in canaries)
 
+    has_control = any(canary.control for canary in baseline.canaries)
+    controls = [] if has_control else [probe.key_arn for probe in baseline.controls[:1]]
     caller, _ = caller_and_time(aws)
     return Recheck(
         caller=caller,
@@ -56,4 +63,5 @@ def recheck(aws: Aws, baseline: Observation) -> Recheck:
         probes=probe(control=False),
         controls=probe(control=True),
         account_ids=(Arn.parse(caller).account_id, *aws.accounts),
+        without_canary=(*baseline.service_only_keys, *controls),
     )

@@ -31,7 +31,8 @@ from lastrites.model.tenant import Tenant
 from lastrites.records import Record
 from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
-from lastrites.witness.keys import caller_and_time, describe_keys, make_canary
+from lastrites.witness.canaries import keys_without_canary, make_canaries
+from lastrites.witness.keys import caller_and_time, describe_keys
 from lastrites.witness.probes import OBJECT_BYTES_READ, AnyProbe, CanaryProbe, ObjectProbe, SnapshotProbe
 from lastrites.witness.scanning import Search, scan_tenant
 from lastrites.witness.trail import look_up_events
@@ -111,7 +112,9 @@ class Witness:
             if isinstance(probe, SnapshotProbe):  # a run that was killed may have left its copy
                 probe.remove_copy(self.aws)
         seen, inventory = self._observe_scope("baseline", entries, find_neighbours=not is_survey)
-        canaries = self._canaries(inventory.key_arns, earlier)
+        canaries = make_canaries(
+            self.aws, self.tenant, inventory.key_arns, earlier.canaries if earlier else ()
+        )
         transit, ciphertext = self._describe_transit_key(old.transit_ciphertext if earlier else None)
         # Copying a snapshot takes long, so of the surveys only the first does it.
         snapshots = 0 if is_survey and earlier else SNAPSHOTS_PROBED
@@ -130,6 +133,7 @@ class Witness:
             sampling=_sampling(inventory, probe_set),
             deleted=deleted,
             canaries=canaries,
+            service_only_keys=keys_without_canary(inventory.key_arns, canaries),
             transit=transit,
         )
 
@@ -247,12 +251,6 @@ class Witness:
             mode=0o600,
         )
         return probe_set
-
-    def _canaries(self, key_arns: Sequence[str], earlier: Observation | None) -> tuple[Canary, ...]:
-        """Returns a canary for each key, reusing earlier ones, and a new one for the control key."""
-        saved = {canary.key_arn: canary for canary in earlier.canaries} if earlier else {}
-        ours = (saved.get(arn) or make_canary(self.aws, arn) for arn in key_arns)
-        return (*ours, make_canary(self.aws, self.tenant.control.key_arn, control=True))
 
     def _choose_probes(
         self, inventory: Inventory, planted: tuple[AnyProbe, ...], max_snapshots: int

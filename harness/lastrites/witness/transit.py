@@ -8,6 +8,7 @@ from lastrites.model.tenant import TransitKey
 from lastrites.witness.probes import CANARY_TEXT
 
 ENCODED_CANARY = b64encode(CANARY_TEXT).decode()
+UNSUITABLE_KEY = "CannotEncrypt"
 
 
 def describe_transit_key(
@@ -23,10 +24,14 @@ def describe_transit_key(
     try:
         # Read first, so that our own encrypt never creates the key.
         found = transit.read_key(key.name, mount_point=key.mount)["data"]
+        if ciphertext is None and not found["supports_encryption"]:
+            return TransitKeyStatus(key.address, {}, decrypts_baseline=False, error=UNSUITABLE_KEY), None
+        # A derived key, convergent or not, needs a context. Any will do, as long as it is always the same.
+        options = {"mount_point": key.mount, "context": ENCODED_CANARY if found["derived"] else None}
         if ciphertext is None:
-            sealed = transit.encrypt_data(key.name, ENCODED_CANARY, mount_point=key.mount)
+            sealed = transit.encrypt_data(key.name, ENCODED_CANARY, **options)
             ciphertext = sealed["data"]["ciphertext"]
-        decrypts = _decrypts(transit, key, ciphertext)
+        decrypts = _decrypts(transit, key, ciphertext, options)
     except (VaultError, OSError) as error:
         unreachable = not isinstance(error, InvalidPath)
         status = TransitKeyStatus(
@@ -66,11 +71,11 @@ def _code_of(error: Exception) -> str:
     return next((code for kind, code in codes.items() if isinstance(error, kind)), "CallFailed")
 
 
-def _decrypts(transit: Any, key: TransitKey, ciphertext: str) -> bool:
+def _decrypts(transit: Any, key: TransitKey, ciphertext: str, options: dict[str, str | None]) -> bool:
     from hvac.exceptions import InvalidRequest
 
     try:
-        opened = transit.decrypt_data(key.name, ciphertext, mount_point=key.mount)
+        opened = transit.decrypt_data(key.name, ciphertext, **options)
     except InvalidRequest:
         return False
     return bool(opened["data"]["plaintext"] == ENCODED_CANARY)

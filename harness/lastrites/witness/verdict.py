@@ -9,7 +9,9 @@ An observation is judged by the rules of its own format, so that old bundles go 
 5. allows exceptions that were added after the shred, whose signatures `evidence.cases` checks;
 6. takes a probed object that is gone for deleted, as long as the key refuses its canary;
 7. takes CloudTrail's word for a scheduling that nobody saw before KMS deleted the key;
-8. allows a scope with nothing in it if the baseline says that only the keys are certified.
+8. allows a scope with nothing in it if the baseline says that only the keys are certified;
+9. demands a probe of each key but those that only a service may use. For those, the key's state in KMS takes
+   the canary's place, in rule 6 too.
 """
 
 from collections import Counter
@@ -121,8 +123,12 @@ def baseline_problems(baseline: Observation) -> Iterator[Cause]:
     for arn in baseline.inventory.key_arns:
         if arn not in seen_alive:
             yield Cause("baseline-failed", f"{arn} was not seen enabled at baseline")
-    if not baseline.inventory.key_arns or not baseline.probes:
+    probed = {*(probe.key_arn for probe in baseline.probes), *_service_only(baseline)}  # 9
+    if not baseline.inventory.key_arns or not probed:
         yield Cause("baseline-failed", "nothing was probed at baseline")
+    elif baseline.format:
+        for arn in (arn for arn in baseline.inventory.key_arns if arn not in probed):
+            yield Cause("baseline-failed", f"nothing under {arn} was probed at baseline")
     if not any((*baseline.inventory.covered.values(), *baseline.deleted.values(), baseline.keys_only)):  # 8
         yield Cause("empty-scope", "nothing in scope was found under the key")
     yield from _hidden_findings(baseline)
@@ -171,10 +177,16 @@ def _is_refused(probe: ProbeResult) -> bool:
     return probe.error in KEY_STATE_ERRORS[probe.kind]
 
 
-def _has_expired(probe: ProbeResult, latest: Observation) -> bool:
+def _service_only(baseline: Observation) -> tuple[str, ...]:
+    return baseline.service_only_keys if baseline.format else ()
+
+
+def _has_expired(probe: ProbeResult, baseline: Observation, latest: Observation) -> bool:
     """Whether the probe's data is gone, and its canary blocked. Format 1 had to see it blocked first."""
     canaries = (each for each in latest.probes if (each.kind, each.key_arn) == ("canary", probe.key_arn))
     is_gone = probe.error in EXPIRY_ERRORS.get(probe.kind, ())
+    if probe.key_arn in _service_only(baseline):  # 9
+        return is_gone and any(key.arn == probe.key_arn and key.is_scheduled for key in latest.keys)
     return is_gone and bool(latest.format or probe.id in latest.refused) and any(map(_is_refused, canaries))
 
 
@@ -331,7 +343,7 @@ def _probe_problems(baseline: Observation, latest: Observation) -> Iterator[Caus
     # A replica that is already deleted answers AccessDenied; the trail covers that one.
     deleted = {key.arn for key in latest.keys if key.is_unknown_to_kms}
     for probe in latest.probes:
-        if not (probe.key_arn in deleted or _is_refused(probe) or _has_expired(probe, latest)):
+        if not (probe.key_arn in deleted or _is_refused(probe) or _has_expired(probe, baseline, latest)):
             yield Cause("wrong-error", f"{_name(probe)} failed with {probe.error}, not a key-state error")
     for control in latest.controls:
         if control.result != "read":

@@ -27,7 +27,8 @@ def test_by_default_it_lists_each_resource_and_writes_nothing(office, controls):
     assert f"shred   {office.key}" in ended.text
     assert "MISSES the contract's deletion deadline" in ended.text
     assert calls
-    assert [call for call in calls if not call.operation.startswith(READS)] == []
+    dry_runs = {("Encrypt", 400), ("Decrypt", 400)}
+    assert {(c.operation, c.status) for c in calls if not c.operation.startswith(READS)} == dry_runs
     assert files_in(office.folder) == before
 
 

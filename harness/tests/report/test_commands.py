@@ -20,7 +20,8 @@ from lastrites.model.observations import Scheduling, TrailEvent
 from lastrites.model.trust import Person, PersonKey, Trust
 from lastrites.report.cosigning import bundle_to_sign
 from lastrites.report.officer_check import run_officer_check
-from lastrites.witness.keys import describe_keys, make_canary
+from lastrites.witness.canaries import make_canary
+from lastrites.witness.keys import describe_keys
 from lastrites.witness.verdict import judge
 from tests.support import bundles
 from tests.support.browser import Page
@@ -74,7 +75,9 @@ class LiveShred:
         self.shred.write("scheduling", seen=self.scheduling)
 
     def _about_the_key(self, seen):
-        return replace(seen, inventory=self.inventory, keys=(replace(seen.keys[0], arn=self.key),))
+        keys = (replace(seen.keys[0], arn=self.key),)
+        probes = tuple(replace(probe, key_arn=self.key) for probe in seen.probes)
+        return replace(seen, inventory=self.inventory, keys=keys, probes=probes)
 
     def seal(self, *, destroyed=False, rehearsal=True):
         seen = replace(self._about_the_key(BLOCKED), keys=self.scheduling.keys)

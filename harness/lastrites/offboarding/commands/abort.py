@@ -174,9 +174,13 @@ def _prove_data_reads(runbook: Runbook, reason: str | None) -> None:
         log.info("No shred had begun.")
         return
     seen = _probe_until_enabled(runbook)
-    if (unread := [probe for probe in seen.probes if probe.result != "read"]) or not seen.probes:
+    unread = {f"{p.resource} ({p.error or 'other bytes'})" for p in seen.probes if p.result != "read"}
+    # A key that only services may use can be left with no probe, and then its state is all there is to see.
+    unprobed = [key for key in seen.keys if all(probe.key_arn != key.arn for probe in seen.probes)]
+    unread |= {f"{key.arn} ({key.state or key.error})" for key in unprobed if key.state != "Enabled"}
+    if unread:
         runbook.write("abort", basis="stated", reason="not-all-read", detail=reason)
-        why = ", ".join(sorted({f"{probe.resource} ({probe.error or 'other bytes'})" for probe in unread}))
+        why = ", ".join(sorted(unread))
         lost = ", ".join(key.arn for key in seen.keys if key.is_unknown_to_kms)
         raise UnavailableError(
             f"the deletion is cancelled, but not everything reads again: {why}",
@@ -185,8 +189,8 @@ def _prove_data_reads(runbook: Runbook, reason: str | None) -> None:
             else None,
         )
     runbook.write("abort", basis="observed", detail=reason)
-    message = "The deletion is cancelled, and the data reads again: all %d probes."
-    log.info(message, len(seen.probes), extra={"outcome": "passed"})
+    shown = f"the data reads again: all {len(seen.probes)} probes" if seen.probes else "every key is enabled"
+    log.info("The deletion is cancelled, and %s.", shown, extra={"outcome": "passed"})
 
 
 def _probe_until_enabled(runbook: Runbook) -> Observation:
@@ -200,6 +204,7 @@ def _probe_until_enabled(runbook: Runbook) -> Observation:
         seen = runbook.view.latest("probe", Observation)
         assert seen
         is_spreading = any(probe.error in KEY_STATE_ERRORS[probe.kind] for probe in seen.probes)
+        is_spreading |= not seen.probes and any(key.state and key.state != "Enabled" for key in seen.keys)
         if not is_spreading or time.monotonic() >= deadline:
             return seen
         time.sleep(runbook.polling.interval_seconds)

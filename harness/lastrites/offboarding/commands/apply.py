@@ -13,6 +13,7 @@ from lastrites.offboarding.bundle_chain import is_sealed
 from lastrites.offboarding.commands.abort import begin_new_attempt
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation, Pause
+from lastrites.offboarding.key_checks import require_keys_can_be_probed
 from lastrites.offboarding.sealing import (
     LAST_PAUSE,
     CommandResult,
@@ -112,6 +113,7 @@ def _advance(session: Session, options: ApplyOptions) -> Pause:
     _require_not_aborted(session)
     if options.plan and session.view.done("destroy"):
         raise OutOfTurnError("the destroy is done, so there is nothing to plan", hint="Leave out --plan.")
+    require_keys_can_be_probed(session)
     try:
         engine.advance(session.runbook, replan=options.plan)
     except StepRefusedError as refusal:

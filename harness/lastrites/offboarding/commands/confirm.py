@@ -177,7 +177,7 @@ def _shred(bundle: VerifiedBundle, facts: CaseFacts) -> Shred:
         more_key_arns=tuple(more),
         more_account_ids=inventory.account_ids[1:],
         scope=inventory.scope,
-        control=Control(next(canary.key_arn for canary in baseline.canaries if canary.control)),
+        control=Control(baseline.controls[0].key_arn),
         tag=latest.tenant_tag or "tenant",
         exceptions=inventory.exceptions,
         exception_names=load_names(bundle.folder.root),

@@ -22,8 +22,9 @@ from lastrites.inventory.codes import CODES
 from lastrites.model.impact import Act
 from lastrites.model.messages import PlannedChange
 from lastrites.model.steps import COMMERCIAL, STEPS
-from lastrites.model.tenant import Contract, Export, TransitKey
+from lastrites.model.tenant import Contract, Export
 from lastrites.model.values import bucket_of
+from lastrites.offboarding import key_checks
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import (
     Console,
@@ -41,11 +42,10 @@ from lastrites.offboarding.session import Session
 from lastrites.offboarding.shared_store import Claim
 from lastrites.runbook import gating, post_checks, retained
 from lastrites.target.aws import AWS_ERRORS, describe_aws_error
-from lastrites.target.vault import vault_for
 from lastrites.text import format_time, pluralise
 from lastrites.witness.gate import Gate
+from lastrites.witness.keys import describe_keys
 from lastrites.witness.scanning import scan_tenant
-from lastrites.witness.transit import describe_transit_key
 
 
 def preview(invocation: Invocation, console: Console) -> CommandResult:
@@ -211,9 +211,14 @@ class Preview:
         self._add(f"crypto-shred: after a second person's approval and step-up{by}")
         for arn in key_arns:
             self._add(f"  shred   {arn}")
+        if all(key.state == "Enabled" for key in describe_keys(session.aws, key_arns)):
+            with self._trying("the keys' policies"):
+                self.console.show(
+                    *key_checks.describe_canaries(key_arns, key_checks.try_canaries(session, key_arns))
+                )
         if transit := session.tenant.transit:
             with self._trying(transit.address):
-                _require_transit_key(session, transit)
+                key_checks.require_transit_key(session, transit)
                 self._add(f"  keep    {transit.address}")
         if session.view.done("destroy") or self.is_planned:
             self._show_impact("crypto-shred")
@@ -224,19 +229,6 @@ class Preview:
             ),
             *describe_roles(soonest.date(), key_arns, session.config),
         )
-
-
-def _require_transit_key(session: Session, key: TransitKey) -> None:
-    try:
-        vault = vault_for(session.resolved.file.vault)
-    except LastritesError as error:
-        raise UnavailableError(f"{key.address} was not looked for, since {error}") from error
-    seen, _ = describe_transit_key(vault.client(), key, None)
-    if seen.unreachable:
-        hint = "Check the address under `[vault]`, the token, and that Vault is unsealed."
-        raise UnavailableError(f"Vault did not show {key.address}: {seen.error}", hint=hint)
-    if seen.error:
-        raise InvalidError(f"{key.address} does not exist", hint="Check `mount` and `name` under `transit`.")
 
 
 def _due_from(step: str, contract: Contract) -> datetime | None:
