@@ -9,7 +9,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from lastrites.errors import UsageError
-from lastrites.evidence.history import TimelineEvent
 from lastrites.evidence.key_details import (
     Scheduled,
     ScheduledKey,
@@ -38,6 +37,11 @@ UNCERTIFIED = {
     "Under way": "Your offboarding is not finished, and we have not shown that your data is erased.",
     "Stopped": "Your offboarding was called off, and your data is not erased by it.",
     "Rejected": "Our security officer rejected the evidence, so do not rely on what it says below.",
+}
+STEP_WORDS = {
+    "export": "We exported your data",
+    "destroy": "We removed your installation",
+    "purge": "We purged our own records about you",
 }
 EVENT_WORDS = {
     "Baseline taken": "We listed your data, and tested your keys",
@@ -108,9 +112,7 @@ def render_customer_page(bundle: VerifiedBundle) -> str:
 def customer_page(bundle: VerifiedBundle) -> CustomerPage:
     run, shred = bundle.statement.predicate, _the_shred(bundle)
     facts, history, baseline = shred.facts, shred.history, shred.history.baseline
-    scans = [row.artifact for step in SCANS for row in shred.rows_of(step)[-1:] if row.artifact]
-    newest = next((row.artifact for row in reversed(shred.rows) if row.artifact in scans), None)
-    seen = bundle.load(newest, Observation) if newest else None
+    seen = _latest_scan(bundle, shred)
     manifests = [
         bundle.load(r.artifact, Manifest) for r in shred.rows_of("export") if r.artifact and not r.person
     ]
@@ -150,7 +152,7 @@ def customer_page(bundle: VerifiedBundle) -> CustomerPage:
         ],
         contract=bundle.load(contracts[-1], Contract) if contracts else None,
         deadline=shred.details.deadline,
-        dates=list(_dates(shred, history.events)),
+        dates=sorted(_dates(shred), key=lambda dated: format_time(dated[0])),
         is_teardown_stated=destroy is not None and destroy.basis != "observed",
         purge=purge.basis if purge else None,
         has_outside_material=any(
@@ -179,6 +181,16 @@ def _the_shred(bundle: VerifiedBundle) -> ShredSection:
     return (offboardings or shreds)[0]
 
 
+def _latest_scan(bundle: VerifiedBundle, shred: ShredSection) -> Observation | None:
+    """Returns the observation that the verdict was made from, or else the newest."""
+    if has_current_verdict(shred.facts):
+        return shred.facts.latest
+    scans = [
+        row.artifact for row in shred.rows if row.step in SCANS and row.result == "done" and row.artifact
+    ]
+    return bundle.load(scans[-1], Observation) if scans else None
+
+
 def _headline(bundle: VerifiedBundle, shred: ShredSection, data: CustomerData) -> wording.Headline:
     """Returns the certificate's headline in words for the customer. It never certifies more than that one."""
     headline = wording.headline(bundle)._replace(qualifications=qualifications(shred.facts, "you"))
@@ -191,7 +203,8 @@ def _headline(bundle: VerifiedBundle, shred: ShredSection, data: CustomerData) -
         return headline._replace(sentence=f"{why} Nothing is certified.")
     count = sum(times for each, times in data.exceptions.items() if each.limits_erasure)
     proviso = f", apart from {pluralise(count, 'exception')} listed below" if count else ""
-    return headline._replace(sentence=wording.shred_sentence([shred.facts], "your", proviso))
+    sentence = wording.shred_sentence([shred.facts], "your", "in the places that we searched", proviso)
+    return headline._replace(sentence=sentence)
 
 
 def _keys(shred: ShredSection, seen: Observation) -> list[Key]:
@@ -242,11 +255,11 @@ def _who_scheduled(scheduled: Scheduled, key: ScheduledKey) -> str:
     return f"You scheduled its deletion{when}, as {key.principal}."
 
 
-def _dates(shred: ShredSection, events: list[TimelineEvent]) -> Iterator[tuple[datetime, str]]:
-    done = shred.facts.done
-    for step, words in (("export", "We exported your data"), ("destroy", "We removed your installation")):
-        if (row := done.get(step)) and row.basis == "observed":
+def _dates(shred: ShredSection) -> Iterator[tuple[datetime, str]]:
+    for step, words in STEP_WORDS.items():
+        if (row := shred.facts.done.get(step)) and row.basis == "observed":
             yield row.at, words
+    events = shred.history.events
     yield from ((event.at, EVENT_WORDS.get(event.label, event.label)) for event in events)
-    if shred.details.customer_asked_at and not shred.details.scheduled:
-        yield shred.details.customer_asked_at, EVENT_WORDS["Customer asked"]
+    if (asked_at := shred.details.customer_asked_at) and all(e.label != "Customer asked" for e in events):
+        yield asked_at, EVENT_WORDS["Customer asked"]

@@ -85,19 +85,19 @@ def _failure_headline(run: Predicate, shreds: list[CaseFacts]) -> Headline:
 def _shred_headline(shreds: list[CaseFacts]) -> Headline:
     declared = sum(len(facts.exceptions) for facts in shreds)
     proviso = f", apart from {pluralise(declared, 'declared exception')}" if declared else ""
-    sentence = shred_sentence(shreds, "the tenant's", proviso)
+    sentence = shred_sentence(shreds, "the tenant's", "in scope", proviso)
     if all(facts.case.observed == "destroyed" for facts in shreds):
         return Headline("Destroyed", "good", sentence, certifies=True)
     return Headline("Blocked", "pending", sentence, certifies=True)
 
 
-def shred_sentence(shreds: list[CaseFacts], whose: str, proviso: str) -> str:
-    """Says what passed shreds certify. `whose` names the keys' owner, and `proviso` any exceptions."""
+def shred_sentence(shreds: list[CaseFacts], whose: str, where: str, proviso: str) -> str:
+    """Says what passed shreds certify, given words for the keys' owner, the scope and any exceptions."""
     count = max(map(count_keys, shreds))
     keys, it, its = ("key", "it", "its") if count == 1 else ("keys", "them", "their")
     owned = f"{whose} {keys}" if count == 1 else f"{whose} {count} keys"
     is_keys_only = all(facts.baseline and facts.baseline.keys_only for facts in shreds)
-    no_data = f"No data was found under {it}, or elsewhere in scope{proviso}."
+    no_data = f"No data was found under {it}, or elsewhere {where}{proviso}."
     if all(facts.case.observed == "destroyed" for facts in shreds):
         codes = {each.code for facts in shreds for each in qualifications(facts)}
         source = "By the supplied files, " if "supplied-deletion" in codes else ""
@@ -106,7 +106,7 @@ def shred_sentence(shreds: list[CaseFacts], whose: str, proviso: str) -> str:
             return f"{deleted}. This cannot be undone. {no_data}"
         return (
             f"{deleted}, so the data under {it} can no longer be decrypted. "
-            f"Nothing in scope was found to outlive the {keys}{proviso}. This cannot be undone."
+            f"Nothing {where} was found to outlive the {keys}{proviso}. This cannot be undone."
         )
     until = max(
         facts.judgement.undo_until for facts in shreds if facts.judgement and facts.judgement.undo_until
@@ -118,8 +118,8 @@ def shred_sentence(shreds: list[CaseFacts], whose: str, proviso: str) -> str:
     if is_keys_only:
         return f"KMS has scheduled the deletion of {owned}. {no_data} {not_yet}"
     return (
-        f"The data under {owned} no longer reads, and nothing in scope was found to escape {it}{proviso}. "
-        f"{not_yet}"
+        f"The data under {owned} cannot be read now, "
+        f"and nothing {where} was found to escape {it}{proviso}. {not_yet}"
     )
 
 

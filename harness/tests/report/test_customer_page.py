@@ -81,8 +81,8 @@ def test_a_whole_offboarding_beside_a_neighbour(office):
         "apart from 2 exceptions listed below. The key is not yet destroyed",
         f"{office.key} Not yet deleted",
         "We scheduled its deletion at",
-        f"{arn_of(office.data)} 1 object version Cannot be read now, but is not yet erased",
-        f"{arn_of(office.scratch)} 1 object version Deleted",
+        f"(1 object version) {arn_of(office.data)} Cannot be read now, but is not yet erased",
+        f"(1 object version) {arn_of(office.scratch)} Deleted",
         f"{arn_of(logs)} Data there is encrypted under another key",
         f"s3://{hand_off}/",
         "MISSED",
@@ -204,7 +204,7 @@ def test_names_stay_text(tmp_path):
     page = Page(
         render_customer_page(verified(Shred(Run(tmp_path)).play(verdict={"seen": seen}).seal(**REAL)))
     )
-    assert f"{HOSTILE_AS_TEXT} 2 object versions Erased" in page.text
+    assert f"{HOSTILE_AS_TEXT} Erased" in page.text
     assert not {"img", "script", "a", "link"} & page.tags
 
 

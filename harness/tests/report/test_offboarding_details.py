@@ -39,7 +39,7 @@ from tests.support.sample_bundles import verified
 
 
 def agree(shred, deadline):
-    shred.write("prerequisites", seen=Contract(BEGAN.date(), BEGAN.date(), deadline), basis="stated")
+    shred.write("prerequisites", seen=Contract(deadline, deadline, deadline), basis="stated")
 
 
 def told(bundle, capsys):
@@ -66,6 +66,20 @@ def test_the_deadline(tmp_path, capsys, seen, deadline, words):
     assert f"Deletion deadline {deadline}, {words}" in page
     assert f"deletion deadline: {deadline}, {words}" in printed
     assert ("deletion deadline" in page.partition("Timeline")[0]) == ("MISSED" in words)
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        (("terminate",), "no deletion had been seen scheduled by"),
+        (Shred.STEPS, "KMS had not deleted the key by"),
+    ],
+)
+def test_a_deadline_is_missed_with_no_passing_verdict_too(tmp_path, capsys, steps, words):
+    agree(shred := Shred(Run(tmp_path)), BEGAN.date() - timedelta(1))
+    bundle = shred.play(*steps, verdict={"seen": DENIED}).seal("inconclusive", **REAL)
+    for text in told(bundle, capsys):
+        assert f"MISSED: {words}" in text
 
 
 def test_halts_exports_a_moved_deadline_and_the_stated_steps_in_order(tmp_path, capsys):

@@ -106,7 +106,7 @@ def test_a_second_key_is_no_replica_and_every_account_is_named(tell):
     assert f"{REPLICA} (replica)" in told.allure
     assert f"replica: {REPLICA}" in told.verify
     assert f"{REPLICA} A replica" in told.customer
-    assert f"larkspur-dr in account {RECOVERY} Erased" in told.customer
+    assert f"(in account {RECOVERY}) arn:aws:s3:::larkspur-dr Erased" in told.customer
 
 
 def test_we_scheduled_it(tell):
