@@ -55,6 +55,8 @@ class InventorySummary(Record):
     rule_ends: tuple[tuple[str, str], ...] = ()  # in format 1, the buckets that replication rules join
     replicated: dict[str, str] = {}  # noqa: RUF012 - by bucket, an HMAC of which versions are replicated
     account_ids: tuple[str, ...] = ()  # the accounts that were searched, if there were several
+    # Of the buckets that it or the register names, those with our store, evidence, state or control in them.
+    our_buckets: tuple[str, ...] = ()
 
 
 class KeyStatus(Record):

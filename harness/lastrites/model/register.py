@@ -28,7 +28,6 @@ class Item(Record):
     locks: tuple[str, ...] = ()  # each legal hold or retention lock on it, in words
     deletion_protected: bool = False
     being_deleted: bool = False  # its service is deleting it, as with a secret in its recovery window
-    is_ours_too: bool = False  # its bucket also holds our store, our evidence, the state or the control
 
 
 class Entry(Record):

@@ -90,6 +90,9 @@ def customer_data(
     """Describes the latest scan, `seen`. `added` are the exceptions that were signed after the shred."""
     entries = [entry for entry in _entries(seen, baseline) if not entry.suspected and entry.code != EXPORT]
     excepted = list(dict.fromkeys(_excepted(seen, baseline, impacts)))
+    ours = {arn for each in (baseline or seen, seen) for arn in each.inventory.our_buckets}
+    # These are read only to see that the shred spares them.
+    spared = ours | {entry.item.arn for entry in seen.register if entry.code == EXPORT}
     items = defaultdict(list)
     for entry in entries:
         items[entry.item.arn].append(entry.item)
@@ -100,7 +103,7 @@ def customer_data(
         theirs = [item for item in items.get(arn, ()) if _may_be_theirs(item)]
         if not theirs:
             return NOT_NAMED, None
-        kinds, names = zip(*(_kind_and_name(item) for item in theirs), strict=True)
+        kinds, names = zip(*(_kind_and_name(item, ours) for item in theirs), strict=True)
         return kinds[0], ", ".join(names) if all(names) else None
 
     def bears_on_them(each: _Excepted) -> bool:
@@ -108,6 +111,8 @@ def customer_data(
             return False
         if each.code not in NAMING_THE_COPY and (known := items.get(each.resource)):
             return any(map(_may_be_theirs, known))
+        if each.code == "unread" and each.resource in spared:
+            return False
         return each.code not in ALLOWANCES  # with no entry, such a thing is outside the scope
 
     def is_added_later(each: _Excepted) -> bool:
@@ -128,7 +133,7 @@ def customer_data(
     limited = {arn for arn, code, _ in relevant if code not in ALLOWANCES}
     places = Counter(
         Place(
-            *_kind_and_name(entry.item),
+            *_kind_and_name(entry.item, ours),
             _note(entry.item, several_accounts=bool(seen.inventory.account_ids)),
             "exported" if entry.item.arn in export_copies else _fate(entry, entry.item.arn in limited),
         )
@@ -178,8 +183,8 @@ def _may_be_theirs(item: Item) -> bool:
     return item.owner != "other" or bool(item.objects.get("tenant") or item.same_data)
 
 
-def _kind_and_name(item: Item) -> tuple[str, str | None]:
-    if item.owner != "tenant" or item.is_ours_too:
+def _kind_and_name(item: Item, ours: set[str]) -> tuple[str, str | None]:
+    if item.owner != "tenant" or item.arn in ours:
         return NOT_NAMED, None
     if item.prefix:
         return "Folder in a shared S3 bucket", item.prefix

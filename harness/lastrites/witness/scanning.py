@@ -78,10 +78,11 @@ def scan_tenant(
     earlier = (e.item for e in entries if e.code == register.EXPORT and e.item not in exports)
     gone = (*inventory.gone, *(item.id for item in earlier if _holds_nothing(aws, item)))
     gone += tuple(entry.item.id for entry in entries if _is_no_longer_listed(aws, entry))
-    ours = {*(place.partition("/")[0] for place in search.protected), tenant.control.bucket}
-    items = [structs.replace(each, is_ours_too=bucket_of(each.arn) in ours) for each in inventory.items]
-    found = register.ScanResult(summary, items, gone, inventory.replica_destinations)
+    found = register.ScanResult(summary, inventory.items, gone, inventory.replica_destinations)
     updated = register.updated(entries, found, exports)
+    ours = {*(place.partition("/")[0] for place in search.protected), tenant.control.bucket}
+    named = {*(each.resource for each in summary.findings), *(entry.item.arn for entry in updated)}
+    summary = structs.replace(summary, our_buckets=tuple(sorted(a for a in named if bucket_of(a) in ours)))
     return Scan(inventory, register.without_false_notes(summary, updated), updated)
 
 

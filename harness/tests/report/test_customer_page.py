@@ -38,13 +38,15 @@ def bucket(arn, owner="tenant", **more):
     return Item(arn, arn, "S3 bucket", owner, **{"key_arns": (KEY,), "objects": {owner: 2}} | more)
 
 
-def described(items, excepted, impacts=(), later=False):
+def described(items, excepted, impacts=(), later=False, ours=()):
     """`excepted` has a code and a resource for each finding that an exception covers."""
     declared = tuple(DeclaredException(arn, "Foxglove agreed", code) for code, arn in excepted)
     findings = tuple(Finding("survivor", e.code, e.resource, "", "", "", excepted=e.reason) for e in declared)
     register = tuple(Entry(item, "under-key") for item in items)
     seen = replace(
-        ALIVE, inventory=replace(INVENTORY, findings=findings, exceptions=declared), register=register
+        ALIVE,
+        inventory=replace(INVENTORY, findings=findings, exceptions=declared, our_buckets=ours),
+        register=register,
     )
     data = customer_data(seen, None, impacts, declared if later else (), ())
     assert "foxglove" not in repr(data).lower()
@@ -126,12 +128,17 @@ def test_what_bears_only_on_others_is_left_out(items, code):
         ((bucket(OTHERS, "other", objects={"tenant": 1, "other": 9}),), "other-key"),
         ((bucket(OTHERS, "other", same_data=(THEIRS,)),), "other-key"),
         ((bucket(OTHERS, "unknown"),), "unencrypted"),
-        ((bucket(OTHERS, is_ours_too=True),), "aws-key"),
     ],
 )
 def test_what_may_bear_on_their_data_is_told_without_a_name(items, code):
     (told,) = described(items, [(code, OTHERS)], later=True).exceptions
     assert (told.kind, told.name, told.limits_erasure, told.is_added_later) == (NOT_NAMED, None, True, True)
+
+
+def test_a_bucket_of_ours_is_told_of_only_if_it_holds_their_data():
+    assert described([], [("unread", OTHERS)], ours=(OTHERS,)).exceptions == {}
+    (told,) = described([bucket(OTHERS)], [("aws-key", OTHERS)], ours=(OTHERS,)).exceptions
+    assert told.name is None
 
 
 def test_a_shared_bucket_shows_only_their_folder_and_not_a_neighbours_exception():
