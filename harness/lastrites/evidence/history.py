@@ -133,7 +133,7 @@ class _HistoryBuilder:
         if judgement.verdict == "destroyed" and seen.trail:
             self._add("KMS deletes the key", seen.key_deleted_at, "destroyed")
         label, state = VERDICT_EVENTS[judgement.verdict]
-        self._add("Judged without access" if seen.last_observed_at else label, seen.at, state)
+        self._add("No access" if seen.last_observed_at else label, seen.at, state)
 
     def _supersede_verdict(self) -> None:
         """Drops the current verdict, and discloses it if the data was recoverable or the Transit key lost.

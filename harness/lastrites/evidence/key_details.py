@@ -3,6 +3,7 @@
 The certificate, the Allure report, the customer's page and `verify` all take these from here.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal
@@ -49,7 +50,7 @@ class Scheduled(Record):
 
     @property
     def lines(self) -> list[str]:
-        """Returns a line that says who scheduled it, and then CloudTrail's word on each key."""
+        """Returns a line that says who scheduled it, and then CloudTrail's word on the keys."""
         who = "us"
         if self.by == "customer" and any(key.is_our_identity for key in self.keys):
             who = "an identity that we use too, although it was for the customer to do"
@@ -60,7 +61,10 @@ class Scheduled(Record):
                 f" (asked at {format_time(self.asked_at)}, first seen at {format_time(self.first_seen_at)})"
             )
         source = "The supplied CloudTrail files" if self.from_supplied_files else "CloudTrail"
-        return [who, *(f"{source}: {_event_words(key, named=len(self.keys) > 1)}" for key in self.keys)]
+        events = {key.arn: _event_words(key) for key in self.keys}
+        if len(alike := set(events.values())) == 1:
+            return [who, f"{source}{', for every key' * (len(events) > 1)}: {alike.pop()}"]
+        return [who, *(f"{source}, for {arn}: {words}" for arn, words in events.items())]
 
 
 def replicas_among(key_arns: Sequence[str]) -> set[str]:
@@ -167,12 +171,11 @@ def _scheduling_event(arn: str, scheduling: Scheduling, latest: Observation) -> 
 
 def _identity(principal: str) -> str:
     """Returns a role's name without its account and session, and any other principal as it is."""
-    _, is_role, session = principal.partition(":assumed-role/")
-    return session.partition("/")[0] if is_role else principal
+    role = re.search(r":assumed-role/([^/]+)|:role/(?:.*/)?(.+)", principal)
+    return role[1] or role[2] if role else principal
 
 
-def _event_words(key: ScheduledKey, *, named: bool) -> str:
-    of = f" of {key.arn}" if named else ""
+def _event_words(key: ScheduledKey) -> str:
     if key.at is None:
-        return f"no ScheduleKeyDeletion{of} was found"
-    return f"ScheduleKeyDeletion{of} by {key.principal or 'an unnamed principal'} at {format_time(key.at)}"
+        return "no ScheduleKeyDeletion was found"
+    return f"ScheduleKeyDeletion by {key.principal or 'an unnamed principal'} at {format_time(key.at)}"

@@ -17,7 +17,7 @@ from lastrites.evidence.key_details import (
     replicas_among,
 )
 from lastrites.evidence.offboarding_details import Deadline, export_places
-from lastrites.evidence.statement_rules import is_offboarding
+from lastrites.evidence.statement_rules import SHREDDED, is_offboarding
 from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.messages import Manifest
 from lastrites.model.observations import DELETED_IN_TRAIL, KeyStatus, Observation
@@ -52,7 +52,7 @@ EVENT_WORDS = {
     "Reads fail": "We found that nothing could be decrypted",
     "KMS deletes the key": "AWS KMS completed the deletion",
     "Deletion confirmed": "We confirmed the deletion",
-    "Judged without access": "We reviewed the records, with no access to your account",
+    "No access": "We reviewed the records, with no access to your account",
     "Found recoverable": "We found that data could still be read",
     "Check inconclusive": "We checked, and could not reach a conclusion",
     "Undo deadline": "The deletion is due, and can be undone until then",
@@ -217,18 +217,20 @@ def _keys(shred: ShredSection, seen: Observation) -> list[Key]:
         Key(
             arn=arn,
             is_replica=arn in replicas_among(arns),
-            state=_key_state(states.get(arn)),
+            state=_key_state(states.get(arn), is_proved=shred.facts.case.observed in SHREDDED),
             scheduled=_who_scheduled(scheduled, events[arn]) if scheduled and arn in events else None,
         )
         for arn in arns
     ]
 
 
-def _key_state(key: KeyStatus | None) -> str:
+def _key_state(key: KeyStatus | None, *, is_proved: bool) -> str:
     if key is None:
         return "Not shown to be deleted"
+    if key.is_unknown_to_kms and not is_proved:
+        return "Reported gone, but our checks did not pass"
     if key.error == DELETED_IN_TRAIL:
-        return "Deleted, by the files that you supplied"
+        return "Deleted, according to the files that you supplied"
     if key.is_unknown_to_kms:
         return "Deleted"
     if key.is_scheduled:

@@ -64,7 +64,7 @@ def _key_states(observation: Observation) -> str:
 
 def _key_state(key: KeyStatus) -> str:
     if key.error == DELETED_IN_TRAIL:
-        return "not seen: deleted, by the supplied files"
+        return "not seen; deleted in the supplied files"
     return key.state or ("unknown to KMS" if key.is_unknown_to_kms else f"not seen: {key.error}")
 
 

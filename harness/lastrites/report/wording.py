@@ -100,7 +100,7 @@ def shred_sentence(shreds: list[CaseFacts], whose: str, where: str, proviso: str
     no_data = f"No data was found under {it}, or elsewhere {where}{proviso}."
     if all(facts.case.observed == "destroyed" for facts in shreds):
         codes = {each.code for facts in shreds for each in qualifications(facts)}
-        source = "By the supplied files, " if "supplied-deletion" in codes else ""
+        source = "According to the supplied files, " if "supplied-deletion" in codes else ""
         deleted = f"{source}KMS has deleted {owned}"
         if is_keys_only:
             return f"{deleted}. This cannot be undone. {no_data}"

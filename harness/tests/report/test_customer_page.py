@@ -193,6 +193,12 @@ def test_a_run_that_did_not_pass_certifies_nothing(tmp_path, steps, abort, statu
     assert not certifies(text)
 
 
+def test_a_key_that_is_gone_is_not_called_deleted_without_the_trails_event(tmp_path):
+    seen = replace(DESTROYED, trail=replace(DESTROYED.trail, events=()))
+    text = text_of(Shred(Run(tmp_path)).play(verdict={"seen": seen}).seal("inconclusive", **REAL))
+    assert f"{KEY} Reported gone, but our checks did not pass" in text
+
+
 def test_a_cosignature_is_told_and_a_rejection_withdraws_the_certificate(tmp_path):
     bundle = Shred(Run(tmp_path)).play(verdict={"seen": DESTROYED}).seal(**REAL)
     assert "Has not co-signed" in text_of(bundle)

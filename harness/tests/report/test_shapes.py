@@ -131,6 +131,7 @@ def test_the_customer_scheduled_it(tell):
     ("actor", "words"),
     [
         (OUR_ROLE.replace("our-session", "another"), "an identity that we use too"),
+        (f"arn:aws:iam::{ACCOUNT}:role/partners/vendor", "an identity that we use too"),
         (f"arn:aws:iam::{RECOVERY}:user/vendor-admin", "from outside the key's account"),
     ],
 )
