@@ -22,8 +22,10 @@ from lastrites.model.approvals import Authorisation
 from lastrites.model.envelope import Envelope
 from lastrites.model.steps import COMMERCIAL, ORDER
 from lastrites.offboarding import polling
+from lastrites.offboarding.console import Line
 from lastrites.records import utc_now
 from lastrites.runbook.engine import settled_by
+from lastrites.text import format_time
 from tests.support.cli import COMMAND, wait_until
 from tests.support.office import APPLY, APPROVE, PASSPHRASE, WAITING, printed_command
 
@@ -92,7 +94,7 @@ def ledger(office):
     return (office.runs()[-1] / "ledger.jsonl").read_text()
 
 
-def test_a_whole_offboarding_takes_twelve_commands_and_keeps_every_signature(office, controls):
+def test_a_whole_offboarding_takes_at_most_twelve_commands_and_keeps_every_signature(office, controls):
     contract = office.tenant["contract"] | {"deletion_deadline": office.today + timedelta(days=8)}
     office.save(steps=None, on_wait=NOTIFY, contract=contract)
     commands, command = [], office.command
@@ -106,7 +108,6 @@ def test_a_whole_offboarding_takes_twelve_commands_and_keeps_every_signature(off
     def cosign(ended):
         copy = office.bundle().folder.root.name
         shutil.copytree(office.bundle().folder.root, office.folder / "officer" / copy)
-        office.run("officer", "report", copy, "--trust", "trust.toml", expect=0)
         own = OFFICERS_OWN | {"THEIR_COPY_OF_THE_BUNDLE": copy}
         office.run(
             "officer", *filled(printed_command(ended, "lastrites cosign"), own), input="accept\n", expect=0
@@ -130,6 +131,7 @@ def test_a_whole_offboarding_takes_twelve_commands_and_keeps_every_signature(off
                 lead.ends(WAITING).shows("WAITING for a date")
     cosign(lead)
     controls.advance(timedelta(days=10))
+    office.lead(*printed_command(lead, "lastrites confirm"), expect=0)
     ended = office.lead(*printed_command(lead, "lastrites offboard"), expect=WAITING)
     last = cosign(office.lead(*statement(ended, "purge,churned"), expect=0))
     demands = ("--config", "acme.toml", "--require-destroyed", "--require-cosign")
@@ -182,6 +184,7 @@ def test_a_wait_adds_nothing_and_gives_way_to_a_note_a_halt_and_an_abort(office)
 
     with started(office, "lead", *APPLY, "--wait", "--new-attempt") as lead:
         lead.shows("This command then goes on")
+        (office.home / "lead.key").unlink()  # it is open already, for the request that follows the halt
         office.lead("note", "acme.toml", "The approver is at lunch.", expect=0)
         secret = office.env["LASTRITES_PASSPHRASE"]
         office.lead("halt", "acme.toml", "--by", secret, expect=0)
@@ -209,10 +212,21 @@ def test_a_wait_ends_with_the_step_up_or_on_ctrl_c_and_a_failing_on_wait_only_wa
     office.apply(expect=WAITING)
     before = ledger(office)
     issued = next(row["at"] for row in map(json.loads, before.splitlines()) if row["step"] == "challenge")
-    left = datetime.fromisoformat(issued) + STEP_UP_LIFETIME - utc_now()
-    office.minutes_later = (left.total_seconds() - 4) / 60
-    assert "Nothing came by" in office.apply("--wait", expect=WAITING).text
+    lapses = datetime.fromisoformat(issued) + STEP_UP_LIFETIME
+    office.minutes_later = ((lapses - utc_now()).total_seconds() - 5) / 60
+    ended = office.apply("--wait", "--wait-minutes", "1.1", expect=WAITING)
+    assert f"Nothing came by {format_time(lapses)}" in ended.text
     assert (ledger(office), office.key_state) == (before, "Enabled")
+
+
+def test_a_wait_goes_on_when_the_customer_has_scheduled_their_key(office):
+    office.save(shredded_by="customer")
+    office.reach_the_shred()
+    with started(office, "lead", *APPLY, "--wait") as lead:
+        lead.types(office.typed.strip())
+        lead.shows("for the customer to schedule").shows("This command then goes on")
+        office.kms.schedule_key_deletion(KeyId=office.key, PendingWindowInDays=7)
+        lead.ends(0).shows("the shred is blocked")
 
 
 def test_a_statement_stops_at_a_step_that_is_not_due_and_prints_the_rest(office):
@@ -289,6 +303,8 @@ def test_a_question_takes_no_earlier_keystrokes_and_does_not_stay_open(monkeypat
     keyboard, terminal = os.openpty()
     with os.fdopen(keyboard, "w") as keys, os.fdopen(terminal) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
+        console = WaitingConsole(timedelta(seconds=0.5))
+        console.show(Line("Waiting."))
         print("acme", file=keys, flush=True)
         select.select([stdin], [], [], 10)
-        assert WaitingConsole(timedelta(seconds=0.1)).ask("Type the tenant's name:") == ""
+        assert console.ask("Type the tenant's name:") == ""
