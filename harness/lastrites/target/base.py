@@ -36,6 +36,9 @@ class RecordedCall(Record):
     access_key_id: str
     user_agent: str
     status: int
+    principal_arn: str = ""  # as a policy names the caller
+    resource: str = ""  # as the call names it: a key, a role, an RDS identifier, or BUCKET[/OBJECT]
+    has_version: bool = False  # it names a version of an S3 object
 
 
 class Controls(Protocol):

@@ -1,5 +1,6 @@
 """Implements the built-in controls: the clock, faults, holds and recordings."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import count
@@ -64,6 +65,13 @@ class ActiveFault:
 
 _handles = count()
 _faults: dict[int, ActiveFault] = {}
+NAMING_PARAMETERS = (
+    "KeyId",
+    "RoleArn",
+    "TargetDBSnapshotIdentifier",
+    "DBSnapshotIdentifier",
+    "DBInstanceIdentifier",
+)
 _recordings: dict[int, list[RecordedCall]] = {}
 
 
@@ -94,8 +102,20 @@ def record(call: ApiCall, status: int) -> None:
                 access_key_id=call.caller.access_key_id,
                 user_agent=call.http.headers.get("User-Agent", ""),
                 status=status,
+                principal_arn=call.caller.principal_arn,
+                resource=_resource_of(call),
+                has_version="versionId" in call.http.args,
             )
         )
+
+
+def _resource_of(call: ApiCall) -> str:
+    if call.service == "s3":
+        return "/".join(filter(None, map(call.path_parameters.get, ("Bucket", "Key"))))
+    if call.service in ("kms", "rds", "sts"):
+        with suppress(Exception):  # a malformed request is recorded too
+            return str(next((call.params[name] for name in NAMING_PARAMETERS if name in call.params), ""))
+    return ""
 
 
 def _contains(call: ApiCall, text: str) -> bool:
