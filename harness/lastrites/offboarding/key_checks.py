@@ -1,13 +1,16 @@
-"""Checks, without changing anything, that the keys can be probed. The preview and `--apply` both do."""
+"""Checks, without changing anything, that the keys can be probed. `doctor`, the preview and `--apply` do."""
 
 from collections.abc import Iterator, Sequence
 
+from lastrites.config.offboarding import TenantConfig
+from lastrites.config.vault import VaultConfig
 from lastrites.errors import InvalidError, LastritesError, UnavailableError
 from lastrites.model.observations import Canary
-from lastrites.model.tenant import TransitKey
+from lastrites.model.tenant import Tenant, TransitKey
 from lastrites.offboarding.console import Line
 from lastrites.offboarding.session import Session
 from lastrites.runbook.canary_contexts import refuse_leaky_canaries
+from lastrites.target.aws import Aws
 from lastrites.target.vault import vault_for
 from lastrites.witness.canaries import keys_without_canary, make_canaries
 from lastrites.witness.transit import UNSUITABLE_KEY, describe_transit_key
@@ -17,15 +20,17 @@ def require_keys_can_be_probed(session: Session) -> None:
     """Raises what would otherwise stop the first survey, by when the customer has been cut off."""
     if session.view.last("survey") or session.view.last("baseline"):
         return
-    try_canaries(session, session.resolved.key_arns)
+    try_canaries(session.aws, session.tenant, session.config, session.resolved.key_arns)
     if session.tenant.transit:
-        require_transit_key(session, session.tenant.transit)
+        require_transit_key(session.resolved.file.vault, session.tenant.transit)
 
 
-def try_canaries(session: Session, key_arns: Sequence[str]) -> tuple[Canary, ...]:
+def try_canaries(
+    aws: Aws, tenant: Tenant, config: TenantConfig, key_arns: Sequence[str]
+) -> tuple[Canary, ...]:
     """Returns the canaries that a baseline would make, without ciphertexts, or raises why it could not."""
-    canaries = make_canaries(session.aws, session.tenant, key_arns, dry_run=True)
-    refuse_leaky_canaries(canaries, (role.external_id for role in session.config.roles))
+    canaries = make_canaries(aws, tenant, key_arns, dry_run=True)
+    refuse_leaky_canaries(canaries, (role.external_id for role in config.roles))
     return canaries
 
 
@@ -43,9 +48,9 @@ def describe_canaries(key_arns: Sequence[str], canaries: Sequence[Canary]) -> It
         )
 
 
-def require_transit_key(session: Session, key: TransitKey) -> None:
+def require_transit_key(config: VaultConfig, key: TransitKey) -> None:
     try:
-        vault = vault_for(session.resolved.file.vault)
+        vault = vault_for(config)
     except LastritesError as error:
         raise UnavailableError(f"{key.address} was not looked for, since {error}") from error
     seen, _ = describe_transit_key(vault.client(), key, None)

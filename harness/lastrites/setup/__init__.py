@@ -1,1 +1,1 @@
-"""Prepares an account for a game day: the files that `init` writes, and the checks of `doctor`."""
+"""Prepares a game day or an offboarding: the files that `init` writes, and the checks of `doctor`."""

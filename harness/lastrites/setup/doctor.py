@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 from botocore.credentials import RefreshableCredentials
@@ -61,14 +62,17 @@ def run_checks(config: Config) -> Iterator[DoctorCheck]:
         if role_arn := config.controller.role_arn:
             checks["controller"] = partial(_check_controller, aws, role_arn, str(config.target.account_id))
     checks |= {"vault": partial(_check_vault, config), "drills": partial(_check_drills, config)}
-    for name, check in checks.items():
-        log.debug("checking: %s", name)
-        try:
-            yield DoctorCheck(name=name, outcome="passed", found=check())
-        except LastritesError as error:
-            unknown = error.exit_code == ExitCode.INCONCLUSIVE
-            outcome: Outcome = "inconclusive" if unknown else "failed"
-            yield DoctorCheck(name=name, outcome=outcome, found=str(error), mend=error.hint)
+    yield from starmap(run_check, checks.items())
+
+
+def run_check(name: str, check: Callable[[], str]) -> DoctorCheck:
+    """Runs a check, which returns what it found, or raises what is wrong or could not be seen."""
+    log.debug("checking: %s", name)
+    try:
+        return DoctorCheck(name=name, outcome="passed", found=check())
+    except LastritesError as error:
+        outcome: Outcome = "inconclusive" if error.exit_code == ExitCode.INCONCLUSIVE else "failed"
+        return DoctorCheck(name=name, outcome=outcome, found=str(error), mend=error.hint)
 
 
 def _check_account(aws: Aws, config: Config) -> str:

@@ -1,6 +1,8 @@
 """Asks IAM and Vault what the credentials may do, without doing any of it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 from lastrites.model.values import Arn
@@ -8,6 +10,7 @@ from lastrites.setup.policies import LENDING_POLICY, VAULT_POLICY, Statement, dr
 from lastrites.target.aws import Aws, paged
 
 SAMPLE = "doctor"
+CONTEXT_TYPES = {"Bool": "boolean", "NumericGreaterThanEquals": "numeric"}
 
 
 def missing_actions(aws: Aws, caller: Arn) -> list[str]:
@@ -17,9 +20,7 @@ def missing_actions(aws: Aws, caller: Arn) -> list[str]:
     """
     if caller.resource == "root":
         return []
-    iam, principal = aws.client("iam"), str(caller)
-    if caller.resource.startswith("assumed-role/"):  # which leaves out the role's path
-        principal = iam.get_role(RoleName=caller.resource.split("/")[1])["Role"]["Arn"]
+    iam, principal = aws.client("iam"), _policy_holder(aws, caller)
     statements = drill_statements(caller.account_id, aws.region)
     return sorted(
         {
@@ -29,6 +30,26 @@ def missing_actions(aws: Aws, caller: Arn) -> list[str]:
             if not any(_allows(iam, principal, action, resource, each) for resource in each["Resource"])
         }
     )
+
+
+def refused_calls(aws: Aws, caller: Arn, statements: Iterable[Statement]) -> dict[str, list[str]]:
+    """Returns, by resource, each action of the statements that IAM's simulator does not allow the caller."""
+    if caller.resource == "root":
+        return {}
+    iam, principal = aws.client("iam"), _policy_holder(aws, caller)
+    refused: dict[str, list[str]] = {}
+    for each in (each for each in statements if each["Effect"] == "Allow"):
+        for resource, action in product(each["Resource"], each["Action"]):
+            at_home = re.sub(r"^(arn:[^:]+:[^:]+):\*:", rf"\1:{aws.region}:", resource)
+            if not _allows(iam, principal, action, at_home, each):
+                refused.setdefault(resource, []).append(action)
+    return refused
+
+
+def _policy_holder(aws: Aws, caller: Arn) -> str:
+    if caller.resource.startswith("assumed-role/"):  # which leaves out the role's path
+        return str(aws.client("iam").get_role(RoleName=caller.resource.split("/")[1])["Role"]["Arn"])
+    return str(caller)
 
 
 def _allows(iam: Any, principal: str, action: str, resource: str, statement: Statement) -> bool:
@@ -44,8 +65,12 @@ def _allows(iam: Any, principal: str, action: str, resource: str, statement: Sta
         ActionNames=[action],
         ResourceArns=[resource if resource == "*" else resource.replace("*", SAMPLE)],
         ContextEntries=[
-            {"ContextKeyName": name, "ContextKeyValues": [value], "ContextKeyType": "string"}
-            for test in statement.get("Condition", {}).values()
+            {
+                "ContextKeyName": name,
+                "ContextKeyValues": [value],
+                "ContextKeyType": CONTEXT_TYPES.get(operator, "string"),
+            }
+            for operator, test in statement.get("Condition", {}).items()
             for name, value in test.items()
         ],
     )

@@ -1,5 +1,6 @@
 """Builds the least AWS and Vault policies that the drills need. `init` writes them; `doctor` checks them."""
 
+from functools import cache
 from typing import Any
 
 from lastrites.target.aws import core_session
@@ -42,6 +43,7 @@ LENDING_POLICY = {
 }
 
 
+@cache
 def partition_of(region: str) -> str:
     return str(core_session().get_partition_for_region(region))
 
@@ -54,12 +56,12 @@ def drill_statements(account_id: str, region: str) -> list[Statement]:
         return f"arn:{partition}:{service}:{region}:{account_id}:{resource}"
 
     return [
-        _allow("ReadTheMark", {"ssm": "GetParameter"}, arn("ssm", f"parameter{MARK}")),
-        _allow("SurveyTheAccount", INVENTORY_ACTIONS, "*"),
-        _allow("MakeTaggedKeys", {"kms": "CreateKey TagResource"}, "*")
+        allow("ReadTheMark", {"ssm": "GetParameter"}, arn("ssm", f"parameter{MARK}")),
+        allow("SurveyTheAccount", INVENTORY_ACTIONS, "*"),
+        allow("MakeTaggedKeys", {"kms": "CreateKey TagResource"}, "*")
         | _requires_condition_key(f"aws:RequestTag/{RUN_TAG}"),
         # S3 and RDS use a key with the caller's permissions.
-        _allow(
+        allow(
             "UseAndEndTaggedKeys",
             {
                 "kms": "CancelKeyDeletion CreateGrant Decrypt EnableKey Encrypt GenerateDataKey"
@@ -68,7 +70,7 @@ def drill_statements(account_id: str, region: str) -> list[Statement]:
             arn("kms", "key/*"),
         )
         | _requires_condition_key(f"aws:ResourceTag/{RUN_TAG}"),
-        _allow(
+        allow(
             "RehearsalBuckets",
             {
                 "s3": "CreateBucket DeleteBucket GetBucketObjectLockConfiguration GetBucketTagging"
@@ -77,12 +79,12 @@ def drill_statements(account_id: str, region: str) -> list[Statement]:
             },
             *(arn("s3", name, "", "") for name in BUCKETS),
         ),
-        _allow(
+        allow(
             "RehearsalObjects",
             {"s3": "DeleteObject DeleteObjectVersion GetObject GetObjectVersion PutObject"},
             *(arn("s3", f"{name}/*", "", "") for name in BUCKETS),
         ),
-        _allow(
+        allow(
             "RehearsalDatabases",
             {
                 "rds": "AddTagsToResource CopyDBSnapshot CreateDBInstance CreateDBSnapshot DeleteDBInstance"
@@ -90,7 +92,7 @@ def drill_statements(account_id: str, region: str) -> list[Statement]:
             },
             *(arn("rds", name) for name in (*DATABASES, *DATABASE_DEFAULTS)),
         ),
-        _allow("FirstDatabaseOfTheAccount", {"iam": "CreateServiceLinkedRole"}, "*")
+        allow("FirstDatabaseOfTheAccount", {"iam": "CreateServiceLinkedRole"}, "*")
         | {"Condition": {"StringEquals": {"iam:AWSServiceName": "rds.amazonaws.com"}}},
     ]
 
@@ -99,12 +101,12 @@ def drill_policy(account_id: str, region: str) -> dict[str, Any]:
     """Returns the whole IAM policy of the principal that runs the drills and `doctor`."""
     iam = f"arn:{partition_of(region)}:iam:"
     principals = (f"{iam}:{account_id}:role/*", f"{iam}:{account_id}:user/*")
-    return _policy(
+    return policy_of(
         *drill_statements(account_id, region),
-        _allow("WriteTheEvidence", {"sts": "AssumeRole"}, f"{iam}:*:role/{WRITER_ROLE}"),
-        _allow("LendAController", {"sts": "AssumeRole"}, f"{iam}:{account_id}:role/{CONTROLLER_ROLE}"),
-        _allow("FindTheDefaultVpc", {"ec2": "DescribeVpcs"}, "*"),
-        _allow("Doctor", {"iam": "GetRole SimulatePrincipalPolicy"}, *principals),
+        allow("WriteTheEvidence", {"sts": "AssumeRole"}, f"{iam}:*:role/{WRITER_ROLE}"),
+        allow("LendAController", {"sts": "AssumeRole"}, f"{iam}:{account_id}:role/{CONTROLLER_ROLE}"),
+        allow("FindTheDefaultVpc", {"ec2": "DescribeVpcs"}, "*"),
+        allow("Doctor", {"iam": "GetRole SimulatePrincipalPolicy"}, *principals),
     )
 
 
@@ -117,12 +119,12 @@ def controller_policy(account_id: str, region: str) -> dict[str, Any]:
         " ListBucketVersions PutObject"
     }
     databases = {"rds": "DeleteDBInstance DescribeDBInstances"}
-    return _policy(
-        _allow("PlanByTag", {"tag": "GetResources"}, "*"),
-        _allow("TaggedKeys", keys, f"{prefix}:kms:{region}:{account_id}:key/*")
+    return policy_of(
+        allow("PlanByTag", {"tag": "GetResources"}, "*"),
+        allow("TaggedKeys", keys, f"{prefix}:kms:{region}:{account_id}:key/*")
         | _requires_condition_key(f"aws:ResourceTag/{RUN_TAG}"),
-        _allow("RehearsalBuckets", buckets, *(f"{prefix}:s3:::{name}" for name in BUCKETS)),
-        _allow("RehearsalDatabases", databases, f"{prefix}:rds:{region}:{account_id}:db:rehearsal-*"),
+        allow("RehearsalBuckets", buckets, *(f"{prefix}:s3:::{name}" for name in BUCKETS)),
+        allow("RehearsalDatabases", databases, f"{prefix}:rds:{region}:{account_id}:db:rehearsal-*"),
     )
 
 
@@ -130,17 +132,17 @@ def writer_policy(bucket_arn: str) -> dict[str, Any]:
     """Returns the IAM policy of the role that locks evidence in the bucket and reads it back."""
     about = "GetBucketObjectLockConfiguration GetEncryptionConfiguration ListBucketVersions"
     objects = "GetObjectRetention GetObjectVersion PutObject PutObjectRetention"
-    return _policy(
-        _allow("CheckTheBucket", {"s3": about}, bucket_arn),
-        _allow("LockAndReadBack", {"s3": objects}, f"{bucket_arn}/*"),
+    return policy_of(
+        allow("CheckTheBucket", {"s3": about}, bucket_arn),
+        allow("LockAndReadBack", {"s3": objects}, f"{bucket_arn}/*"),
     )
 
 
-def _policy(*statements: Statement) -> dict[str, Any]:
+def policy_of(*statements: Statement) -> dict[str, Any]:
     return {"Version": "2012-10-17", "Statement": list(statements)}
 
 
-def _allow(name: str, operations: dict[str, str], *resources: str) -> Statement:
+def allow(name: str, operations: dict[str, str], *resources: str) -> Statement:
     actions = [f"{service}:{each}" for service, names in operations.items() for each in names.split()]
     return {"Sid": name, "Effect": "Allow", "Action": actions, "Resource": list(resources)}
 

@@ -1,7 +1,9 @@
 """Renders and writes the files that a team starts from."""
 
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -24,31 +26,37 @@ TEMPLATES = {
 def starter_files(target: TargetConfig) -> dict[str, str]:
     """Returns the text of each file that `init` writes, by its relative path."""
     account_id, region = str(target.account_id), target.regions[0]
-    try:
-        partition = policies.partition_of(region)
-    except UnknownRegionError as error:
-        raise UsageError(f"{region} is not a Region of any partition that boto3 knows") from error
     values = {
         "account_id": account_id,
         "region": region,
-        "partition": partition,
+        "partition": require_partition(region),
         "marking_command": marking_command(target),
         "writer_role": policies.WRITER_ROLE,
         "controller_role": policies.CONTROLLER_ROLE,
         "vault_policy": _stanzas(policies.VAULT_POLICY),
         "lending_policy": _stanzas(policies.LENDING_POLICY),
     }
-    jinja = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, trim_blocks=True)
-    folder = files(__package__) / "templates"
     documents = {
         "policies/iam.json": policies.drill_policy(account_id, region),
         "policies/own-controller/iam.json": policies.controller_policy(account_id, region),
         "evidence-bucket/writer-policy.json.tftpl": policies.writer_policy("${bucket_arn}"),
     }
-    return {
-        name: jinja.from_string((folder / template).read_text("utf-8")).render(values)
-        for name, template in TEMPLATES.items()
-    } | {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
+    return {name: render(template, values) for name, template in TEMPLATES.items()} | {
+        name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()
+    }
+
+
+def require_partition(region: str) -> str:
+    """Returns the Region's partition, or raises UsageError."""
+    try:
+        return policies.partition_of(region)
+    except UnknownRegionError as error:
+        raise UsageError(f"{region} is not a Region of any partition that boto3 knows") from error
+
+
+def render(template: str, values: Mapping[str, object]) -> str:
+    jinja = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, trim_blocks=True)
+    return jinja.from_string((files(__package__) / "templates" / template).read_text("utf-8")).render(values)
 
 
 def _stanzas(policy: Mapping[str, Sequence[str]]) -> str:
@@ -57,19 +65,26 @@ def _stanzas(policy: Mapping[str, Sequence[str]]) -> str:
     )
 
 
-def write_new(folder: Path, contents: dict[str, str]) -> None:
-    """Writes the files, or none if any exists already, since they must agree on the account."""
-    paths = {folder / name: text for name, text in contents.items()}
-    if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
+def require_absent(paths: Iterable[Path]) -> None:
+    if taken := [str(path) for path in paths if os.path.lexists(path)]:
         raise UsageError(
             f"`init` never overwrites a file, and found {', '.join(taken)}",
             hint="Nothing was written. Name another folder, and compare.",
         )
+
+
+def write_new(folder: Path, contents: dict[str, str], private: Collection[str] = ()) -> None:
+    """Writes the files, or none if any exists already, since they must agree on the account.
+
+    Those named in `private` can be read only by their owner, from the moment that they exist.
+    """
+    require_absent(folder / name for name in contents)
     try:
-        for path in paths:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        for path, text in paths.items():
-            with path.open("x", encoding="utf-8") as file:
+        for name in contents:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        for name, text in contents.items():
+            opener = partial(os.open, mode=0o600 if name in private else 0o666)
+            with open(folder / name, "x", encoding="utf-8", opener=opener) as file:
                 file.write(text)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}") from error

@@ -214,15 +214,18 @@ class Preview:
         if all(key.state == "Enabled" for key in describe_keys(session.aws, key_arns)):
             with self._trying("the keys' policies"):
                 self.console.show(
-                    *key_checks.describe_canaries(key_arns, key_checks.try_canaries(session, key_arns))
+                    *key_checks.describe_canaries(
+                        key_arns,
+                        key_checks.try_canaries(session.aws, session.tenant, session.config, key_arns),
+                    )
                 )
         if transit := session.tenant.transit:
             with self._trying(transit.address):
-                key_checks.require_transit_key(session, transit)
+                key_checks.require_transit_key(session.resolved.file.vault, transit)
                 self._add(f"  keep    {transit.address}")
         if session.view.done("destroy") or self.is_planned:
             self._show_impact("crypto-shred")
-        soonest = max(session.now(), _due_from("crypto-shred", contract) or session.now())
+        soonest = max(session.now(), due_from("crypto-shred", contract) or session.now())
         self.console.show(
             *describe_final_date(
                 soonest.date(), key_arns, session.tenant.window_days, contract.deletion_deadline
@@ -231,13 +234,13 @@ class Preview:
         )
 
 
-def _due_from(step: str, contract: Contract) -> datetime | None:
+def due_from(step: str, contract: Contract) -> datetime | None:
     days = (getattr(contract, name) for name in STEPS[step].waits_for)
     return max((end_of(day) for day in days if day), default=None)
 
 
 def _after(step: str, contract: Contract) -> str:
-    due = _due_from(step, contract)
+    due = due_from(step, contract)
     return f"from {format_time(due)}, " if due else ""
 
 

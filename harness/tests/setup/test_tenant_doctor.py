@@ -1,0 +1,126 @@
+"""`doctor` names every problem of a tenant's file at once, and passes nothing that it could not see."""
+
+import json
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from lastrites.approval.trust_file import write_trust
+from lastrites.config.offboarding import load_tenant_file
+from lastrites.errors import InvalidError
+from lastrites.setup.local_checks import check_people
+from lastrites.setup.tenant_policies import policy_files
+from lastrites.target.base import Fault
+from tests.support.accounts import new_account_id, new_role, writes
+from tests.support.office import files_in
+from tests.support.plain_workspace import PlainWorkspace
+from tests.support.sandbox import new_bucket, new_key
+
+
+def doctor(office, expect, **options):
+    """Returns what was found, by the check's name and outcome."""
+    ended = office.lead("doctor", "--config", "acme.toml", "--json", expect=expect, **options)
+    found = {}
+    for check in json.loads(ended.text)["checks"]:
+        assert check.get("mend") or check["outcome"] != "failed", check
+        found[check["name"], check["outcome"]] = (
+            f"{found.get((check['name'], check['outcome']), '')} {check['found']}"
+        )
+    return found
+
+
+def with_outcome(found, outcome):
+    return {name for name, each in found if each == outcome}
+
+
+def test_it_passes_a_whole_file_and_then_only_what_it_can_see(office, controls, target):
+    vault, mount = target.vault, f"transit-{office.name}"
+    vault.client().sys.enable_secrets_engine("transit", path=mount)
+    vault.client().secrets.transit.create_key("cell", mount_point=mount)
+    office.config["vault"] = {"mode": "server", "address": vault.address}
+    office.tenant["contract"]["deletion_deadline"] = office.today + timedelta(days=30)
+    PlainWorkspace(office)
+    office.put(office.store, "acme.tfstate", office.control_key)
+    office.tenant["workspace"]["state"] = {"bucket": office.store, "key": "acme.tfstate"}
+    office.tenant["control"] |= {"bucket": office.store, "object": "acme.tfstate"}
+    office.save(transit={"mount": mount, "name": "cell"})
+    before = files_in(office.home / "infra")
+    with controls.recording() as calls:
+        found = doctor(office, 0, env={"VAULT_TOKEN": vault.token})
+    assert {"workspace", "state", "vault", "commands", "runner", "retained"} <= with_outcome(found, "passed")
+    assert set(writes(calls)) <= {"Encrypt", "Decrypt"}  # dry runs
+    assert (files_in(office.home / "infra"), (office.home / "evidence").exists()) == (before, False)
+
+    with controls.fault(Fault("deny", account_id=office.account_id)):
+        found = doctor(office, 3, env={"LASTRITES_RUNNER_PASSPHRASE": ""})
+    assert with_outcome(found, "passed") == {"people", "commands"}
+
+
+def test_it_names_every_problem_at_once(office, controls):
+    other_id, absent = new_account_id(), office.key[:-12] + "0" * 12
+    untagged, foreign = new_key(office.aws), new_key(controls.root_of(new_account_id()))
+    office.kms.disable_key(KeyId=office.key)
+    narrow = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "kms:*", "Resource": "*"}]}
+    role = new_role(office.aws, "narrow", office.account_id, narrow)
+    office.config["evidence"] |= {"bucket": new_bucket(office.aws), "runner_key": "lead.key"}
+    lead, runner, approver, officer = office.trust.people
+    people = (lead, runner, replace(approver, keys=approver.keys[:1]), officer)
+    write_trust(office.home / "trust.toml", replace(office.trust, people=people))
+    (office.home / "notify").write_text("not executable")
+    office.save(
+        role_arn=role,
+        accounts=[{"account_id": other_id, "role_arn": f"arn:aws:iam::{other_id}:role/absent"}],
+        key=[office.key, untagged, absent, foreign],
+        control={"key": untagged},
+        store={"bucket": "no-such-store"},
+        destroy_by_tag=None,
+        workspace={"directory": "nowhere", "state": {"bucket": office.store, "key": "absent.tfstate"}},
+        steps={"revoke": {"check": ["no-such-program"]}},
+        on_wait=["./notify"],
+    )
+    found = doctor(office, 1)
+    expected = {
+        "account": ["role/absent could not be assumed"],
+        "key": ["is Disabled", f"{untagged} is not tagged", "NotFound", f"{foreign} is in none of"],
+        "control": ["the tenant's own key"],
+        "store": ["NoSuchBucket"],
+        "evidence": ["has no Object Lock"],
+        "workspace": ["there is no folder"],
+        "state": ["absent.tfstate"],
+        "people": ["no approver with a step-up key"],
+        "runner": ["does not have the runner role"],
+        "commands": ["no-such-program", "./notify"],
+        "dates": ["MISSES"],
+        "permissions": ["s3:ListAllMyBuckets"],
+    }
+    seen = {
+        name: [each for each in texts if each in found.get((name, "failed"), "")]
+        for name, texts in expected.items()
+    }
+    assert seen == expected
+    assert with_outcome(found, "inconclusive") == {"settings", "probes", "retained", "permissions"}
+
+
+def test_a_bucket_that_the_role_cannot_destroy_and_a_simulator_that_cannot_be_asked(office, controls):
+    office.tenant["contract"]["deletion_deadline"] = office.today + timedelta(days=30)
+    office.save()
+    policy = policy_files(load_tenant_file(office.home / "acme.toml"))["lead-tenant.json"]
+    office.save(role_arn=new_role(office.aws, "vendor", office.account_id, json.loads(policy)))
+    unlisted = office.tagged_bucket()
+    found = doctor(office, 1)
+    assert with_outcome(found, "failed") == {"permissions"}
+    assert [name in found["permissions", "failed"] for name in (unlisted, office.scratch)] == [True, False]
+    with controls.fault(Fault("deny", "iam", account_id=office.account_id)):
+        assert with_outcome(doctor(office, 3), "inconclusive") == {"permissions"}
+
+
+def test_the_people_must_be_three(office):
+    lead, runner, approver, officer = office.trust.people
+    for people in (
+        (replace(approver, roles=("lead", "approver")), runner, officer),
+        (replace(lead, keys=approver.keys[:1]), runner, approver, officer),
+        (lead, replace(runner, roles=("runner", "officer")), approver),
+    ):
+        with pytest.raises(InvalidError, match="three different people"):
+            check_people(replace(office.trust, people=people))
