@@ -95,7 +95,10 @@ def test_a_second_key_is_no_replica_and_every_account_is_named(tell):
     copy = Entry(
         Item("id", "arn:aws:s3:::larkspur-dr", "S3 bucket", "tenant", RECOVERY, (SECOND,)), "under-key"
     )
-    told = tell(inventory, before={"service_only_keys": (SECOND,)}, after={"register": (copy,)})
+    probes = tuple(replace(ALIVE.probes[0], id=arn, key_arn=arn) for arn in (KEY, REPLICA))
+    told = tell(
+        inventory, before={"service_only_keys": (SECOND,), "probes": probes}, after={"register": (copy,)}
+    )
 
     for text in told:
         assert f"{ACCOUNT}, {RECOVERY}" in text
