@@ -64,7 +64,9 @@ def run_officer_check(aws: "Aws", bundle: VerifiedBundle) -> OfficerCheck:
         raise UsageError("the bundle claims no shred, so there is nothing to witness", hint=hint)
     if bundle.statement.predicate.target.kind == "sandbox":
         raise UsageError("this run's sandbox has ended, so there is nothing to witness", hint=hint)
-    if not bundle.statement.predicate.rehearsal and not is_aws_itself(aws):
+    if not bundle.statement.predicate.rehearsal and not all(
+        map(is_aws_itself, (aws, *aws.accounts.values()))
+    ):
         hint = "Unset AWS_ENDPOINT_URL, and any `endpoint_url` in the profile."
         raise UsageError("a real shred can be witnessed only at AWS's own endpoints", hint=hint)
     rechecks = [(recheck(aws, baseline), latest) for baseline, latest in claims]

@@ -25,6 +25,7 @@ from lastrites.target.botocore_session import fast_session
 log = logging.getLogger(__name__)
 
 AWS_ERRORS = (BotoCoreError, ClientError)
+SESSION_NAME = "lastrites"  # of every role that we assume
 
 CLIENT_CONFIG = Config(
     retries={"mode": "standard", "max_attempts": 5},
@@ -220,7 +221,7 @@ class Aws:
 
     def _assume_role(self, role_arn: str, external_id: str | None) -> dict[str, str]:
         condition = {"ExternalId": external_id} if external_id else {}
-        answer = self.client("sts").assume_role(RoleArn=role_arn, RoleSessionName="lastrites", **condition)
+        answer = self.client("sts").assume_role(RoleArn=role_arn, RoleSessionName=SESSION_NAME, **condition)
         granted = answer["Credentials"]
         return {
             "access_key": granted["AccessKeyId"],

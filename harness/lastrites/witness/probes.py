@@ -1,8 +1,8 @@
 """Defines the probes: attempts to read data under a key. The same probe runs before and after the shred."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, ClassVar, Literal
 
@@ -171,3 +171,17 @@ class SnapshotProbe(Probe, tag="rds"):
 
 
 AnyProbe = CanaryProbe | EnvelopeProbe | ObjectProbe | SnapshotProbe
+
+
+def mark_in_trail(aws: Aws, probes: Sequence[AnyProbe]) -> None:
+    """Makes a dry run of Decrypt as each principal that is about to use a key only through S3 or RDS.
+
+    Their calls to KMS do not say that lastrites caused them. `key_callers` knows them by a direct call that
+    came just before, which is usually the canary's.
+    """
+    with suppress(*AWS_ERRORS):  # the probes meet the same error, and record it
+        uses = [(probe.client(aws, "kms"), probe.key_arn, probe.KIND in ("s3", "rds")) for probe in probes]
+        direct = {(kms, arn) for kms, arn, is_through_service in uses if not is_through_service}
+        for kms, arn in {(kms, arn) for kms, arn, _ in uses} - direct:
+            with suppress(*AWS_ERRORS):
+                kms.decrypt(KeyId=arn, DryRun=True, DryRunModifiers=["IGNORE_CIPHERTEXT"])

@@ -33,7 +33,14 @@ from lastrites.target.aws import Aws
 from lastrites.target.base import VaultAccess
 from lastrites.witness.canaries import keys_without_canary, make_canaries
 from lastrites.witness.keys import caller_and_time, describe_keys
-from lastrites.witness.probes import OBJECT_BYTES_READ, AnyProbe, CanaryProbe, ObjectProbe, SnapshotProbe
+from lastrites.witness.probes import (
+    OBJECT_BYTES_READ,
+    AnyProbe,
+    CanaryProbe,
+    ObjectProbe,
+    SnapshotProbe,
+    mark_in_trail,
+)
 from lastrites.witness.scanning import Search, scan_tenant
 from lastrites.witness.trail import look_up_events
 from lastrites.witness.trail_files import merge_supplied_events
@@ -117,7 +124,8 @@ class Witness:
         )
         transit, ciphertext = self._describe_transit_key(old.transit_ciphertext if earlier else None)
         # Copying a snapshot takes long, so of the surveys only the first does it.
-        snapshots = 0 if is_survey and earlier else SNAPSHOTS_PROBED
+        groups = {snapshot.group for snapshot in inventory.snapshots}  # one of each comes first
+        snapshots = 0 if is_survey and earlier else max(SNAPSHOTS_PROBED, len(groups))
         chosen = self._choose_probes(inventory, tuple(planted), snapshots)
         probe_set = self._save_probe_set(
             ProbeSet(format=1, probes=chosen, controls=self._control_probes(), transit_ciphertext=ciphertext)
@@ -286,6 +294,7 @@ class Witness:
         S3 caches a Bucket Key for each session, so one that has read before may go on reading.
         """
         log.debug("running %d probes", len(probes))
+        mark_in_trail(self.aws, probes)
         results = [probe.run(self.aws, self.blind) for probe in probes]
         if fresh:
             results += [probe.run(fresh, self.blind, "fresh") for probe in probes if probe.KIND == "s3"]

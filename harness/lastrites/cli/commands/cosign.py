@@ -32,7 +32,10 @@ def cosign(
         bool, typer.Option("--witness", help="Look at the key yourself, with your default AWS credentials.")
     ] = False,
     profile: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Look at the key yourself, with this AWS profile.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Look at the keys yourself, with this AWS profile. One for each account."
+        ),
     ] = None,
     config: ConfigOption = None,
     out: OutOption = Path(),
@@ -59,7 +62,7 @@ def cosign(
     worm = worm_for(bundle, settings)
     officer = load_signatory(trust, None, "officer", key=key)
     check_independence(officer.name, bundle.involved, trust)
-    check = _check_as_officer(bundle, profile) if witness or profile is not None else OfficerCheck()
+    check = _check_as_officer(bundle, profile or []) if witness or profile else OfficerCheck()
     folder = render.reports_folder(out, bundle)
     reports = render.write_reports(bundle, folder)
     print_report_summary(bundle, folder, stderr=True)
@@ -88,11 +91,14 @@ def cosign(
     raise typer.Exit(ExitCode.most_severe(ExitCode.of(outcome), copies.exit_code))
 
 
-def _check_as_officer(bundle: "VerifiedBundle", profile: str | None) -> "OfficerCheck":
+def _check_as_officer(bundle: "VerifiedBundle", profiles: list[str]) -> "OfficerCheck":
     from lastrites.report.officer_check import run_officer_check
+    from lastrites.target.account import account_of
     from lastrites.target.aws import Aws
 
-    check = run_officer_check(Aws.ambient(profile=profile), bundle)
+    aws, *others = [Aws.ambient(profile=name) for name in profiles] or [Aws.ambient()]
+    aws.accounts = {account_of(other): other for other in others}
+    check = run_officer_check(aws, bundle)
     for line in check.describe():
         echo(line, stderr=True)
     return check

@@ -6,6 +6,7 @@ import typer
 
 from lastrites.cli.logs import show_progress_on_stdout
 from lastrites.cli.output.inventory import print_as_table
+from lastrites.cli.output.key_attempts import print_attempts, print_strangers
 from lastrites.cli.output.problems import print_problems
 from lastrites.cli.terminal import ask, echo
 from lastrites.inventory import Inventory
@@ -50,6 +51,7 @@ def print_pause(pause: Pause, style: str = "bold") -> None:
 
 
 def print_status(title: str, status: OffboardingStatus) -> None:
+    print_strangers(status.key_attempts, status.abort_command)
     echo(title, style="bold")
     for step, done in status.steps.items():
         echo(f"  {step:16}" + (f"{format_time(done.at)}, {done.basis}" if done else "to do"))
@@ -57,6 +59,7 @@ def print_status(title: str, status: OffboardingStatus) -> None:
         until = f" until {format_time(key.deletion_date)}" if key.deletion_date else ""
         state = "not known to KMS" if key.is_unknown_to_kms else key.state or key.error
         echo(f"Key       {key.arn}: {state}{until}")
+    print_attempts(status.key_attempts)
     echo(f"Verdict   {status.verdict or 'none yet'}{' (aborted)' if status.aborted else ''}")
     if status.verdict_outdated:
         echo("          The key is not as it was then. `confirm`, or `offboard --apply`, judges it again.")

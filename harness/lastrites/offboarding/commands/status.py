@@ -1,6 +1,7 @@
 """`offboard status`: where an offboarding stands. It changes nothing."""
 
 import logging
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -10,7 +11,7 @@ from lastrites.config.offboarding import load_tenant
 from lastrites.controller.halt import HaltedError, HaltStore, standing_holders
 from lastrites.errors import ExitCode, RefusedError, UsageError
 from lastrites.evidence.folder import parse
-from lastrites.model.observations import KeyStatus, Verdict
+from lastrites.model.observations import KeyStatus, Observation, Verdict
 from lastrites.model.rows import Basis
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.bundle_chain import is_sealed
@@ -21,6 +22,7 @@ from lastrites.offboarding.sealing import LAST_PAUSE, with_evidence_steps
 from lastrites.offboarding.session import Session
 from lastrites.offboarding.shared_store import Claim, SharedStore
 from lastrites.runbook.proof import describe_baseline_keys, have_keys_changed
+from lastrites.witness.key_attempts import KeyAttempts, find_attempts
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,8 @@ class OffboardingStatus(Struct):
     verdict_outdated: bool
     runs: list[RunFolder]
     last_stop: Pause
+    key_attempts: KeyAttempts | None  # while a key waits for its deletion
+    abort_command: str | None  # if a stranger has tried to use such a key
 
 
 def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingStatus, ExitCode]:
@@ -67,10 +71,11 @@ def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingSt
     if refusal and not session.view.keys_destroyed:
         log.warning("The keys were not looked at, since %s. %s", refusal, session.explained(refusal).hint)
     found = _status_of(session)
-    if found.verdict == "recoverable":
+    if found.verdict == "recoverable" or found.abort_command:
         return session.title, found, ExitCode.FAILED
     finished = session.view.proved and all(found.steps.values()) and found.runs[-1].sealed
-    code = ExitCode.PASSED if finished and not found.verdict_outdated else ExitCode.INCONCLUSIVE
+    is_in_doubt = found.verdict_outdated or (found.key_attempts and found.key_attempts.gaps)
+    code = ExitCode.PASSED if finished and not is_in_doubt else ExitCode.INCONCLUSIVE
     return session.title, found, code
 
 
@@ -88,6 +93,7 @@ def _status_of(session: Session) -> OffboardingStatus:
         pause = with_evidence_steps(session, parse(saved.read_bytes(), Pause, str(saved)))
     keys = describe_baseline_keys(aws, view, tenant)
     came_back = view.shredded and any(key.state and not key.is_scheduled for key in keys)
+    attempts = _attempts_on_waiting_keys(session, keys)
     rows = {step: view.done(step) for step in session.steps}
     return OffboardingStatus(
         format=1,
@@ -102,4 +108,15 @@ def _status_of(session: Session) -> OffboardingStatus:
         verdict_outdated=view.shredded and view.verdict == "blocked" and have_keys_changed(aws, view),
         runs=[RunFolder(str(run), is_sealed(run)) for run in session.bundles],
         last_stop=pause,
+        key_attempts=attempts,
+        abort_command=session.invocation.abort() if attempts and attempts.strangers else None,
     )
+
+
+def _attempts_on_waiting_keys(session: Session, keys: Sequence[KeyStatus]) -> KeyAttempts | None:
+    """Reads the trail for the keys that are scheduled, or that were and cannot be described now."""
+    view = session.view
+    may_wait = view.shredded and not view.keys_destroyed
+    waiting = [k.arn for k in keys if k.is_scheduled or (may_wait and k.error and not k.is_unknown_to_kms)]
+    baseline = view.latest("baseline", Observation)  # it found every key enabled
+    return find_attempts(session.aws, waiting, baseline.at if baseline else None) if waiting else None
