@@ -13,7 +13,7 @@ BASELINE_NEEDS = ("allure-pytest", "flask", "flask-cors", "hvac", "moto[s3]", "p
 
 
 def crypto_shred(bench: Bench) -> Iterator[Row]:
-    yield _compare(bench, ["drill", "crypto-shred"], rounds=3, at_most=0.5)
+    yield _compare(bench, ["drill", "crypto-shred"], rounds=7, at_most=0.5)
 
 
 def every_drill(bench: Bench) -> Iterator[Row]:
