@@ -1,11 +1,13 @@
-"""Scans the whole account: every enabled Region, the Tagging API's hits, and each service's listings."""
+"""Scans whole accounts: every enabled Region, the Tagging API's hits, and each service's listings."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
 
 from lastrites.inventory import key
-from lastrites.inventory.calls import Call, ReadError
-from lastrites.inventory.resources import Resource, identity
+from lastrites.inventory.calls import AwsReader, Call, ReadError
+from lastrites.inventory.resources import Resource, identity, with_references_merged
 from lastrites.inventory.scan import Lister, Scan, parse_arn, region_of
 from lastrites.inventory.services import SERVICES
 from lastrites.model.values import Arn
@@ -14,6 +16,8 @@ from lastrites.target.aws import tags_of
 CALLER = Call("sts", "GetCallerIdentity")
 REGIONS = Call("ec2", "DescribeRegions")
 TAGGED = Call("resourcegroupstaggingapi", "GetResources", "ResourceTagMappingList", action="tag:GetResources")
+
+ALWAYS_ENABLED = {"aws": "us-east-1"}  # by partition, where some Regions are opt-in
 
 # Any other type that no service module confirms is reported as unread, never passed over.
 HOLDS_NO_DATA = re.compile(
@@ -24,62 +28,99 @@ HOLDS_NO_DATA = re.compile(
 )
 
 
-def check_account(scan: Scan) -> None:
-    """Reports credentials that are not of each key's account."""
+def check_accounts(scan: Scan) -> None:
+    """Finds out whose the credentials are, adds the other accounts, and reports a key that is in none."""
+    others, caller = scan.read.aws.accounts, None
     with scan.reading():
-        account_id = scan.read.get(CALLER, scan.key.region or scan.read.aws.region).get("Account")
-        scan.is_keys_account = account_id == scan.key.account_id
+        caller = scan.read.get(CALLER, scan.home_region).get("Account")
+        if others and caller:
+            scan.accounts.clear()
+            scan.account_id, scan.accounts[caller] = caller, scan
+        scan.is_confirmed = caller == scan.account_id
+        reached = list(dict.fromkeys((str(caller), *others)))
+        whose = f"account{'s' * (len(reached) > 1)} {', '.join(reached)}"
         for arn in scan.key_arns:
-            if parse_arn(arn).account_id != account_id:
-                scan.report("wrong-account", arn, f"The credentials belong to account {account_id}.")
+            if parse_arn(arn).account_id not in reached:
+                scan.report("wrong-account", arn, f"The credentials belong to {whose}.")
+    wanted = [account_id for account_id in others if account_id != caller]
+    for account_id, region in zip(wanted, scan.in_parallel(partial(_sign_in, scan), wanted), strict=True):
+        if region:
+            scan.add_account(account_id, region)
+
+
+def _sign_in(scan: Scan, account_id: str) -> str | None:
+    """Returns a Region in which the account's credentials work, or reports that it cannot be searched."""
+    read, root = AwsReader(scan.read.aws, account_id), f"arn:{scan.key.partition}:iam::{account_id}:root"
+    # The main account's Region may be one that this account has not opted into.
+    regions = dict.fromkeys((scan.region, ALWAYS_ENABLED.get(scan.key.partition, scan.region)))
+    errors = []
+    for region in regions:
+        try:
+            caller = read.get(CALLER, region).get("Account")
+        except ReadError as error:
+            errors.append(error)
+            continue
+        if caller == account_id:
+            return region
+        scan.report("wrong-account", root, f"The credentials for {account_id} belong to account {caller}.")
+        return None
+    scan.report("unread", root, f"Account {account_id} was not searched: {errors[0]}.")
+    return None
 
 
 def choose_regions(scan: Scan) -> tuple[str, ...]:
-    """Returns the enabled Regions that are not excluded."""
-    home = scan.key.region or scan.read.aws.region
-    enabled = {home}
-    with scan.reading():
-        enabled |= (
-            listed := {each["RegionName"] for each in scan.read.get(REGIONS, home).get("Regions", ())}
-        )
-        if home not in listed:
-            raise ReadError(REGIONS, "IncompleteAnswer")
+    """Sets each account's `regions` to its enabled ones that are not excluded, and returns all of those."""
+
+    def choose(each: Scan) -> None:
+        enabled = {home := each.home_region}
+        with each.reading():
+            listed = {one["RegionName"] for one in each.read.get(REGIONS, home).get("Regions", ())}
+            enabled |= listed
+            if home not in listed:
+                raise ReadError(REGIONS, "IncompleteAnswer")
+        each.regions = tuple(sorted(enabled - set(scan.scope.excluded_regions)))
+
+    scan.in_parallel(choose, scan.accounts.values())
     for region in sorted(set(scan.scope.excluded_regions)):
         scan.report("not-scanned", scan.arn("account", region, "region"), f"{region} is excluded.")
-    return tuple(sorted(enabled - set(scan.scope.excluded_regions)))
+    return tuple(sorted({region for _, region in _places(scan)}))
 
 
-def find_tagged(scan: Scan, regions: Sequence[str]) -> None:
-    """Adds to `scan.tagged` each ARN that the Tagging API lists with either set of the tenant's tags."""
+def _places(scan: Scan) -> list[tuple[Scan, str]]:
+    """Returns each account's scan with each of its Regions."""
+    return [(each, region) for each in scan.accounts.values() for region in each.regions]
+
+
+def find_tagged(scan: Scan) -> None:
+    """Adds to each account's `tagged` what the Tagging API lists with either set of the tenant's tags."""
     sets = {frozenset(each.items()) for each in scan.ours if each}
     widest = [dict(sorted(each)) for each in sets if not any(other < each for other in sets)]
 
-    def search(job: tuple[dict[str, str], str]) -> None:
-        tags, region = job
+    def search(job: tuple[dict[str, str], Scan, str]) -> None:
+        tags, each, region = job
         filters = [{"Key": name, "Values": [value]} for name, value in tags.items()]
-        with scan.reading(region=region):
-            for hit in scan.read.each(TAGGED, region, TagFilters=filters, ResourcesPerPage=100):
-                scan.tagged[hit["ResourceARN"]] = tags | tags_of(hit.get("Tags"))
+        with each.reading(region=region):
+            for hit in each.read.each(TAGGED, region, TagFilters=filters, ResourcesPerPage=100):
+                each.tagged[hit["ResourceARN"]] = tags | tags_of(hit.get("Tags"))
 
-    scan.in_parallel(search, [(tags, region) for tags in widest for region in regions])
-
-
-def list_resources(scan: Scan, regions: Sequence[str]) -> list[Resource]:
-    """Lists every supported service's resources in the Regions, whoever owns them."""
-    return run_listings(
-        scan, [(listing, region) for region in regions for each in SERVICES for listing in each.listings]
-    )
+    scan.in_parallel(search, [(tags, *place) for tags in widest for place in _places(scan)])
 
 
-def run_listings(scan: Scan, jobs: Iterable[tuple[Lister, str]]) -> list[Resource]:
-    """Runs each listing in its Region, side by side."""
+def list_resources(scan: Scan) -> list[Resource]:
+    """Lists every supported service's resources in each account's Regions, whoever owns them."""
+    jobs = [(listing, *place) for place in _places(scan) for each in SERVICES for listing in each.listings]
+    return with_references_merged(run_listings(scan, jobs))
 
-    def run(job: tuple[Lister, str]) -> list[Resource]:
-        listing, region = job
+
+def run_listings(scan: Scan, jobs: Iterable[tuple[Lister, Scan, str]]) -> list[Resource]:
+    """Runs each listing in its account and Region, side by side. Every resource gets its `account_id`."""
+
+    def run(job: tuple[Lister, Scan, str]) -> list[Resource]:
+        listing, where, region = job
         found: list[Resource] = []
-        with scan.reading(region=region):
-            found.extend(listing(scan, region))
-        return found
+        with where.reading(region=region):
+            found.extend(listing(where, region))
+        return [each if each.account_id else replace(each, account_id=where.account_id) for each in found]
 
     return [resource for found in scan.in_parallel(run, jobs) for resource in found]
 
@@ -102,7 +143,7 @@ def report_unconfirmed_hits(scan: Scan, seen: Collection[str], key_arns: Collect
     """
     confirmable = {"s3:bucket", *(each for service in SERVICES for each in service.types)}
     all_read = not any(found.kind == "unread" for found in scan.findings)
-    for arn in sorted(scan.tagged.keys() - set(key_arns)):
+    for arn in sorted(scan.all_tagged.keys() - set(key_arns)):
         kind = type_of(Arn.parse(arn))
         if identity(arn) in seen:
             continue
@@ -119,7 +160,7 @@ def report_unconfirmed_hits(scan: Scan, seen: Collection[str], key_arns: Collect
 def _confirm_key(scan: Scan, arn: str) -> None:
     """Reports another key with the tenant's tags, if KMS still knows it."""
     with scan.reading(arn):
-        if described := scan.read.get(key.DESCRIBE, region_of(arn), KeyId=arn):
+        if described := key.reader_for(scan.read.aws, arn).get(key.DESCRIBE, region_of(arn), KeyId=arn):
             state = described["KeyMetadata"]["KeyState"]
             scan.report("other-tenant-key", arn, f"This key ({state}) is tagged as the tenant's too.")
 

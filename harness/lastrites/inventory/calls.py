@@ -52,29 +52,36 @@ class ReadError(Exception):
 
 
 class AwsReader:
-    """Makes `Call`s within their rate limits, and raises `ReadError` for any failure. It is thread-safe."""
+    """Makes `Call`s within their rate limits, and raises `ReadError` for any failure. It is thread-safe.
 
-    def __init__(self, aws: Aws) -> None:
+    A call about a bucket is made by the principal for that bucket, and any other by that for `account_id`.
+    """
+
+    def __init__(self, aws: Aws, account_id: str = "") -> None:
         self.aws = aws
+        self._principal = aws.for_account(account_id)
         self._request_times: dict[tuple[Call, str], deque[float]] = defaultdict(deque)
         self._lock = threading.Lock()
+
+    def client(self, service: str, region: str, bucket: str | None = None) -> Any:
+        return (self.aws.for_bucket(bucket) if bucket else self._principal).client(service, region)
 
     def get(self, call: Call, region: str, **parameters: Any) -> dict[str, Any]:
         """Returns the response, or an empty dict if the resource does not exist."""
         with self._translated(call):
             self._wait_for_rate_limit(call, region)
-            client = self.aws.client(call.service, region)
+            client = self.client(call.service, region, parameters.get("Bucket"))
             return dict(getattr(client, xform_name(call.operation))(**parameters))
         return {}
 
-    def hook(self, call: Call, region: str, event: str, handler: Callable[..., None]) -> None:
-        """Registers a botocore event handler for the call, once.
+    def hook(self, call: Call, region: str, bucket: str, event: str, handler: Callable[..., None]) -> None:
+        """Registers a botocore event handler for the call on that bucket's client, once.
 
         The handler stays on the shared client, so it must ignore calls that other code makes.
         """
         name = f"{event}.{call.service}.{call.operation}"
         with self._translated(call), self._lock:
-            self.aws.client(call.service, region).meta.events.register(name, handler, f"inventory-{name}")
+            self.client(call.service, region, bucket).meta.events.register(name, handler, f"inventory-{name}")
 
     def each(self, call: Call, region: str, **parameters: Any) -> Iterator[Any]:
         """Yields the items of every page of a listing."""
@@ -84,7 +91,8 @@ class AwsReader:
     def pages(self, call: Call, region: str, **parameters: Any) -> Iterator[dict[str, Any]]:
         """Yields every page of a listing, and raises `ReadError` if the listing ends early."""
         with self._translated(call):
-            client, name = self.aws.client(call.service, region), xform_name(call.operation)
+            client = self.client(call.service, region, parameters.get("Bucket"))
+            name = xform_name(call.operation)
             if client.can_paginate(name):
                 pages = iter(client.get_paginator(name).paginate(**parameters))
             else:

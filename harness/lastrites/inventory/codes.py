@@ -122,8 +122,8 @@ CODES = {
     ),
     "wrong-account": FindingSpec(
         "unread",
-        "Listings cover the caller's account alone.",
-        "Run again with credentials of the account that owns the key.",
+        "Listings cover only the accounts that the credentials belong to.",
+        "Run again with credentials of the account that owns the key, or add it to `[[tenant.accounts]]`.",
     ),
     "missing-bucket": FindingSpec(
         "unread", "A mistyped name would leave the real bucket unchecked.", "Correct it or take it out."
@@ -144,7 +144,7 @@ CODES = {
     "unseen-copy": FindingSpec(
         "unread",
         "It lies in another account or in a Region that was not read, so its key is unknown.",
-        "Scan its Region, or check it yourself and declare an exception.",
+        "Scan its Region or its account, or check it yourself and declare an exception.",
     ),
     "possible-copy": FindingSpec(
         "unread",
@@ -216,6 +216,11 @@ CODES = {
     "holds-no-data": FindingSpec("note", "It stores no data, so it was not looked up.", _NOTHING),
     "not-scanned": FindingSpec(
         "note", "Copies there would not be found.", "Widen the scope if the tenant may have data there."
+    ),
+    "no-key-access": FindingSpec(
+        "note",
+        "Neither the key's policy nor its grants let that account in, so it loses nothing in the shred.",
+        "Nothing, or allow s3:ListBucketVersions, s3:GetObjectVersion and s3:GetEncryptionConfiguration.",
     ),
     "unused-exception": FindingSpec(
         "note", "It may be mistyped, or no longer needed.", "Correct or remove it."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from lastrites.inventory import account
-from lastrites.inventory.key_tags import other_keys, tags_of_key
+from lastrites.inventory.key_tags import tags_of_other_keys
 from lastrites.inventory.lineage import Claim, Link, follow, links_of_register
 from lastrites.inventory.resources import (
     KeyFamily,
@@ -17,6 +17,7 @@ from lastrites.inventory.resources import (
     possible_copies,
 )
 from lastrites.inventory.scan import Scan
+from lastrites.inventory.shares import judge_shares
 from lastrites.model.ownership import Owner, owner_of
 from lastrites.model.register import Item
 
@@ -30,12 +31,12 @@ class Judged:
     items: list[Item]  # of those inside
 
 
-def judge_resources(scan: Scan, keys: KeyFamily, regions: Sequence[str], buckets: Sequence[Item]) -> Judged:
+def judge_resources(scan: Scan, keys: KeyFamily, buckets: Sequence[Item]) -> Judged:
     """Reports the findings of every listed resource. `buckets` are the items of the buckets in scope."""
-    listed = account.list_resources(scan, regions)
+    listed = account.list_resources(scan)
     seen = {identity(each.arn) for each in listed}
     links = [*_links(scan, seen, buckets), *links_of_register(scan.register)]
-    existing = [scan.bucket_arn(name) for name in scan.own_buckets or ()]
+    existing = [scan.bucket_arn(name) for each in scan.accounts.values() for name in each.own_buckets or ()]
     place = partial(follow, links=links, claim_of=partial(_claim, scan), buckets=existing)
 
     # Details and keys' tags cost requests, so they are read only for what may turn out to be in scope.
@@ -47,8 +48,8 @@ def judge_resources(scan: Scan, keys: KeyFamily, regions: Sequence[str], buckets
             listed[position] = resource
         else:
             gone.add(position)
-    others = {key for each in described if each for key in other_keys(each, keys)}
-    scan.in_parallel(lambda key: tags_of_key(scan, *key), others)
+    under_others = [each for each in described if each and keys.others_of(each)]
+    scan.in_parallel(partial(tags_of_other_keys, scan, keys), under_others)
 
     owners = place(listed, owner_of=partial(_owner, scan, keys))
     inside = [(listed[at], owners[at]) for at in sorted(owners.keys() - gone)]
@@ -61,12 +62,13 @@ def judge_resources(scan: Scan, keys: KeyFamily, regions: Sequence[str], buckets
     resources = [each for each, _ in inside]
     earlier = [each.item for each in scan.register if each.followed or each.item.owner == "tenant"]
     sizes = {*(each.size for each in resources), *(each.size for each in earlier)}
-    scan.findings += possible_copies(sizes, outside, scan.ours)
+    scan.findings += possible_copies(sizes, outside, scan.ours, scan.account_id)
+    scan.findings += judge_shares(resources, outside, scan.ours, scan.accounts)
 
     known = [*(each.item for each in scan.register if each.followed and not each.suspected), *buckets]
     ids = {identity(name): each.id for each in known if not each.prefix for name in (each.arn, each.id)}
     ids |= {identity(name): each.item_id for each in resources for name in (each.arn, each.item_id)}
-    items = {each.item_id: _item(scan, keys, each, owner, ids) for each, owner in inside}
+    items = {each.item_id: _item(keys, each, owner, ids) for each, owner in inside}
     return Judged(resources, outside, list(items.values()))
 
 
@@ -79,7 +81,7 @@ def _report_locks(scan: Scan, collateral: Sequence[Resource]) -> None:
 
 def _links(scan: Scan, seen: set[str], buckets: Sequence[Item]) -> Iterator[Link]:
     """Yields a link for each bucket, and for each tagged resource that no service listed."""
-    for arn, tags in scan.tagged.items():
+    for arn, tags in scan.all_tagged.items():
         # A deleted resource that the Tagging API still lists is the only link left to its untagged copies.
         if identity(arn) not in seen and not any(arn == each.arn for each in buckets):
             yield Link(arn, Claim.DESCENT if owner_of(scan.ours, tags=tags) == "tenant" else Claim.FIRM)
@@ -102,7 +104,7 @@ def _owner_at_most(scan: Scan, resource: Resource, _descends: bool) -> Owner:
 
 
 def _owner(scan: Scan, keys: KeyFamily, resource: Resource, descends: bool) -> Owner:
-    others = [tags_of_key(scan, *key) for key in other_keys(resource, keys)]
+    others = tags_of_other_keys(scan, keys, resource)
     return owner_of(
         scan.ours,
         tags=resource.tags,
@@ -112,7 +114,7 @@ def _owner(scan: Scan, keys: KeyFamily, resource: Resource, descends: bool) -> O
     )
 
 
-def _item(scan: Scan, keys: KeyFamily, resource: Resource, owner: Owner, ids: dict[str, str]) -> Item:
+def _item(keys: KeyFamily, resource: Resource, owner: Owner, ids: dict[str, str]) -> Item:
     """Returns the register's item. `ids` maps a reference to anything in scope to its id."""
     sources = {ids.get(identity(each), each) for each in resource.same_data if each}
     # One-way lineage is kept only within the scope: the image that a volume started from may be anyone's.
@@ -123,7 +125,7 @@ def _item(scan: Scan, keys: KeyFamily, resource: Resource, owner: Owner, ids: di
         arn=resource.arn,
         kind=resource.kind,
         owner=owner,
-        account_id=resource.account_id or scan.key.account_id,
+        account_id=resource.account_id,
         key_arns=keys.used_by(resource),
         holds_data=resource.holds_data,
         same_data=tuple(sorted(sources - {resource.item_id})),

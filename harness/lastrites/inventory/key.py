@@ -13,6 +13,7 @@ from lastrites.inventory.contexts import named_by_event, named_by_grant
 from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.scan import Scan, parse_arn, region_of
 from lastrites.model.values import Arn
+from lastrites.target.aws import Aws
 
 DESCRIBE = Call("kms", "DescribeKey", absent=("NotFoundException",))
 TAGS = Call("kms", "ListResourceTags", "Tags")
@@ -42,8 +43,15 @@ class _Use:
     """What is known of who else uses one key."""
 
     arn: str
+    read: AwsReader
     accounts: set[str] = field(default_factory=set)  # that its policy or grants let in; `*` is any
+    unread: set[Call] = field(default_factory=lambda: {GRANTS, POLICY})
     has_more_events: bool = False
+
+
+def reader_for(aws: Aws, key_arn: str) -> AwsReader:
+    """Returns a reader in the key's own account. KMS shows a key's tags, policy and aliases to no other."""
+    return AwsReader(aws, parse_arn(key_arn).account_id)
 
 
 def read_keys(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyInfo:
@@ -55,17 +63,21 @@ def read_keys(scan: Scan, siblings: Sequence[str], *, must_exist: bool) -> KeyIn
         scan.report("sibling", sibling, "This is the same multi-Region key, in another Region.")
         described[sibling] = _describe(scan, sibling, must_exist=False)
     alive = [each for each, metadata in described.items() if "Arn" in metadata]
-    names = {(region_of(each), each.rpartition("/")[2]): each for each in described}
-    uses = [_Use(each) for each in alive]
+    names = {_name(each, each.rpartition("/")[2]): each for each in described}
+    # Keys in one account share a reader, and so CloudTrail's rate limit.
+    readers = {parse_arn(each).account_id: reader_for(scan.read.aws, each) for each in alive}
+    uses = [_Use(each, readers[parse_arn(each).account_id]) for each in alive]
     jobs = [partial(job, scan, each) for each in uses for job in (_grants, _policy, _recent_users)]
-    jobs += [partial(_aliases, scan, each, names) for each in alive]
+    jobs += [partial(_aliases, scan, each, names) for each in uses]
     scan.in_parallel(lambda job: job(), jobs)
     for use in uses:
         _report_unread_events(scan, use)
+        scan.key_accounts.update(use.accounts, "*" if use.unread else ())
+    scan.key_accounts.update(parse_arn(each).account_id for each in described)
     for arn in given:
         if scan.scope.is_empty and arn in alive:
             with scan.reading(arn):  # the scope may be empty only because these could not be read
-                read_tags(scan.read, arn)
+                read_tags(reader_for(scan.read.aws, arn), arn)
         scan.report("incomplete", arn, "The list of what else would die with this key cannot be complete.")
     shredded = all(described[arn].get("KeyState") in SHREDDED_STATES for arn in given)
     return KeyInfo(KeyFamily(tuple(described), names), shredded)
@@ -80,7 +92,7 @@ def _family(metadata: dict[str, Any]) -> list[str]:
 def _describe(scan: Scan, arn: str, *, must_exist: bool) -> dict[str, Any]:
     """Returns the key's metadata, or an empty dict if it could not be read, and reports what it shows."""
     try:
-        answer = scan.read.get(DESCRIBE, region_of(arn), KeyId=arn)
+        answer = reader_for(scan.read.aws, arn).get(DESCRIBE, region_of(arn), KeyId=arn)
     except ReadError as error:
         scan.report("key-unread", arn, f"{error}.")
         return {}
@@ -106,35 +118,42 @@ def read_tags(read: AwsReader, arn: str) -> dict[str, str]:
     return {pair["TagKey"]: pair["TagValue"] for pair in read.each(TAGS, region_of(arn), KeyId=arn)}
 
 
-def _aliases(scan: Scan, arn: str, into: dict[tuple[str, str], str]) -> None:
-    """Adds the key's aliases to `into`, by Region and name."""
-    region = region_of(arn)
-    with scan.reading(arn):
-        for alias in scan.read.each(ALIASES, region, KeyId=arn):
+def _aliases(scan: Scan, use: _Use, into: dict[tuple[str, str, str], str]) -> None:
+    """Adds the key's aliases to `into`."""
+    with scan.reading(arn := use.arn):
+        for alias in use.read.each(ALIASES, region_of(arn), KeyId=arn):
             if alias.get("TargetKeyId") == Arn.parse(arn).resource.removeprefix("key/"):
-                into[region, alias["AliasName"]] = into[region, alias["AliasArn"]] = arn
+                into[_name(arn, alias["AliasName"])] = into[_name(arn, alias["AliasArn"])] = arn
+
+
+def _name(key_arn: str, name: str) -> tuple[str, str, str]:
+    """Returns a key's id or alias as `KeyFamily.names` holds it."""
+    key = parse_arn(key_arn)
+    return "" if name.startswith("arn:") else key.account_id, key.region, name
 
 
 def _grants(scan: Scan, use: _Use) -> None:
     with scan.reading(arn := use.arn):
-        grants = list(scan.read.each(GRANTS, region_of(arn), KeyId=arn))
+        grants = list(use.read.each(GRANTS, region_of(arn), KeyId=arn))
         scan.key_users.update([named for grant in grants for named in named_by_grant(grant, Arn.parse(arn))])
         use.accounts.update(
             ACCOUNT_ID.findall(" ".join(each.get("GranteePrincipal") or "" for each in grants))
         )
+        use.unread.remove(GRANTS)
         holders = (grant.get("GranteePrincipal") or grant.get("GranteeServicePrincipal") for grant in grants)
         _report_names(scan, "grants", arn, "Grants are held by", holders)
 
 
 def _policy(scan: Scan, use: _Use) -> None:
     with scan.reading(arn := use.arn):
-        text = scan.read.get(POLICY, region_of(arn), KeyId=arn, PolicyName="default").get("Policy")
+        text = use.read.get(POLICY, region_of(arn), KeyId=arn, PolicyName="default").get("Policy")
         try:
             statements = _as_list(json.loads(text or "")["Statement"])
         except (ValueError, KeyError, TypeError) as error:
             raise ReadError(POLICY, "MalformedPolicy") from error
         allowed = [each for each in statements if each.get("Effect") == "Allow"]
         use.accounts.update([account for each in allowed for account in _accounts(each)])
+        use.unread.remove(POLICY)
         names = (name for each in allowed for name in _principals(each))
         _report_names(scan, "key-policy", arn, "The key policy allows", names)
 
@@ -163,7 +182,7 @@ def _recent_users(scan: Scan, use: _Use) -> None:
     about_key = [{"AttributeKey": "ResourceName", "AttributeValue": use.arn}]
     with scan.reading(arn := use.arn):
         pages = list(
-            islice(scan.read.pages(EVENTS, region_of(arn), LookupAttributes=about_key), MAX_EVENT_PAGES)
+            islice(use.read.pages(EVENTS, region_of(arn), LookupAttributes=about_key), MAX_EVENT_PAGES)
         )
         use.has_more_events = any(page.get("NextToken") for page in pages[-1:])
         events = [event for page in pages for event in page.get("Events", ())]
@@ -179,7 +198,7 @@ def _report_unread_events(scan: Scan, use: _Use) -> None:
     if not use.has_more_events:
         return
     what = "Only the key's latest CloudTrail events were read."
-    if others := sorted(use.accounts - {parse_arn(use.arn).account_id}):
+    if others := sorted(use.accounts - {parse_arn(use.arn).account_id, *scan.accounts}):
         who = "any account" if "*" in others else f"account {', '.join(others)}"
         scan.report("partly-searched", use.arn, f"{what} Older ones may name data that {who} keeps under it.")
     else:

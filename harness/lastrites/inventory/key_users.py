@@ -14,13 +14,13 @@ SCANNED = {kind: service for service in SERVICES for kind in service.types}
 
 
 def named_buckets(scan: Scan, read_anyway: Collection[str]) -> dict[str, str]:
-    """Returns the Region of each named bucket that is the account's, and reports any of another account."""
+    """Returns the Region of each named bucket that is ours or a searched account's, and reports the rest."""
     found = {}
 
     def place(name: str) -> None:
         with scan.reading(arn := scan.bucket_arn(name)):
             region, account_id = locate_with_account(scan, name)
-            if region and account_id:
+            if region and (account_id or scan.is_own_place(name)):
                 found[name] = region
             elif region:
                 scan.report("unread", arn, f"{NAMED} bucket, which is in another account.")
@@ -29,25 +29,26 @@ def named_buckets(scan: Scan, read_anyway: Collection[str]) -> dict[str, str]:
     return found
 
 
-def check_named_resources(
-    scan: Scan, keys: KeyFamily, regions: Collection[str], listed: Sequence[Resource]
-) -> None:
+def check_named_resources(scan: Scan, keys: KeyFamily, listed: Sequence[Resource]) -> None:
     """Reports each named resource that uses the key or cannot be read. `listed` are judged already."""
     known = {name for each in listed for name in _names(each)}
     known |= {identity(name) for each in scan.register for name in (each.item.arn, each.item.id)}
-    known |= set(map(identity, scan.tagged))
-    sought: dict[tuple[str, str], set[str]] = {}
+    known |= set(map(identity, scan.all_tagged))
+    sought: dict[tuple[str, str, str], set[str]] = {}
     for arn in scan.key_users:
         if bucket_of(str(arn)) or _name(arn) in known:
             continue
-        if arn.account_id not in ("", scan.key.account_id):
+        if arn.account_id not in ("", *scan.accounts):
             scan.report("unread", str(arn), f"{NAMED} resource, which is in another account.")
         elif (kind := account.type_of(arn)) not in SCANNED:
             scan.report("unread", str(arn), f"{NAMED} resource, and {kind} is not scanned.")
-        elif arn.region not in regions:  # otherwise its service has been listed, and it is deleted
-            sought.setdefault((kind, arn.region), set()).add(_name(arn))
+        else:
+            for account_id in [arn.account_id] if arn.account_id else scan.accounts:
+                if arn.region not in scan.accounts[account_id].regions:  # or else it is deleted
+                    sought.setdefault((kind, account_id, arn.region), set()).add(_name(arn))
 
-    jobs = {(listing, region) for kind, region in sought for listing in SCANNED[kind].listings}
+    places = {(listing, owner, region) for kind, owner, region in sought for listing in SCANNED[kind].listings}
+    jobs = [(listing, scan.accounts[owner], region) for listing, owner, region in places]
     wanted = {name for names in sought.values() for name in names}
     for resource in account.run_listings(scan, jobs):
         # A snapshot outlives the database or volume that the context names.

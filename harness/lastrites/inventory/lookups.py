@@ -33,14 +33,15 @@ def _is_sought(entry: Entry) -> bool:
 def _is_gone(scan: Scan, item: Item) -> bool:
     try:
         if name := bucket_of(item.arn):
-            return locate(scan, name) is None
+            return item.account_id in ("", *scan.accounts) and locate(scan, name) is None
         arn = Arn.parse(item.arn)
         # A service also says "no such thing" of whatever is in another account than the caller's.
-        if not scan.is_keys_account or {item.account_id, arn.account_id} - {"", scan.key.account_id}:
+        holder = scan.in_account(item.account_id or arn.account_id)
+        if not holder.is_confirmed or {item.account_id, arn.account_id} - {"", holder.account_id}:
             return False
         # A recovery point may have the ARN of the snapshot or image that holds it.
         lookup = LOOKUPS.get("backup:recovery-point" if item.kind == backup.POINT_KIND else type_of(arn))
-        return lookup is not None and lookup(scan, item, arn)
+        return lookup is not None and lookup(holder, item, arn)
     except ReadError as error:
         log.warning("%s could not be looked up: %s.", item.arn, error)
         return False

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.inventory.calls import AwsReader, ReadError
-from lastrites.inventory.key import DESCRIBE, read_tags
+from lastrites.inventory.key import DESCRIBE, read_tags, reader_for
 from lastrites.inventory.scan import region_of
 from lastrites.model.scope import Scope
 from lastrites.target.aws import Aws
@@ -33,7 +33,8 @@ def resolve_key(aws: Aws, key: str) -> str:
         return key
     region = region_in_key_name(key) or aws.region
     try:
-        described = AwsReader(aws).get(DESCRIBE, region, KeyId=key)
+        read = reader_for(aws, key) if key.startswith("arn:") else AwsReader(aws)
+        described = read.get(DESCRIBE, region, KeyId=key)
     except ReadError as error:
         raise UnavailableError(f"could not resolve {key}: {error}") from error.__cause__
     if not described:
@@ -49,7 +50,7 @@ def scope_or_tenant_tag(aws: Aws, key_arns: Sequence[str], scope: Scope) -> Scop
     if not scope.is_empty:
         return scope
     try:
-        tags = {arn: read_tags(AwsReader(aws), arn) for arn in key_arns}
+        tags = {arn: read_tags(reader_for(aws, arn), arn) for arn in key_arns}
     except ReadError:
         return scope  # the inventory meets the same error, and reports it
     tenants = {each[TENANT_TAG]: arn for arn, each in tags.items() if TENANT_TAG in each}

@@ -1,14 +1,14 @@
 """Describes a resource and decides whether it dies with the key, for everything but S3 objects. No I/O."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from lastrites.inventory.codes import finding
 from lastrites.model.observations import Finding
 from lastrites.model.ownership import Owner, OwnerTags, owner_of
 from lastrites.model.scope import Scope
-from lastrites.model.values import key_family_id
+from lastrites.model.values import Arn, key_family_id
 
 AWS_KEY = "a key that AWS holds"
 NO_KEY = "no key"
@@ -19,11 +19,19 @@ class KeyFamily:
     """The keys and their multi-Region siblings."""
 
     arns: tuple[str, ...]
-    names: Mapping[tuple[str, str], str] = field(default_factory=dict)  # (Region, id or alias) -> ARN
+    # (account, Region, id or alias) -> ARN. An alias's ARN means the same in every account, so it has none.
+    names: Mapping[tuple[str, str, str], str] = field(default_factory=dict)
 
-    def resolve(self, reference: str | None, region: str) -> str | None:
-        """Returns the ARN of the key that an ARN, id or alias means in that Region, if it is one of these."""
-        return reference if reference in self.arns else self.names.get((region, reference or ""))
+    def resolve(self, reference: str | None, region: str, account_id: str) -> str | None:
+        """Returns the ARN of the key that an ARN, id or alias means there, if it is one of these."""
+        if reference is None or reference in self.arns:
+            return reference
+        return self.names.get(("" if reference.startswith("arn:") else account_id, region, reference))
+
+    def others_of(self, resource: "Resource") -> list[str]:
+        """Returns each key that the resource is under, as it names them, but for these."""
+        keys = resource.keys or ()
+        return [key for key in keys if not self.resolve(key, resource.region, resource.account_id)]
 
     def which(self, *arns: str) -> str:
         """Returns the words to put after "the key" to say which is meant, or none if there is only one."""
@@ -31,9 +39,8 @@ class KeyFamily:
 
     def used_by(self, resource: "Resource") -> tuple[str, ...]:
         """Returns the ARNs of those of these keys that any of the resource is under."""
-        return tuple(
-            sorted({arn for key in resource.keys or () if (arn := self.resolve(key, resource.region))})
-        )
+        arns = (self.resolve(key, resource.region, resource.account_id) for key in resource.keys or ())
+        return tuple(sorted(set(filter(None, arns))))
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Resource:
     region: str
     keys: tuple[str, ...] | None  # each decrypts some of it. Empty: unencrypted. None: no key to judge.
     id: str | None = None  # where the service has one that outlives a renaming and is never used again
-    account_id: str | None = None  # if it is not the scanned account
+    account_id: str = ""  # a listing sets it only if it is not the listed account
     names: tuple[str | None, ...] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
     tags_unread: bool = False
@@ -55,6 +62,8 @@ class Resource:
     size: int | None = None  # a copy has the same size as its source
     is_copy: bool = False  # of one of `same_data`, or of something unknown
     copies: tuple[str, ...] = ()  # ARNs of known copies, which the scan must also find
+    shared_with: tuple[str, ...] = ()  # the accounts that can copy or restore it, or "everyone"
+    is_reference: bool = False  # it only adds lineage to what another listing has, if that still exists
     findings: tuple[Finding, ...] = ()  # reported if it is the tenant's
     findings_if_under_key: tuple[Finding, ...] = ()
     probe_id: str | None = None  # set on a snapshot that can be copied as a probe
@@ -90,6 +99,18 @@ def identity(reference: str) -> str:
     return reference.rpartition("/")[2] if reference.split(":")[2:3] == ["ec2"] else reference
 
 
+def with_references_merged(listed: Sequence[Resource]) -> list[Resource]:
+    """Returns the resources, with the lineage of each reference moved to the resource that it names."""
+    parents = {identity(each.arn): each.made_from for each in listed if each.is_reference}
+    return [
+        replace(each, made_from=(*each.made_from, *more))
+        if (more := parents.get(identity(each.arn)))
+        else each
+        for each in listed
+        if not each.is_reference
+    ]
+
+
 def has_name(scope: Scope, *names: str | None) -> bool:
     """Returns whether any of the names starts with one of the scope's prefixes."""
     # RDS stores its identifiers in lower case, whatever was typed.
@@ -99,7 +120,7 @@ def has_name(scope: Scope, *names: str | None) -> bool:
 
 def is_covered(resource: Resource, keys: KeyFamily) -> bool:
     """Returns whether the resource is encrypted, and only under the tenant's keys."""
-    return bool(resource.keys) and all(keys.resolve(key, resource.region) for key in resource.keys or ())
+    return bool(resource.keys) and not keys.others_of(resource)
 
 
 def judge_in_scope(resource: Resource, owner: Owner, keys: KeyFamily, seen: set[str]) -> Iterator[Finding]:
@@ -107,8 +128,7 @@ def judge_in_scope(resource: Resource, owner: Owner, keys: KeyFamily, seen: set[
     yield from resource.findings
     if resource.keys == ():
         yield finding("unencrypted", resource.arn, f"This {resource.kind} is not encrypted.")
-    others = [key for key in resource.keys or () if not keys.resolve(key, resource.region)]
-    if others:
+    if others := keys.others_of(resource):
         code = "aws-key" if set(others) == {AWS_KEY} else "other-key"
         yield finding(code, resource.arn, f"This {resource.kind} is under {' and '.join(others)}.")
     if is_covered(resource, keys):
@@ -130,7 +150,7 @@ def judge_out_of_scope(
 
 
 def possible_copies(
-    sizes: Collection[int | None], outside: Sequence[Resource], ours: OwnerTags
+    sizes: Collection[int | None], outside: Sequence[Resource], ours: OwnerTags, main_account: str
 ) -> Iterator[Finding]:
     """Reports out-of-scope copies that have no known source and one of the sizes that the tenant has had.
 
@@ -141,4 +161,6 @@ def possible_copies(
         untraced = each.is_copy and judged.isdisjoint(each.same_data)
         if untraced and each.size and each.size in sizes and owner_of(ours, tags=each.tags) != "other":
             what = f"This {each.kind} is a copy of unknown origin, of the same size as one of the tenant's."
-            yield finding("possible-copy", each.arn, what)
+            # A snapshot's ARN has no account, and the register must know which one to ask about it.
+            account_id = "" if each.account_id == main_account else each.account_id
+            yield finding("possible-copy", str(Arn.parse(each.arn)._replace(account_id=account_id)), what)

@@ -32,6 +32,7 @@ class Inventory:
     items: tuple[Item, ...] = ()  # each resource in scope, and each prefix in scope of each bucket
     gone: tuple[str, ...] = ()  # ids of the register's entries that their own services no longer know
     replica_destinations: tuple[str, ...] = ()  # buckets where all that the scope's rules send is scanned
+    account_ids: tuple[str, ...] = ()  # the main account and then the others, only if there are several
 
     @property
     def outcome(self) -> Outcome:
@@ -44,10 +45,12 @@ class Inventory:
     def digest(self) -> str:
         """Returns the digest that an approval binds: keys, scope, Regions, exceptions, blocking findings.
 
+        It binds the accounts too, if there are several.
         Counts and notes are left out, so that an object that expires does not void an approval.
         """
         blocking = {(found.kind, found.code, found.resource) for found in self.findings if found.blocks}
-        return digest_of((self.key_arns, self.scope, self.regions, self.exceptions, sorted(blocking)))
+        bound = (self.key_arns, self.scope, self.regions, self.exceptions, sorted(blocking))
+        return digest_of((*bound, self.account_ids) if self.account_ids else bound)
 
     def summary(self, blind: Callable[[str], str]) -> InventorySummary:
         """Returns the record for the evidence, with object names passed through `blind`."""
@@ -60,5 +63,6 @@ class Inventory:
             covered=self.covered,
             findings=findings,
             digest=self.digest,
+            account_ids=self.account_ids,
             replicated={bucket: blind(str(digest)) for bucket, digest in self.replicated.items()},
         )

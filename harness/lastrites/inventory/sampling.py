@@ -42,7 +42,9 @@ def snapshots_to_probe(resources: Iterable[Resource], keys: KeyFamily) -> tuple[
     snapshots = [
         RdsSnapshot(each.arn, each.probe_id, each.region, key_arn, ":cluster-snapshot:" in each.arn)
         for each in sorted(usable, key=lambda each: str(each.probe_id).startswith("rds:"))
-        if each.probe_id and each.keys and (key_arn := keys.resolve(each.keys[0], each.region))
+        if each.probe_id
+        and each.keys
+        and (key_arn := keys.resolve(each.keys[0], each.region, each.account_id))
     ]
     firsts, rest = split_firsts(snapshots, lambda each: each.group)
     return (*firsts, *rest)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from lastrites.inventory.calls import AwsReader, ReadError
@@ -23,7 +23,10 @@ R = TypeVar("R")
 
 @dataclass
 class Scan:
-    """One running inventory: its inputs, and the findings so far."""
+    """One running inventory, as seen from one of its accounts: its inputs, and the findings so far.
+
+    The stages are given the main account's. `add_account` makes the others, which share the findings.
+    """
 
     read: AwsReader
     pool: Executor
@@ -33,14 +36,58 @@ class Scan:
     register: Sequence[Entry] = ()
     reads_locks: bool = True
     before_shred: bool = False  # so a lock on what uses the key outside the scope is a finding
-    is_keys_account: bool = False  # the credentials are known to be of the key's account
-    # The Tagging API's hits with their tags, not yet confirmed.
-    tagged: dict[str, dict[str, str]] = field(default_factory=dict)
-    own_buckets: dict[str, str] | None = None  # each one's Region by its name, if all were listed
-    key_users: set[Arn] = field(default_factory=set)  # what the key's events and grants name
+    key_users: set[Arn] = field(default_factory=set)  # what the keys' events and grants name
+    key_accounts: set[str] = field(default_factory=set)  # that may use any of the keys; `*` is any
     findings: list[Finding] = field(default_factory=list)
-    _results: dict[Hashable, Future[Any]] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    accounts: dict[str, "Scan"] = field(default_factory=dict)  # that are searched, the main one first
+
+    # The rest is this account's own.
+    account_id: str = ""
+    region: str = ""  # one that is enabled in it, for calls that any Region can answer
+    is_confirmed: bool = False  # the credentials are known to be of this account
+    regions: tuple[str, ...] = ()  # in which its services are listed
+    # The Tagging API's hits with their tags, not yet confirmed.
+    tagged: dict[str, dict[str, str]] = field(default_factory=dict, init=False)
+    own_buckets: dict[str, str] | None = None  # each one's Region by its name, if all were listed
+    _results: dict[Hashable, Future[Any]] = field(default_factory=dict, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    def add_account(self, account_id: str, region: str) -> None:
+        """Adds another account to search, whose credentials are known to be its own."""
+        read = AwsReader(self.read.aws, account_id)
+        self.accounts[account_id] = replace(
+            self, read=read, account_id=account_id, region=region, is_confirmed=True
+        )
+
+    def in_account(self, account_id: str | None) -> "Scan":
+        """Returns the scan of that account if it is searched, and otherwise this one."""
+        return self.accounts.get(account_id or "", self)
+
+    def of_bucket(self, name: str) -> "Scan":
+        """Returns the scan of the account that lists the bucket, and otherwise the main account's."""
+        main = next(iter(self.accounts.values()))
+        return main.in_account((self.read.aws.bucket_accounts or {}).get(name))
+
+    def is_own_place(self, bucket: str) -> bool:
+        """Returns whether the bucket is one of ours, such as the store, which has its own principal."""
+        return bucket in self.read.aws.bucket_principals
+
+    def alias_account(self, bucket: str) -> str:
+        """Returns the account in which a key's alias or id on that bucket is looked up, or "" for ours."""
+        holder = self.of_bucket(bucket)
+        is_elsewhere = holder.own_buckets is not None and bucket not in holder.own_buckets
+        return "" if is_elsewhere and self.is_own_place(bucket) else holder.account_id
+
+    @property
+    def all_tagged(self) -> dict[str, dict[str, str]]:
+        """Returns the Tagging API's hits in every account."""
+        return {arn: tags for each in self.accounts.values() for arn, tags in each.tagged.items()}
+
+    @property
+    def home_region(self) -> str:
+        """Returns the Region of this account's first key, if it has one, and otherwise `region`."""
+        keys = (key for key in map(parse_arn, self.key_arns) if key.account_id == self.account_id)
+        return next((key.region for key in keys), "") or self.region
 
     @property
     def followed_entries(self) -> list[Entry]:
@@ -59,8 +106,8 @@ class Scan:
         return parse_arn(self.key_arn)
 
     def arn(self, service: str, region: str, resource: str) -> str:
-        """Returns an ARN in the key's partition and account."""
-        return str(self.key._replace(service=service, region=region, resource=resource))
+        """Returns an ARN in this account."""
+        return str(Arn(self.key.partition, service, region, self.account_id, resource))
 
     def bucket_arn(self, name: str) -> str:
         return f"arn:{self.key.partition}:s3:::{name}"

@@ -8,6 +8,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import get_args
 
+from msgspec.structs import replace
+
 from lastrites.errors import UsageError
 from lastrites.inventory import account
 from lastrites.inventory.calls import AwsReader
@@ -21,7 +23,7 @@ from lastrites.inventory.resources import Resource, has_name, is_covered
 from lastrites.inventory.result import Inventory
 from lastrites.inventory.s3.buckets import Bucket, choose_buckets, list_buckets, open_bucket
 from lastrites.inventory.s3.checkpoint import open_checkpoint
-from lastrites.inventory.s3.cluster import join_cluster
+from lastrites.inventory.s3.cluster import WorkerRole, join_cluster
 from lastrites.inventory.s3.contents import ContentScanner
 from lastrites.inventory.s3.listing import open_listing
 from lastrites.inventory.s3.objects import FindingGroups
@@ -29,7 +31,7 @@ from lastrites.inventory.s3.search import KeySearch
 from lastrites.inventory.s3.version_scan import VersionScanner
 from lastrites.inventory.s3.versions import VersionInspector
 from lastrites.inventory.sampling import snapshots_to_probe
-from lastrites.inventory.scan import Scan, region_of
+from lastrites.inventory.scan import Scan, parse_arn, region_of
 from lastrites.model.observations import Finding, FindingKind
 from lastrites.model.ownership import OwnerTags
 from lastrites.model.register import Entry
@@ -61,9 +63,11 @@ def take_inventory(
     checkpoint: Path | None = None,
     resume: bool = False,
     scheduler: str | None = None,
+    worker_roles: Sequence[WorkerRole] = (),
 ) -> Inventory:
     """Returns what in the scope would survive a shred of the keys, and what outside it would be lost.
 
+    `aws`: the main account's principal. Those in its `accounts` are searched too.
     `keys`: one key's ARN, or several. Data under any of them, or under a replica of any, is covered.
     `siblings`: multi-Region siblings known from a baseline, since a key may be gone by now.
     `protected`: maps `BUCKET` or `BUCKET/PREFIX` to a description of its data, which must outlive the key.
@@ -72,13 +76,14 @@ def take_inventory(
     `everywhere`: search every service and enabled Region, even if the scope is buckets alone.
     `register`: what earlier scans found. It stays in scope by its id, with its copies, or is looked up.
     `exported`: where the customer's export is. The copies that it makes there are no finding.
-    `other_buckets`: search all of the account's other buckets for objects under the key.
+    `other_buckets`: search all of the accounts' other buckets for objects under the key.
     `copies_settled`: versions were paired with their replicas after the key was blocked, and need not be
         paired again.
     `standalone`: there is no baseline, so a missing key or bucket may be a typing error. Nothing is about to
         be deleted either, so locks are not asked for.
     `checkpoint`: a new file to save the object scan in or, with `resume`, an existing one to continue.
     `scheduler`: the address of a Dask cluster to read the objects on.
+    `worker_roles`: the roles through which its workers reach the accounts.
     """
     key_arns = (keys,) if isinstance(keys, str) else tuple(dict.fromkeys(keys))
     if not key_arns:
@@ -89,9 +94,9 @@ def take_inventory(
     # Release 0.1.0's checkpoints name their one key by itself.
     subject = (sorted(key_arns) if key_arns[1:] else key_arn, scope, exemptions.declared, sorted(protected))
     with (
-        join_cluster(scheduler, aws, key_arn) as cluster,
+        join_cluster(scheduler, aws, key_arn, worker_roles) as cluster,
         open_listing(listing) as record,
-        open_checkpoint(checkpoint, aws, subject, resume=resume) as saved,
+        open_checkpoint(checkpoint, aws, (*subject, *sorted(aws.accounts)), resume=resume) as saved,
         ThreadPoolExecutor(THREADS) as pool,
     ):
         scan = Scan(
@@ -102,19 +107,22 @@ def take_inventory(
             ownership or OwnerTags({}, scope.tags),
             register,
             reads_locks=not standalone,
+            account_id=_expected_account(aws, key_arns),
+            region=aws.region,
         )
+        scan.accounts[scan.account_id] = scan
+        wide = everywhere or bool(scope.tags or scope.name_prefixes or not scope.buckets)
+        listed: dict[str, str] = {}
+        if wide or register or other_buckets or aws.accounts:
+            account.check_accounts(scan)
+            listed = list_buckets(scan)
         log.debug("reading the keys %s", ", ".join(key_arns))
         key = read_keys(scan, siblings, must_exist=standalone)
         after_shred = key.shredded and not standalone
         scan.before_shred = not (key.shredded or standalone)
-        wide = everywhere or bool(scope.tags or scope.name_prefixes or not scope.buckets)
-        listed: dict[str, str] = {}
-        if wide or register or other_buckets:
-            account.check_account(scan)
-            listed = list_buckets(scan)
         regions = account.choose_regions(scan) if wide else ()
         log.debug("searching %d Regions by tag", len(regions))
-        account.find_tagged(scan, regions)
+        account.find_tagged(scan)
         chosen, namesakes = choose_buckets(scan, key.keys, listed, wide=wide)
         buckets = _open_buckets(scan, chosen, after_shred=after_shred)
         log.debug("%d buckets are in scope; reading the objects", len(buckets))
@@ -126,7 +134,7 @@ def take_inventory(
         contents.read(standalone=standalone)
         log.debug("read %d object versions, of which %d are under the key", contents.seen, contents.covered)
         items = contents.items()
-        judged = judge_resources(scan, key.keys, regions, items)
+        judged = judge_resources(scan, key.keys, items)
         resources, items = judged.inside, [*items, *judged.items]
         log.debug("%d other resources are in scope", len(resources))
         read = {*chosen, *(place for place in protected if "/" not in place)}
@@ -139,7 +147,7 @@ def take_inventory(
         others |= named_buckets(scan, {*read, *others})
         log.debug("searching %d buckets outside the scope", len(others))
         search.other_buckets(others)
-        check_named_resources(scan, key.keys, regions, [*judged.inside, *judged.outside])
+        check_named_resources(scan, key.keys, [*judged.inside, *judged.outside])
         gone = find_gone(scan, items)
         if saved:
             scan.findings += saved.notes(key_arn)
@@ -159,6 +167,8 @@ def take_inventory(
         *groups.findings(),
         *exemptions.unused(),
     ]
+    if aws.accounts:
+        findings = _with_accounts_named(scan, findings, [*judged.inside, *judged.outside])
     return Inventory(
         key_arns=key.keys.arns,
         scope=scope,
@@ -174,7 +184,29 @@ def take_inventory(
         items=tuple(sorted(items, key=lambda each: each.id)),
         gone=gone,
         replica_destinations=contents.replica_destinations(),
+        account_ids=tuple(dict.fromkeys((scan.account_id, *aws.accounts))) if aws.accounts else (),
     )
+
+
+def _expected_account(aws: Aws, key_arns: Sequence[str]) -> str:
+    """Returns the account that the main credentials are taken to be of, until STS has said."""
+    owners = (parse_arn(arn).account_id for arn in key_arns)
+    return next((each for each in owners if each not in aws.accounts), "unknown")
+
+
+def _with_accounts_named(
+    scan: Scan, findings: Sequence[Finding], resources: Sequence[Resource]
+) -> list[Finding]:
+    """Adds its account to each `unread` finding on a bucket or an EBS snapshot, whose ARNs have none."""
+    owners = {each.arn: each.account_id for each in resources if each.account_id not in each.arn}
+    for account_id, each in scan.accounts.items():
+        owners |= dict.fromkeys(map(scan.bucket_arn, each.own_buckets or ()), account_id)
+    return [
+        replace(found, what=f"{found.what} It is in account {owners[found.resource]}.")
+        if found.code == "unread" and found.resource in owners
+        else found
+        for found in findings
+    ]
 
 
 def _open_buckets(scan: Scan, prefixes: Mapping[str, set[str]], *, after_shred: bool) -> list[Bucket]:
@@ -194,7 +226,7 @@ def _unmatched_scope_notes(
     for prefix in scan.scope.name_prefixes:
         if not has_name(Scope(name_prefixes=(prefix,)), *names):
             yield finding("matches-nothing", scan.key_arn, f"No name starts with {prefix}.")
-    carried = [*scan.tagged.values(), *(each.tags for each in resources)]
+    carried = [*scan.all_tagged.values(), *(each.tags for each in resources)]
     if scan.scope.tags and not any(scan.scope.tags.items() <= tags.items() for tags in carried):
         yield finding("matches-nothing", scan.key_arn, "Nothing carries all of the scope's tags.")
 

@@ -58,6 +58,8 @@ def print_as_table(inventory: Inventory) -> None:
         ", ".join(inventory.key_arns),
     )
     _row("Scope", ", ".join([*places, *tags, *(f"names {each}*" for each in scope.name_prefixes)]) or "none")
+    if inventory.account_ids:
+        _row("Accounts", ", ".join(inventory.account_ids))
     _row("Regions", ", ".join(inventory.regions) or "none")
     _row(
         "Under key", ", ".join(f"{kind}: {count:,}" for kind, count in inventory.covered.items()) or "nothing"

@@ -1,7 +1,7 @@
 """Chooses the tenant's buckets, and reads their settings."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +9,7 @@ from lastrites.inventory.calls import DENIALS, Call, ReadError
 from lastrites.inventory.key_tags import tags_of_key
 from lastrites.inventory.resources import KeyFamily, has_name
 from lastrites.inventory.s3.locks import time_if_lockable
+from lastrites.inventory.s3.shards import VERSIONS
 from lastrites.inventory.scan import Scan
 from lastrites.model.ownership import has_prefix_for, owner_of
 from lastrites.model.values import bucket_of
@@ -16,6 +17,7 @@ from lastrites.target.aws import tags_of
 
 BUCKETS = Call("s3", "ListBuckets", "Buckets", action="s3:ListAllMyBuckets")
 LOCATE = Call("s3", "HeadBucket", absent=("404", "NoSuchBucket"), action="s3:ListBucket")
+EXISTS = replace(VERSIONS, absent=("NoSuchBucket",))
 TAGS = Call("s3", "GetBucketTagging", absent=("NoSuchTagSet", "NoSuchBucket"))
 ENCRYPTION = Call(
     "s3",
@@ -40,7 +42,7 @@ class Bucket:
     name: str
     arn: str
     region: str
-    account_id: str  # empty unless it is the scanned account's
+    account_id: str  # empty unless it is a searched account's
     parts: tuple[str, ...]  # the prefixes that each get an item
     prefixes: tuple[str, ...]  # the outermost of those
     named: tuple[str, ...]  # the prefixes that the scope names
@@ -55,17 +57,31 @@ class Bucket:
 
 
 def list_buckets(scan: Scan) -> dict[str, str]:
-    """Returns the Region of each of the caller's buckets. A complete list also sets `scan.own_buckets`."""
+    """Returns the Region of each bucket of each account, and notes in `Aws.bucket_accounts` whose it is."""
+    aws = scan.read.aws
+    listings = dict(zip(scan.accounts, scan.in_parallel(_list_buckets, scan.accounts.values()), strict=True))
+    if aws.bucket_accounts is None:
+        aws.bucket_accounts = {}
+    known = aws.bucket_accounts  # changed in place, since the principals made from this one share it
+    for name, account_id in list(known.items()):
+        holder = scan.accounts.get(account_id)
+        is_gone = holder and holder.own_buckets is not None and name not in holder.own_buckets
+        if is_gone or name in listings[scan.account_id]:
+            del known[name]
+    known |= {name: account_id for account_id in aws.accounts for name in listings.get(account_id, ())}
+    return {name: region for listed in listings.values() for name, region in listed.items()}
+
+
+def _list_buckets(scan: Scan) -> dict[str, str]:
+    """Returns the Region of each of one account's buckets. A complete list also sets its `own_buckets`."""
     listed: dict[str, str] = {}
     with scan.reading():
         # Without a page size, S3 leaves out Regions and refuses accounts with a raised bucket quota.
-        for page in scan.read.pages(BUCKETS, scan.read.aws.region, MaxBuckets=1000):
+        for page in scan.read.pages(BUCKETS, scan.region, MaxBuckets=1000):
             if "Buckets" not in page:  # botocore takes an empty body for an empty list
                 raise ReadError(BUCKETS, "IncompleteAnswer")
-            listed |= {
-                each["Name"]: each.get("BucketRegion") or scan.read.aws.region for each in page["Buckets"]
-            }
-        scan.own_buckets = listed if scan.is_keys_account else None
+            listed |= {each["Name"]: each.get("BucketRegion") or scan.region for each in page["Buckets"]}
+        scan.own_buckets = listed if scan.is_confirmed else None
     return listed
 
 
@@ -91,7 +107,9 @@ def choose_buckets(
         if matches:
             chosen.setdefault(name, set(WHOLE))
         with scan.reading(arn):
-            if (arn in scan.tagged or matches) and scan.ours.are_on(_tags(scan, name, region)):
+            if (arn in scan.of_bucket(name).tagged or matches) and scan.ours.are_on(
+                _tags(scan, name, region)
+            ):
                 chosen.setdefault(name, set()).update(WHOLE)
             elif matches and _is_anothers(scan, keys, name, region):
                 del chosen[name]
@@ -113,14 +131,16 @@ def _named(scan: Scan, name: str) -> list[str]:
 
 def _is_anothers(scan: Scan, keys: KeyFamily, name: str, region: str) -> bool:
     """Returns whether the bucket's tags, or those of its default key, name another owner."""
-    others = [key for key in _default_keys(scan, name, region) if not keys.resolve(key, region)]
-    key_tags = [tags_of_key(scan, key, region) for key in others]
+    account_id = scan.alias_account(name)
+    others = [key for key in _default_keys(scan, name, region) if not keys.resolve(key, region, account_id)]
+    key_tags = [tags_of_key(scan.of_bucket(name), key, region) for key in others]
     return owner_of(scan.ours, tags=_tags(scan, name, region), other_keys=key_tags) == "other"
 
 
 def defaults_to_key(scan: Scan, keys: KeyFamily, name: str, region: str) -> bool:
     """Returns whether the bucket's default encryption uses one of the keys."""
-    return any(keys.resolve(key, region) for key in _default_keys(scan, name, region))
+    account_id = scan.alias_account(name)
+    return any(keys.resolve(key, region, account_id) for key in _default_keys(scan, name, region))
 
 
 def _default_keys(scan: Scan, name: str, region: str) -> list[str]:
@@ -133,21 +153,31 @@ def _default_keys(scan: Scan, name: str, region: str) -> list[str]:
 def locate(scan: Scan, name: str, **expected: str) -> str | None:
     """Returns the bucket's Region, or None if there is no such bucket.
 
-    A bucket that was the account's, and that it no longer lists, is gone, whoever has its name by now.
+    A bucket that was an account's, and that it no longer lists, is gone, whichever stranger has its name now.
     """
-    if scan.own_buckets is not None and name not in scan.own_buckets:
-        ours = (scan.bucket_arn(name), scan.key.account_id)
-        if any((each.item.arn, each.item.account_id) == ours for each in scan.register if not each.suspected):
+    holder = scan.of_bucket(name)
+    if name not in (holder.own_buckets or ()):
+        arn = scan.bucket_arn(name)
+        were = {each.item.account_id for each in scan.register if each.item.arn == arn and not each.suspected}
+        if any(each.own_buckets is not None for each in scan.accounts.values() if each.account_id in were):
             return None
-    head = scan.read.get(LOCATE, scan.read.aws.region, Bucket=name, **expected)
-    return (head.get("BucketRegion") or scan.read.aws.region) if head else None
+    region = scan.read.aws.for_bucket(name).region if scan.is_own_place(name) else holder.region
+    try:
+        head = scan.read.get(LOCATE, region, Bucket=name, **expected)
+    except ReadError as error:
+        if not (scan.is_own_place(name) and error.code in DENIALS):
+            raise
+        # The evidence's writer may list versions, but has no s3:ListBucket. S3 redirects a wrong Region.
+        head = scan.read.get(EXISTS, region, Bucket=name, MaxKeys=1, **expected)
+    return (head.get("BucketRegion") or region) if head else None
 
 
 def locate_with_account(scan: Scan, name: str) -> tuple[str | None, str]:
-    """Returns the bucket's Region, and the scanned account's id if the bucket is that account's."""
-    account_id = scan.key.account_id
-    if scan.own_buckets is not None or not account_id:
-        return locate(scan, name), account_id if name in (scan.own_buckets or ()) else ""
+    """Returns the bucket's Region, and its account's id if that is one of those that are searched."""
+    holder = scan.of_bucket(name)
+    account_id = holder.account_id
+    if holder.own_buckets is not None or not account_id:
+        return locate(scan, name), account_id if name in (holder.own_buckets or ()) else ""
     try:
         return locate(scan, name, ExpectedBucketOwner=account_id), account_id
     except ReadError as error:
@@ -158,8 +188,9 @@ def locate_with_account(scan: Scan, name: str) -> tuple[str | None, str]:
 
 def open_bucket(scan: Scan, name: str, parts: set[str], *, may_be_gone: bool) -> Bucket | None:
     """Reads a bucket's Region and settings. A missing bucket is reported, and gives None."""
-    arn, region = scan.bucket_arn(name), scan.read.aws.region
-    account_id = scan.key.account_id if name in (scan.own_buckets or ()) else ""
+    holder = scan.of_bucket(name)
+    arn, region = scan.bucket_arn(name), holder.region
+    account_id = holder.account_id if name in (holder.own_buckets or ()) else ""
     with scan.reading(arn):
         located, account_id = locate_with_account(scan, name)
         if located is None:

@@ -1,14 +1,15 @@
-"""Runs shards on a Dask cluster. No credentials are sent: each worker uses its own."""
+"""Runs shards on a Dask cluster. No credentials are sent: each worker uses its own, or assumes a role."""
 
 import logging
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from botocore.config import Config
+from msgspec.structs import replace
 
 from lastrites import __version__
 from lastrites.errors import LastritesError, UnavailableError, UsageError
@@ -30,6 +31,13 @@ MAX_SHARDS = 256  # their results wait in our memory
 _worker = threading.local()
 
 
+class WorkerRole(Record):
+    """The role that a worker assumes, with its own credentials, to read one account's buckets."""
+
+    role_arn: str
+    external_id: str | None = None
+
+
 class WorkerIdentity(Record):
     """What must be the same on a worker as in this process."""
 
@@ -45,10 +53,13 @@ class WorkerSettings(Record):
     region: str
     user_agent: str | None
     identity: WorkerIdentity
+    role: WorkerRole | None = None
 
 
 @contextmanager
-def join_cluster(address: str | None, aws: Aws, key_arn: str) -> Iterator[ShardExecutor | None]:
+def join_cluster(
+    address: str | None, aws: Aws, key_arn: str, roles: Sequence[WorkerRole]
+) -> Iterator[ShardExecutor | None]:
     """Yields an executor that runs shards on the cluster at `address`, or None if there is no address."""
     if address is None:
         yield None
@@ -58,13 +69,25 @@ def join_cluster(address: str | None, aws: Aws, key_arn: str) -> Iterator[ShardE
     except ReadError as error:
         raise UnavailableError(f"the caller's AWS identity could not be read: {error}") from error
     settings = WorkerSettings(secrets.token_hex(8), aws.region, aws.config.user_agent_extra, identity)
+    role_in = {parse_arn(role.role_arn).account_id: role for role in roles}
+
+    def settings_for(bucket: str) -> WorkerSettings:
+        account = (aws.bucket_accounts or {}).get(bucket, identity.account)
+        return replace(settings, identity=replace(identity, account=account), role=role_in.get(account or ""))
+
     with _connect(address) as client:
         try:
             client.wait_for_workers(1, CONNECT_SECONDS)
             width = min(max(SHARDS_A_THREAD * sum(client.nthreads().values()), MIN_SHARDS), MAX_SHARDS)
         except OSError as error:
             raise UnavailableError(f"the Dask cluster at {address} has no workers") from error
-        yield ShardExecutor(partial(client.get_executor(pure=False).submit, _run_on_worker, settings), width)
+        executor = client.get_executor(pure=False)
+
+        def submit(job: ShardJob[Any], shard: Shard, cut: bool) -> Future[Any]:
+            future: Future[Any] = executor.submit(_run_on_worker, settings_for(shard.bucket), job, shard, cut)
+            return future
+
+        yield ShardExecutor(submit, width)
 
 
 def _connect(address: str) -> Any:
@@ -89,10 +112,12 @@ def _identity(aws: Aws, *, has_accounts: bool) -> WorkerIdentity:
 
 
 def _run_on_worker(settings: WorkerSettings, job: ShardJob[Any], shard: Shard, cut: bool) -> Any:
-    """Runs one job on a worker. Each thread connects to AWS once for each scan."""
-    if getattr(_worker, "settings", None) != settings:
-        _worker.inspector, _worker.settings = _connect_worker(settings), settings
-    return job(_worker.inspector, shard, cut)
+    """Runs one job on a worker. Each thread connects to AWS once for each scan and account."""
+    if getattr(_worker, "scan", None) != settings.scan:
+        _worker.scan, _worker.inspectors = settings.scan, {}
+    if (account := settings.identity.account) not in _worker.inspectors:
+        _worker.inspectors[account] = _connect_worker(settings)
+    return job(_worker.inspectors[account], shard, cut)
 
 
 def _connect_worker(settings: WorkerSettings) -> VersionInspector:
@@ -103,9 +128,12 @@ def _connect_worker(settings: WorkerSettings) -> VersionInspector:
     try:
         own = connect(None, settings.region)
         aws = Aws(own.session, config=own.config.merge(Config(user_agent_extra=settings.user_agent)))
+        if role := settings.role:
+            aws = aws.assume_on_use(role.role_arn, role.external_id)
         identity = _identity(aws, has_accounts=settings.identity.account is not None)
     except (LastritesError, ReadError) as error:
-        raise ReadError(VERSIONS, "NoWorker", f"A worker could not sign in: {error}") from error
+        how = f" as {settings.role.role_arn}" if settings.role else ""
+        raise ReadError(VERSIONS, "NoWorker", f"A worker could not sign in{how}: {error}") from error
     for field in WorkerIdentity.__struct_fields__:
         if (theirs := getattr(identity, field)) != (ours := getattr(settings.identity, field)):
             raise ReadError(VERSIONS, "NoWorker", f"A worker's {field} is {theirs}, and ours is {ours}")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 
-from lastrites.inventory.calls import Call
+from lastrites.inventory.calls import DENIALS, Call, ReadError
 from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.s3.buckets import WHOLE, Bucket, defaults_to_key, locate
 from lastrites.inventory.s3.items import BucketTally
@@ -15,6 +15,7 @@ from lastrites.inventory.s3.objects import (
     classify_uncovered,
     key_of,
 )
+from lastrites.inventory.s3.own_places import reading_protected
 from lastrites.inventory.s3.replicas import ReplicaMatcher
 from lastrites.inventory.s3.search import KeySearch
 from lastrites.inventory.s3.shards import Shard
@@ -59,6 +60,7 @@ class ContentScanner:
         self._search = search
         self._keys = keys
         self._buckets = {bucket.arn: bucket for bucket in buckets}
+        self._alias_accounts = {bucket.name: scan.alias_account(bucket.name) for bucket in buckets}
         self._tallies = {bucket.arn: BucketTally(scan, keys, bucket) for bucket in buckets}
         self._protected = [(*place.partition("/")[::2], what) for place, what in protected.items()]
         self._anothers = {
@@ -77,7 +79,7 @@ class ContentScanner:
                 with self._scan.reading(bucket.arn):
                     self._report_unpaired(bucket)
         for name, prefix, what in self._protected:
-            with self._scan.reading(self._scan.bucket_arn(name)):
+            with reading_protected(self._scan, name):
                 self._read_protected(
                     name, prefix, what, "missing-bucket" if standalone else "matches-nothing"
                 )
@@ -131,7 +133,7 @@ class ContentScanner:
             self._groups.add(bucket.arn, version.name, code, detail, latest=version.latest)
 
         self._record(version)
-        key_arn = key_of(version, self._keys, bucket.region)
+        key_arn = key_of(version, self._keys, bucket.region, self._alias_accounts[bucket.name])
         if not (key_arn or version.error) and self._is_exported(version):
             if version.replication:
                 self._replicas.offer(bucket, version, needs_pair=False)
@@ -155,7 +157,7 @@ class ContentScanner:
             if version.archived:
                 report("archived", "archived under the key")
             elif version.size:
-                self.sample.offer(version, bucket.region, key_arn)
+                self.sample.offer(version, bucket.region, key_arn, bucket.account_id)
 
     def _is_replicated_away(self, bucket: Bucket, version: Version) -> bool:
         """Records a replicated version, and returns whether the rules show a copy outside the scope."""
@@ -171,14 +173,20 @@ class ContentScanner:
     def _read_protected(self, name: str, prefix: str, what: str, if_missing: str) -> None:
         """Searches a location that must outlive the key for objects under the key."""
         arn = self._scan.bucket_arn(name)
-        if (region := locate(self._scan, name)) is None:
+        try:
+            region = locate(self._scan, name)
+        except ReadError as error:
+            if not (error.code in DENIALS and self._scan.is_own_place(name)):
+                raise
+            region = self._scan.read.aws.for_bucket(name).region  # the reads below may still be allowed
+        if region is None:
             self._scan.report(if_missing, arn, f"This bucket is named for {what}, but does not exist.")
             return
         judged = self._buckets[arn].prefixes if arn in self._buckets else ()
         if not prefix.startswith(judged):
-            self._search.read(
-                Shard(name, region, prefix, judged), "protected", f"part of {what}, but under the key"
-            )
+            with reading_protected(self._scan, name):
+                shard = Shard(name, region, prefix, judged)
+                self._search.read(shard, "protected", f"part of {what}, but under the key")
         if not prefix and defaults_to_key(self._scan, self._keys, name, region):
             self._scan.report("protected", arn, f"This bucket holds {what}, but defaults to the key.")
 

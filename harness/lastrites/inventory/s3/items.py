@@ -77,7 +77,7 @@ class BucketTally:
         """Returns a version's owner. `other_key` is None if its HEAD failed. S3 gives a key by its ARN."""
         key = None
         if other_key and (other_key == AWS_KEY or other_key.startswith("arn:")):
-            key = tags_of_key(self._scan, other_key, self._bucket.region)
+            key = tags_of_key(self._scan.of_bucket(self._bucket.name), other_key, self._bucket.region)
         return self._ask(key, under_key=under_key, under_named_prefix=named)
 
     def _owner(self, item_id: str, prefix: str, objects: Counter[Owner]) -> Owner:

@@ -35,9 +35,9 @@ class ObjectVersion(Record):
     bucket_key: bool
 
 
-def key_of(version: Version, keys: KeyFamily, region: str) -> str | None:
+def key_of(version: Version, keys: KeyFamily, region: str, account_id: str) -> str | None:
     """Returns the ARN of the key that the version is under, if it is one of these."""
-    return keys.resolve(version.key, region) if version.encryption in KMS_ENCRYPTION else None
+    return keys.resolve(version.key, region, account_id) if version.encryption in KMS_ENCRYPTION else None
 
 
 def classify_uncovered(version: Version) -> tuple[str, str]:
@@ -98,9 +98,11 @@ class ProbeSample:
     def __init__(self) -> None:
         self._seen: Counter[_Kind] = Counter()
         self._kept: dict[_Kind, list[ObjectVersion]] = defaultdict(list)
+        self._accounts: dict[str, str] = {}  # by bucket
         self._random = random.Random()
 
-    def offer(self, version: Version, region: str, key_arn: str) -> None:
+    def offer(self, version: Version, region: str, key_arn: str, account_id: str = "") -> None:
+        self._accounts[version.bucket] = account_id
         kind = (key_arn, version.bucket, version.bucket_key, version.latest)
         self._seen[kind] += 1
         kept = self._kept[kind]
@@ -118,11 +120,11 @@ class ProbeSample:
             kept[place : place + 1] = [sampled]
 
     def chosen(self) -> tuple[ObjectVersion, ...]:
-        """Returns up to `SAMPLE_SIZE` versions, taken from the reservoirs in turn, and one for each key."""
+        """Returns one version for each key in each account, and more from the reservoirs in turn."""
         kinds = [self._random.sample(kept, len(kept)) for kept in self._kept.values()]
         self._random.shuffle(kinds)
         in_turn = [each for turn in zip_longest(*kinds) for each in turn if each]
-        firsts, rest = split_firsts(in_turn, lambda each: each.key_arn)
+        firsts, rest = split_firsts(in_turn, lambda each: (each.key_arn, self._accounts[each.bucket]))
         return (*firsts, *rest[: max(SAMPLE_SIZE - len(firsts), 0)])
 
     def describe(self, covered: int) -> str:

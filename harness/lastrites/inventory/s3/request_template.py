@@ -43,7 +43,7 @@ class RequestTemplate:
 
     def __init__(self, read: AwsReader, bucket: str, region: str) -> None:
         request = _draft(read, bucket, region)
-        client = read.aws.client("s3", region)
+        client = read.client("s3", region, bucket)
         headers = {name.lower(): os.fsdecode(value) for name, value in request.headers.items()}
         if not (signed_for := SIGNED_FOR.match(headers.get("authorization", ""))):
             raise IncompatibleError("the request is not signed with Signature Version 4")
@@ -95,7 +95,7 @@ class RequestTemplate:
 
 def _draft(read: AwsReader, bucket: str, region: str) -> Any:
     """Returns the signed request that boto3 would send for `DRAFT`, without sending it."""
-    read.hook(HEAD, region, "before-send", _intercept_draft)
+    read.hook(HEAD, region, bucket, "before-send", _intercept_draft)
     token = _DRAFTING.set(True)
     try:
         read.get(HEAD, region, Bucket=bucket, Key=DRAFT.name, VersionId=DRAFT.version_id)

@@ -10,6 +10,7 @@ from lastrites.inventory.resources import KeyFamily
 from lastrites.inventory.s3.buckets import Bucket, defaults_to_key
 from lastrites.inventory.s3.locks import CONFIGURATION, LockCount, time_if_lockable
 from lastrites.inventory.s3.objects import FindingGroups, classify_uncovered, key_of
+from lastrites.inventory.s3.own_places import HEAD_DENIED, excuse_denial
 from lastrites.inventory.s3.shards import Shard
 from lastrites.inventory.s3.version_scan import VersionScanner, read_job
 from lastrites.inventory.s3.versions import Version, VersionInspector
@@ -82,11 +83,13 @@ class KeySearch:
         return [], ()
 
     def _report(self, shard: Shard, versions: Iterable[Version], code: str, detail: str) -> None:
-        arn = self._scan.bucket_arn(shard.bucket)
+        arn, account_id = self._scan.bucket_arn(shard.bucket), self._scan.alias_account(shard.bucket)
         for version in versions:
             if version.error:
+                if version.error == HEAD_DENIED and excuse_denial(self._scan, shard.bucket):
+                    continue
                 self._groups.add(arn, version.name, *classify_uncovered(version), latest=version.latest)
-            elif key_arn := key_of(version, self._keys, shard.region):
+            elif key_arn := key_of(version, self._keys, shard.region, account_id):
                 what = detail + self._keys.which(key_arn)
                 self._groups.add(arn, version.name, code, what, latest=version.latest)
                 if code == "not-the-tenants" and self._scan.before_shred and self._is_locked(shard, version):

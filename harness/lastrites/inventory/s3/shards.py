@@ -102,7 +102,7 @@ def _request_page(read: AwsReader, shard: Shard, size: int) -> dict[str, Any]:
     markers = {"KeyMarker": shard.after, "VersionIdMarker": shard.after_version}
     asked = {"Bucket": shard.bucket, "Prefix": shard.prefix, "MaxKeys": size}
     asked |= {name: value for name, value in markers.items() if value}
-    read.hook(VERSIONS, shard.region, "before-parse", _parse_versions)
+    read.hook(VERSIONS, shard.region, shard.bucket, "before-parse", _parse_versions)
     stripped: list[bool] = []
     token = _STRIPPED.set(stripped)
     try:

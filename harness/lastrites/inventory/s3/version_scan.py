@@ -40,20 +40,22 @@ class VersionScanner:
     def read(self, whole: Shard) -> Iterator[Version]:
         """Yields the shard's versions in any order, starting with those in the checkpoint."""
         left, earlier = {whole}, 0
+        # Workers do not have the credentials for a bucket of our own.
+        cluster = None if whole.bucket in self._inspector.read.aws.bucket_principals else self._cluster
         for page in self._checkpoint.replay(whole, left) if self._checkpoint else ():
             earlier += len(page.versions)
             yield from self._with_failures_retried(page)
-        counts = (each.versions for each in walk(self._cluster or self._threads, count_job, left))
+        counts = (each.versions for each in walk(cluster or self._threads, count_job, left))
         with ScanProgress(f"s3://{whole.bucket}/{whole.prefix}", earlier, counts) as progress:
-            for page in self._inspected_pages(left):
+            for page in self._inspected_pages(left, cluster):
                 if self._checkpoint:
                     self._checkpoint.save(whole, page)
                 progress.advance(len(page.versions))
                 yield from page.versions
 
-    def _inspected_pages(self, shards: set[Shard]) -> Iterator[InspectedPage]:
-        if self._cluster:
-            return walk(self._cluster, read_job, shards)
+    def _inspected_pages(self, shards: set[Shard], cluster: ShardExecutor | None) -> Iterator[InspectedPage]:
+        if cluster:
+            return walk(cluster, read_job, shards)
         # Threads only list. HEADs are cheapest from a single one, which this is.
         return (self._inspector.inspect(page) for page in walk(self._threads, list_job, shards))
 

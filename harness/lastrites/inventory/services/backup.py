@@ -100,10 +100,15 @@ def _held_points(scan: Scan, region: str) -> set[str]:
 
 
 def copies_in_other_accounts(scan: Scan, region: str) -> Iterator[Resource]:
-    """Yields the copies sent to other accounts. Only their jobs show them, while AWS Backup lists those."""
+    """Yields the copies sent to other accounts. Only their jobs show them, while AWS Backup lists those.
+
+    Where the destination is searched too, its own listing says whether a finished copy is still there.
+    """
     for each in scan.read.each(COPY_JOBS, region):
         vault = Arn.parse(each["DestinationBackupVaultArn"])
-        if vault.account_id != scan.key.account_id and each["State"] != "FAILED":
+        if vault.account_id != scan.account_id and each["State"] != "FAILED":
+            there = scan.accounts.get(vault.account_id)
+            is_finished = each["State"] == "COMPLETED" and "DestinationRecoveryPointArn" in each
             yield Resource(
                 each.get("DestinationRecoveryPointArn") or str(vault),
                 f"copy of a recovery point, in account {vault.account_id},",
@@ -112,6 +117,7 @@ def copies_in_other_accounts(scan: Scan, region: str) -> Iterator[Resource]:
                 account_id=vault.account_id,
                 names=(each.get("ResourceName"),),
                 made_from=(each.get("ResourceArn"), each.get("SourceRecoveryPointArn")),
+                is_reference=is_finished and there is not None and vault.region in there.regions,
             )
 
 

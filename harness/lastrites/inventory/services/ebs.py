@@ -167,15 +167,14 @@ def _locks(scan: Scan, region: str) -> dict[str, tuple[str, ...]]:
 
 
 def _with_shares(scan: Scan, snapshot: Resource) -> Resource | None:
-    """Returns the snapshot, with a finding if it is shared, or None if it is gone."""
+    """Returns the snapshot, with the accounts that it is shared with, or None if it is gone."""
     answer = scan.read.get(
         SHARES, snapshot.region, SnapshotId=identity(snapshot.arn), Attribute="createVolumePermission"
     )
     if not answer:
         return None
     accounts = [each.get("UserId", "everyone") for each in answer.get("CreateVolumePermissions", ())]
-    shared = finding("shared", snapshot.arn, f"This EBS snapshot is shared with {', '.join(accounts)}.")
-    return replace(snapshot, findings=(shared,)) if accounts else snapshot
+    return replace(snapshot, shared_with=tuple(accounts))
 
 
 def _sources(snapshot: dict[str, Any]) -> tuple[str, ...]:

@@ -180,7 +180,7 @@ def _backup(region: str, each: dict[str, Any], of: str, resource_id: str | None)
 
 
 def _with_shares(scan: Scan, call: Call, shape: str, name: str, snapshot: Resource) -> Resource | None:
-    """Returns the snapshot, with a finding if it is shared, or None if it is gone."""
+    """Returns the snapshot, with the accounts that it is shared with, or None if it is gone."""
     if not (answer := scan.read.get(call, snapshot.region, **{f"{shape}Identifier": name})):
         return None
     attributes = answer[f"{shape}AttributesResult"].get(f"{shape}Attributes", ())
@@ -190,8 +190,7 @@ def _with_shares(scan: Scan, call: Call, shape: str, name: str, snapshot: Resour
         if each["AttributeName"] == "restore"
         for value in each.get("AttributeValues", ())
     ]
-    shared = finding("shared", snapshot.arn, f"This {snapshot.kind} is shared with {', '.join(accounts)}.")
-    return replace(snapshot, findings=(shared,)) if accounts else snapshot
+    return replace(snapshot, shared_with=tuple(accounts))
 
 
 def _snapshot_id(snapshot: dict[str, Any]) -> str:
