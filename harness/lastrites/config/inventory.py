@@ -60,6 +60,17 @@ def extend_scope(
     )
 
 
+def merge_scopes(one: Scope, other: Scope) -> Scope:
+    """Returns the scope that has all that both give, in canonical order."""
+    buckets = Scope((*one.buckets, *other.buckets), one.tags)
+    tags = (f"{name}={value}" for name, value in other.tags.items())
+    prefixes, regions = (
+        (*one.name_prefixes, *other.name_prefixes),
+        (*one.excluded_regions, *other.excluded_regions),
+    )
+    return extend_scope(buckets, (), tags, prefixes, regions)
+
+
 def _with_tags(known: dict[str, str], typed_tags: Iterable[str]) -> dict[str, str]:
     tags = dict(known)
     for typed in typed_tags:

@@ -47,7 +47,9 @@ def check_named_resources(scan: Scan, keys: KeyFamily, listed: Sequence[Resource
                 if arn.region not in scan.accounts[account_id].regions:  # or else it is deleted
                     sought.setdefault((kind, account_id, arn.region), set()).add(_name(arn))
 
-    places = {(listing, owner, region) for kind, owner, region in sought for listing in SCANNED[kind].listings}
+    places = {
+        (listing, owner, region) for kind, owner, region in sought for listing in SCANNED[kind].listings
+    }
     jobs = [(listing, scan.accounts[owner], region) for listing, owner, region in places]
     wanted = {name for names in sought.values() for name in names}
     for resource in account.run_listings(scan, jobs):

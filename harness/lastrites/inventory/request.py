@@ -42,7 +42,14 @@ def resolve_key(aws: Aws, key: str) -> str:
     return str(described["KeyMetadata"]["Arn"])
 
 
-def scope_or_tenant_tag(aws: Aws, key_arns: Sequence[str], scope: Scope) -> Scope:
+def distinct_keys(keys: str | Sequence[str]) -> tuple[str, ...]:
+    """Returns one key or several as a tuple, in order and each once. Raises UsageError if there is none."""
+    if not keys:
+        raise UsageError("no key was given", hint="Give --key ARN, or `key` under [inventory].")
+    return (keys,) if isinstance(keys, str) else tuple(dict.fromkeys(keys))
+
+
+def scope_or_tenant_tag(aws: Aws, keys: str | Sequence[str], scope: Scope) -> Scope:
     """Returns the scope or, if it is empty, a scope made of the keys' own `tenant` tag.
 
     Raises UsageError if that tag differs between keys. A key without it has no say.
@@ -50,7 +57,7 @@ def scope_or_tenant_tag(aws: Aws, key_arns: Sequence[str], scope: Scope) -> Scop
     if not scope.is_empty:
         return scope
     try:
-        tags = {arn: read_tags(reader_for(aws, arn), arn) for arn in key_arns}
+        tags = {arn: read_tags(reader_for(aws, arn), arn) for arn in distinct_keys(keys)}
     except ReadError:
         return scope  # the inventory meets the same error, and reports it
     tenants = {each[TENANT_TAG]: arn for arn, each in tags.items() if TENANT_TAG in each}

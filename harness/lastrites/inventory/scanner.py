@@ -10,7 +10,6 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from lastrites.errors import UsageError
 from lastrites.inventory import account
 from lastrites.inventory.calls import AwsReader
 from lastrites.inventory.codes import finding
@@ -19,6 +18,7 @@ from lastrites.inventory.judging import judge_resources
 from lastrites.inventory.key import read_keys
 from lastrites.inventory.key_users import check_named_resources, named_buckets
 from lastrites.inventory.lookups import find_gone
+from lastrites.inventory.request import distinct_keys
 from lastrites.inventory.resources import Resource, has_name, is_covered
 from lastrites.inventory.result import Inventory
 from lastrites.inventory.s3.buckets import Bucket, choose_buckets, list_buckets, open_bucket
@@ -85,9 +85,7 @@ def take_inventory(
     `scheduler`: the address of a Dask cluster to read the objects on.
     `worker_roles`: the roles through which its workers reach the accounts.
     """
-    key_arns = (keys,) if isinstance(keys, str) else tuple(dict.fromkeys(keys))
-    if not key_arns:
-        raise UsageError("no key was given")
+    key_arns = distinct_keys(keys)
     key_arn = key_arns[0]
     exemptions = ExemptionMatcher(exceptions)
     groups = FindingGroups(exemptions)

@@ -90,4 +90,5 @@ def as_inventory(summary: InventorySummary) -> Inventory:
         objects=(),
         sampling="",
         snapshots=(),
+        account_ids=summary.account_ids,
     )

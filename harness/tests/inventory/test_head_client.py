@@ -129,6 +129,14 @@ def test_credentials_are_renewed_in_the_middle_of_a_page():
     assert (tokens[0], tokens[-1]) == ("first", "second")
 
 
+@pytest.mark.parametrize("uses", range(1, 5))
+def test_a_renewal_while_the_request_is_drafted_does_not_turn_the_fast_client_off(uses):
+    tokens = iter(["first"] * uses)
+    with serving(lambda _: GOOD) as url:
+        aws = principal(url, renewing=expiring(lambda: next(tokens, "second")))
+        assert RequestTemplate(AwsReader(aws), "bucket", "us-east-1").signer()
+
+
 def test_credentials_that_cannot_be_renewed_leave_it_unread_and_spoil_no_later_answer():
     lapsed = []
 

@@ -1,6 +1,7 @@
 """`lastrites inventory`: what would survive a shred of this key, and what else would die."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -64,9 +65,9 @@ def inventory(
         str | None, typer.Option(metavar="REGION", help="Where to look up a key's id or alias.")
     ] = None,
 ) -> None:
-    """Find what would survive a shred of a key, and what else would die. Read-only."""
+    """Find what would survive a shred of a tenant's keys, and what else would die. Read-only."""
     from lastrites.cli.output import inventory as outputs
-    from lastrites.config.inventory import extend_scope, parse_bucket_and_prefix
+    from lastrites.config.inventory import extend_scope, merge_scopes, parse_bucket_and_prefix
     from lastrites.config.schema import load_config
     from lastrites.inventory import take_inventory
     from lastrites.inventory.request import region_in_key_name, resolve_key, scope_or_tenant_tag
@@ -86,8 +87,11 @@ def inventory(
     loaded = load_config(config)
     settings = loaded.inventory
     names = [normalise_identifier(each) for each in (keys if keys and any(keys) else settings.keys)]
-    if not any(names):
-        raise UsageError("no key was given", hint="Give --key ARN, or `key` under [inventory].")
+    tenant = None if names else loaded.tenant
+    if not (tenant or any(names)):
+        raise UsageError(
+            "no key was given", hint="Give --key ARN, `key` under [inventory], or a tenant's file."
+        )
     places = [*(buckets or ()), *(more_buckets or ())]
     scope = extend_scope(settings.scope, places, tags or (), name_prefixes or (), excluded_regions or ())
     kept = [parse_bucket_and_prefix(typed) for typed in (*settings.protected, *(protect or ()))]
@@ -95,21 +99,22 @@ def inventory(
     if loaded.evidence.bucket and not loaded.evidence.endpoint_url:
         protected[loaded.evidence.bucket] = "our evidence"
 
-    regions = [region_in_key_name(each) for each in names]
-    aws = connect(profile, regions[0] if all(regions) else region and clean_region(region))
-    key_arns = [resolve_key(aws, each) for each in names]
-    found = take_inventory(
-        aws,
-        key_arns,
-        scope_or_tenant_tag(aws, key_arns, scope),
-        exceptions=settings.exceptions,
-        protected=protected,
-        listing=listing,
-        standalone=True,
-        checkpoint=checkpoint,
-        resume=resume,
-        scheduler=scheduler,
-    )
+    if tenant:
+        from lastrites.offboarding.tenant_inventory import prepare_inventory
+
+        if region and clean_region(region) != tenant.region:
+            raise UsageError(f"--region is not the tenant's Region, {tenant.region}", hint="Leave it out.")
+        scope = merge_scopes(tenant.scope, scope)
+        take = prepare_inventory(tenant, loaded.evidence, profile, scope, settings.exceptions, protected)
+    else:
+        regions = [region_in_key_name(each) for each in names]
+        aws = connect(profile, regions[0] if all(regions) else region and clean_region(region))
+        key_arns = [resolve_key(aws, each) for each in names]
+        scope = scope_or_tenant_tag(aws, key_arns, scope)
+        take = partial(
+            take_inventory, aws, key_arns, scope, exceptions=settings.exceptions, protected=protected
+        )
+    found = take(listing=listing, standalone=True, checkpoint=checkpoint, resume=resume, scheduler=scheduler)
     printers = {"table": outputs.print_as_table, "json": outputs.print_as_json, "csv": outputs.print_as_csv}
     printers["json" if as_json else output](found)
     raise typer.Exit(ExitCode.of(found.outcome))

@@ -59,7 +59,7 @@ class Checkpoint:
                 raise UsageError(f"{self._path} is a checkpoint of format {version!r}, not {FORMAT_VERSION}")
             if saved != subject:
                 raise UsageError(
-                    f"{self._path} is of a scan with another key, scope, exceptions or endpoint",
+                    f"{self._path} is of a scan with another key, scope, exceptions, account or endpoint",
                     hint="Give the same options as then, or start again with a new file.",
                 )
             self._resumed_from = msgspec.convert(started, Timestamp)

@@ -28,6 +28,7 @@ HEAD = Call("s3", "HeadObject", action="s3:GetObjectVersion")
 
 # It has the characters that encoders disagree on, so that a change in botocore's encoding shows.
 DRAFT = ListedVersion(name="lastrites-draft/..//a b+%25~*'?é", version_id="v+1/=", size=0, latest=True)
+DRAFT_ATTEMPTS = 3
 SIGNED_FOR = re.compile(rf"{ALGORITHM} Credential=.*/\d{{8}}/([^/]+/[^/]+)/aws4_request,")
 SET_LATER = ("authorization", "x-amz-date", "x-amz-security-token", "amz-sdk-", "user-agent")
 
@@ -42,8 +43,13 @@ class RequestTemplate:
     """Builds signed HEADs for one bucket. Creating it raises unless they would be the same as boto3's."""
 
     def __init__(self, read: AwsReader, bucket: str, region: str) -> None:
-        request = _draft(read, bucket, region)
         client = read.client("s3", region, bucket)
+        self._credentials = credentials_of(client)
+        for _ in range(DRAFT_ATTEMPTS):  # a session that is renewed meanwhile would spoil the comparison
+            signed_with = self._current_credentials()
+            request = _draft(read, bucket, region)
+            if signed_with == self._current_credentials():
+                break
         headers = {name.lower(): os.fsdecode(value) for name, value in request.headers.items()}
         if not (signed_for := SIGNED_FOR.match(headers.get("authorization", ""))):
             raise IncompatibleError("the request is not signed with Signature Version 4")
@@ -52,9 +58,8 @@ class RequestTemplate:
         self._signed_for = signed_for[1]
         self._headers = {name: value for name, value in headers.items() if not name.startswith(SET_LATER)}
         self._headers["host"] = host_header(request.url)
-        self._credentials = credentials_of(client)
         self._signer: tuple[object, HeadSigner] | None = None
-        self._require_same_as_draft(request.url, headers)
+        self._require_same_as_draft(request.url, headers, signed_with)
         self.attempts: int = config.retries.get("total_max_attempts", 3)
         self.options = {
             pycurl.NOBODY: True,
@@ -67,12 +72,16 @@ class RequestTemplate:
             **_network_options(network_settings(client, request.url)),
         }
 
-    def signer(self) -> HeadSigner:
-        """Returns a signer for the present second. botocore renews expiring credentials here."""
+    def _current_credentials(self) -> Any:
+        """Returns the keys to sign with. botocore renews expiring credentials here."""
         try:
-            credentials = self._credentials.get_frozen_credentials()
+            return self._credentials.get_frozen_credentials()
         except Exception as error:  # each source of credentials has errors of its own
             raise ReadError(HEAD, "CredentialsNotRenewed") from error
+
+    def signer(self) -> HeadSigner:
+        """Returns a signer for the present second."""
+        credentials = self._current_credentials()
         inputs = (credentials, now := int(time.time()))
         if self._signer is None or self._signer[0] != inputs:
             stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now))
@@ -84,9 +93,8 @@ class RequestTemplate:
         path, query = self._folder + quote(entry.name), f"versionId={quote(entry.version_id, safe='')}"
         return f"{self._origin}{path}?{query}", signer.headers_for(path, query)
 
-    def _require_same_as_draft(self, url: str, headers: dict[str, str]) -> None:
+    def _require_same_as_draft(self, url: str, headers: dict[str, str], credentials: Any) -> None:
         """Raises unless we build the draft as boto3 did. The signature covers host, headers and keys."""
-        credentials = self._credentials.get_frozen_credentials()
         signer = HeadSigner(credentials, self._signed_for, self._headers, headers["x-amz-date"])
         our_url, our_headers = self.request(signer, DRAFT)
         if our_url != url or f"authorization: {headers['authorization']}".encode() not in our_headers:

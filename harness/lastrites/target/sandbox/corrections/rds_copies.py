@@ -71,12 +71,31 @@ def delete_backup(call: ApiCall, _: Proceed) -> HttpReply:
 
 @corrects("rds", "CopyDBSnapshot")
 def record_copy_source(call: ApiCall, proceed: Proceed) -> HttpReply:
-    """Records the source of a copy from another Region. RDS records it for no other copy."""
-    reply, source = proceed(), call.params["SourceDBSnapshotIdentifier"]
-    if reply.ok and source.startswith("arn:") and (region := Arn.parse(source).region) != call.region:
+    """Records the source of a copy from another Region or account. RDS records it for no other copy."""
+    source = call.params["SourceDBSnapshotIdentifier"]
+    origin = Arn.parse(source) if source.startswith("arn:") else None
+    is_foreign = origin and origin.account_id != call.caller.account_id
+    reply = _copy_shared(call, origin, proceed) if origin and is_foreign else proceed()
+    if reply.ok and origin and (origin.region, origin.account_id) != (call.region, call.caller.account_id):
         copy = backend_in_use(call).database_snapshots[call.params["TargetDBSnapshotIdentifier"]]
-        copy.source_region, copy.source_db_snapshot_identifier = region, source
+        copy.source_region, copy.source_db_snapshot_identifier = origin.region, source
     return reply
+
+
+def _copy_shared(call: ApiCall, origin: Arn, proceed: Proceed) -> HttpReply:
+    """Copies another account's snapshot, if it is shared. moto would look for its name in the caller's."""
+    from moto.rds.models import rds_backends
+
+    snapshots = rds_backends[origin.account_id][origin.region].database_snapshots
+    source = snapshots.get(origin.resource.partition(":")[2])
+    if not source or not {call.caller.account_id, "all"} & set(source.attributes.get("restore", ())):
+        raise ServiceError("DBSnapshotNotFound", "No such snapshot is shared with this account.", 404)
+    overrides = vars(rds_backends[call.caller.account_id][call.region])
+    overrides["get_db_snapshot"] = lambda _: source
+    try:
+        return proceed()
+    finally:
+        del overrides["get_db_snapshot"]
 
 
 @corrects("rds", "StartExportTask")
