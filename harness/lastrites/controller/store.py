@@ -1,8 +1,8 @@
 """Keeps the controller's state in SQLite: steps done, the plan under review, approvals and audit rows."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol, TypeVar
 
@@ -24,6 +24,9 @@ CREATE TABLE IF NOT EXISTS audit (seq INTEGER PRIMARY KEY, tenant TEXT, body BLO
 CREATE INDEX IF NOT EXISTS audit_by_tenant ON audit (tenant);
 PRAGMA user_version = {FORMAT};
 """
+
+
+TABLES = ("facts", "approvals", "done", "audit")
 
 
 class StoredRecord(Protocol):
@@ -48,6 +51,8 @@ class Store:
     """The controller's database."""
 
     def __init__(self, path: Path | Literal[":memory:"]) -> None:
+        self.on_put: Callable[[], None] = lambda: None
+        self.on_approval_started: Callable[[], None] = lambda: None  # raising stops the approved step
         self._db = sqlite3.connect(path, isolation_level=None)
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
@@ -85,6 +90,7 @@ class Store:
         """Stores a record, in place of the tenant's earlier one of that type."""
         row = (tenant, fact.STORED_AS, msgspec.json.encode(fact))
         self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", row)
+        self.on_put()
 
     def get(self, tenant: str, kind: type[R]) -> R | None:
         query = "SELECT body FROM facts WHERE tenant = ? AND name = ?"
@@ -121,6 +127,8 @@ class Store:
         row = (msgspec.json.encode(new), request_id, msgspec.json.encode(old))
         if not self._db.execute("UPDATE approvals SET body = ? WHERE id = ? AND body = ?", row).rowcount:
             raise RefusedError("already-used", f"another runner is using approval {request_id}")
+        if new.state == "started":
+            self.on_approval_started()
 
     def void_approvals(self, tenant: str) -> None:
         """Marks all the tenant's approvals as used, so that none from before an abort counts after it."""
@@ -146,3 +154,22 @@ class Store:
 
     def mark_undone(self, tenant: str, step: str) -> None:
         self._db.execute("DELETE FROM done WHERE tenant = ? AND step = ?", (tenant, step))
+
+
+def dump_store(path: Path) -> bytes:
+    """Returns the database's rows. The same rows always give the same bytes, which its file does not."""
+    with closing(sqlite3.connect(path)) as db:
+        found = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        queries = {table: f"SELECT * FROM {table} ORDER BY 1, 2" for table in TABLES if table in found}
+        return msgspec.msgpack.encode(
+            {table: db.execute(query).fetchall() for table, query in queries.items()}
+        )
+
+
+def restore_store(path: Path, dump: bytes) -> None:
+    """Creates a database from what `dump_store` returned."""
+    rows = msgspec.msgpack.decode(dump)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript(SCHEMA)
+        for table in TABLES:
+            db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?)", rows.get(table, ()))

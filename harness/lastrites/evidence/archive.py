@@ -1,11 +1,7 @@
 """Uploads a bundle and its co-signatures to WORM storage, compares them with it, and fetches them back."""
 
-import hashlib
-import io
 import logging
 from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
@@ -15,22 +11,21 @@ import msgspec
 from lastrites.atomic_write import write_atomically
 from lastrites.config.evidence import WormConfig
 from lastrites.errors import InvalidError, UnavailableError
+from lastrites.evidence.continuations import record_continuations
 from lastrites.evidence.cosignature import ENVELOPE_NAME, REPORT_NAMES, Cosignature
 from lastrites.evidence.folder import SizeBudget, parse, stream_digest
-from lastrites.evidence.layout import COSIGNATURES, LIMITS, RECEIPT, private_folder
+from lastrites.evidence.layout import COSIGNATURES, RECEIPT, private_folder
 from lastrites.evidence.packing import PACKED, create_within, pack, unpack
 from lastrites.evidence.receipt import Locked, Receipt
 from lastrites.evidence.statement_rules import claimed_statement, folder_name
 from lastrites.evidence.verify import BundleContents, VerifiedBundle, verify_bundle
 from lastrites.evidence.worm import ObjectVersions, Worm
-from lastrites.model.envelope import Envelope
 from lastrites.model.statement import Predicate
 from lastrites.model.trust import Trust
 
 log = logging.getLogger(__name__)
 
 WORM_SETTINGS = "worm.json"  # in the private folder, so that `archive` needs no config
-CONTINUED = "continued"  # beside the runs in the bucket: which run went on from which
 
 
 def worm_for(bundle: BundleContents, config: WormConfig | None) -> Worm | None:
@@ -50,14 +45,15 @@ def saved_worm(run: Path) -> Worm | None:
 def archive_bundle(bundle: BundleContents, worm: Worm) -> Receipt:
     """Uploads what the bucket lacks, and writes archive.json once all of it reads back locked."""
     log.debug("archiving the bundle in s3://%s", worm.bucket)
-    now = worm.check({row.key_arn for rows in bundle.blocks() for row in rows if row.key_arn})
+    key_arns, earlier = _keys_and_earlier_runs(bundle)
+    now = worm.check(key_arns)
     prefix = run_prefix(bundle, worm)
     histories = worm.histories(prefix)
     objects = [
         _original(worm, key, histories, digest) or worm.put(key, content, digest, now)
         for key, content, digest in _objects(bundle, prefix)
     ]
-    _record_continuation(bundle, worm, now)
+    record_continuations((*earlier, bundle.statement.predicate), worm, now)
     receipt = _receipt(worm, prefix, objects, sandbox=worm.sandbox)
     root = bundle.folder.root.resolve()
     write_atomically(root / RECEIPT, msgspec.json.format(msgspec.json.encode(receipt)), scratch=root.parent)
@@ -65,40 +61,17 @@ def archive_bundle(bundle: BundleContents, worm: Worm) -> Receipt:
     return receipt
 
 
-def _record_continuation(bundle: BundleContents, worm: Worm, now: datetime) -> None:
-    """Records which bundle an offboarding's run continues, so that a copy of that one is known to be old."""
-    run = bundle.statement.predicate
-    if run.command == "drill":
-        return
-    links = [
-        str(row.artifact) for rows in bundle.blocks() for row in rows if row.step == "link" and row.artifact
-    ]
-    earlier = [
-        claimed_statement(parse(bundle.read(name, LIMITS.envelope_bytes), Envelope, name), name).predicate
-        for name in links
-    ]
-    if not earlier or earlier[0].command != "offboard":
-        return
-    # Every link, since an earlier upload may have failed, and release 0.1.0 recorded none.
-    stored = worm.histories(prefix := _continuations_prefix(earlier[0], worm))
-    for before, after in pairwise((*earlier, run)):
-        key = f"{prefix}{folder_name(before)}/{after.command}/{folder_name(after)}"
-        if key not in stored:
-            content = io.BytesIO(after.run_id.encode())
-            worm.put(key, content, hashlib.sha256(content.getvalue()).hexdigest(), now)
-
-
-def continuations(bundle: VerifiedBundle, worm: Worm) -> Iterator[tuple[str, str, str]]:
-    """Yields each archived link of this offboarding, as the earlier id, the command and the later id."""
-    prefix = _continuations_prefix((*bundle.earlier, bundle.statement.predicate)[0], worm)
-    for key in worm.histories(prefix):
-        before, _, rest = key.removeprefix(prefix).partition("/")
-        command, _, after = rest.partition("/")
-        yield before, command, after
-
-
-def _continuations_prefix(run: Predicate, worm: Worm) -> str:
-    return worm.prefix_of(f"{CONTINUED}/{folder_name(run)}")
+def _keys_and_earlier_runs(bundle: BundleContents) -> tuple[set[str], list[Predicate]]:
+    """Returns the keys that the ledger names, and what the bundles that it links to say of themselves."""
+    key_arns: set[str] = set()
+    earlier: list[Predicate] = []
+    for rows in bundle.blocks():
+        key_arns.update(row.key_arn for row in rows if row.key_arn)
+        links = (row for row in rows if row.step == "link" and row.artifact)
+        earlier += (
+            claimed_statement(bundle.linked_envelope(row), str(row.artifact)).predicate for row in links
+        )
+    return key_arns, earlier
 
 
 def compare_with_worm(bundle: BundleContents, worm: Worm) -> Receipt:

@@ -91,6 +91,7 @@ class Review(msgspec.Struct):
     sealed_at: datetime | None = None
     continues: list[str] = []
     outcome: Outcome | None = None
+    under_way: bool = False  # it is a checkpoint, and neither a pass nor a failure
     rehearsal: bool | None = None
     partial: str | None = None
     caveat: str | None = None  # what the outcome does not cover
@@ -176,6 +177,7 @@ def _describe(verified: VerifiedBundle) -> Review:
         sealed_at=signed.sealed_at,
         continues=[earlier.run_id for earlier in verified.earlier],
         outcome=signed.outcome,
+        under_way=signed.under_way,
         rehearsal=signed.rehearsal,
         partial=signed.partial,
         caveat=signed.caveat,
@@ -248,7 +250,8 @@ def _compare_copies(
         review.copies.append(f"not compared; its unsigned receipt names {receipt.describe()}")
     else:
         review.copies.append("not compared; it has no receipt from WORM storage")
-    _compare_database(review, verified.statement.predicate.run_id, source.path / LEDGER, config)
+    if not review.under_way:  # the database has a checkpoint's rows under the id of its run
+        _compare_database(review, verified.statement.predicate.run_id, source.path / LEDGER, config)
 
 
 def _compare_worm(

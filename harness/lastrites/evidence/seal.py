@@ -11,6 +11,7 @@ from lastrites.atomic_write import sync, write_atomically
 from lastrites.errors import Outcome
 from lastrites.evidence.folder import Folder
 from lastrites.evidence.layout import ENVELOPE, is_signed_file
+from lastrites.evidence.ledger import Ledger
 from lastrites.evidence.run import Run
 from lastrites.model.envelope import Envelope, Signature
 from lastrites.model.statement import (
@@ -40,18 +41,25 @@ def seal(run: Run, summary: RunSummary, runner: Signatory) -> None:
     """Writes the signed statement over the run's ledger and artifacts, and closes the run."""
     run.ledger.drop_unfinished_row()
     sync(run.ledger.path)
-    folder = Folder(run.directory)
+    statement = statement_of(run.ledger, run.id, summary, runner)
+    write_atomically(run.directory / ENVELOPE, signed(statement, runner), scratch=run.private)
+    run.close()
+
+
+def statement_of(ledger: Ledger, run_id: str, summary: RunSummary, runner: Signatory) -> Statement:
+    """Returns the statement over this ledger and the artifacts beside it."""
+    folder = Folder(ledger.path.parent)
     predicate = Predicate(
         format=2,
         tool=f"lastrites {__version__}",
-        run_id=run.id,
+        run_id=run_id,
         command=summary.command,
         rehearsal=summary.rehearsal,
         target=summary.target,
         outcome=summary.outcome,
         cases=tuple(summary.cases),
-        rows=run.ledger.rows,
-        head=run.ledger.head,
+        rows=ledger.rows,
+        head=ledger.head,
         runner=runner.name,
         sealed_at=utc_now(),
         partial=summary.partial,
@@ -59,14 +67,12 @@ def seal(run: Run, summary: RunSummary, runner: Signatory) -> None:
     subjects = tuple(
         Subject(name, Digest(folder.digest(name))) for name in folder.sizes if is_signed_file(name)
     )
-    statement = Statement(
+    return Statement(
         type="https://in-toto.io/Statement/v1",
         subject=subjects,
         predicate_type="urn:lastrites:evidence:v1",
         predicate=predicate,
     )
-    write_atomically(run.directory / ENVELOPE, signed(statement, runner), scratch=run.private)
-    run.close()
 
 
 def signed(statement: Statement, runner: Signatory) -> bytes:

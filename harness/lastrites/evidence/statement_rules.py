@@ -80,6 +80,8 @@ def check_outcome(predicate: Predicate) -> None:
         if times > 1:
             raise InvalidError(f"case {name!r} is in the statement twice")
     statuses = {case.status for case in predicate.cases}
+    if predicate.under_way and {predicate.outcome, *statuses} != {"inconclusive"}:
+        raise InvalidError("the run was still under way, so it can have neither passed nor failed")
     if "failed" in statuses and predicate.outcome != "failed":
         raise InvalidError(f"the outcome is {predicate.outcome}, but a case failed")
     if predicate.outcome == "passed" and ("passed" not in statuses or "inconclusive" in statuses):

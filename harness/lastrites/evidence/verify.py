@@ -96,6 +96,12 @@ class BundleContents:
         for rows in self.blocks():
             yield from (row for row in rows if row.case in wanted)
 
+    def linked_envelope(self, link: Row) -> Envelope:
+        """Returns the envelope of the earlier bundle that a `link` row names."""
+        if link.artifact is None:
+            raise InvalidError(f"{_linked_bundle(link)} is not named")
+        return parse(self.read(link.artifact, LIMITS.envelope_bytes), Envelope, _linked_bundle(link))
+
     def check_files(self) -> None:
         """Raises InvalidError unless the folder holds exactly the files that the statement lists."""
         if self.folder.digest(LEDGER) != self.digests[LEDGER]:
@@ -255,10 +261,7 @@ def _linked(contents: BundleContents, links: list[Row], trust: Trust) -> Iterato
     prefix, taken = hashlib.sha256(), 0
     with contents.folder.open(LEDGER) as ledger:
         for link in links:
-            where = f"{row_location(link.seq)}: the linked bundle"
-            if link.artifact is None:
-                raise InvalidError(f"{where} is not named")
-            envelope = parse(contents.read(link.artifact, LIMITS.envelope_bytes), Envelope, where)
+            where, envelope = _linked_bundle(link), contents.linked_envelope(link)
             statement = signed_statement(envelope, trust, where)
             if link.digest != sha256_hex(envelope.payload):
                 raise InvalidError(f"{where} is not the one with this row's digest")
@@ -272,6 +275,10 @@ def _linked(contents: BundleContents, links: list[Row], trust: Trust) -> Iterato
                 if kept.get(name) != digest:
                     raise InvalidError(f"{where} had another {name}")
             yield statement.predicate
+
+
+def _linked_bundle(link: Row) -> str:
+    return f"{row_location(link.seq)}: the linked bundle"
 
 
 def _is_cosignature(name: str) -> bool:

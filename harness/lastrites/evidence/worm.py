@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -20,6 +21,8 @@ from lastrites.evidence.receipt import Locked
 from lastrites.target.account import is_aws_itself
 from lastrites.target.aws import AWS_ERRORS, Aws, create_bucket, describe_aws_error, error_code, service_time
 from lastrites.target.bucket_owner import require_owner
+
+TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
 @dataclass
@@ -163,24 +166,53 @@ class Worm:
                     found[marker["Key"]].delete_markers += 1
         return dict(found)
 
+    def originals(self, prefix: str) -> dict[str, str]:
+        """Returns the id of the first version of every object under the prefix."""
+        return {
+            key: each.original["VersionId"] for key, each in self.histories(prefix).items() if each.versions
+        }
+
+    def read(self, key: str, version_id: str) -> bytes:
+        self.get(key, version_id, content := io.BytesIO())
+        return content.getvalue()
+
+    def put_first(self, key: str, content: bytes, now: datetime) -> bool:
+        """Uploads a locked object unless the key has been taken, and returns whether ours is its original."""
+        with self._translating_errors():
+            try:
+                digest = hashlib.sha256(content).hexdigest()
+                version = self._upload(key, io.BytesIO(content), digest, self._until(now), IfNoneMatch="*")
+            except ClientError as error:
+                if error_code(error) not in TAKEN or not self.originals(key):
+                    raise
+                return False
+        return self.originals(key).get(key) == version  # S3 ignores the condition under a delete marker
+
     def put(self, key: str, content: IO[bytes], digest: str, now: datetime) -> Locked:
         """Uploads an object in COMPLIANCE mode, and raises unless it reads back unchanged and locked."""
-        until = now + timedelta(days=self.config.retention_days or 0)
+        until = self._until(now)
         with self._translating_errors():
-            reply = self._client("s3").put_object(
-                Bucket=self.bucket,
-                Key=key,
-                Body=content,
-                ChecksumSHA256=base64.b64encode(bytes.fromhex(digest)).decode(),
-                ObjectLockMode="COMPLIANCE",
-                ObjectLockRetainUntilDate=until,
-            )
-        if not reply.get("VersionId"):
-            raise InvalidError(f"s3://{self.bucket}/{key} was given no version id, so it is not locked")
-        locked = self.get(key, reply["VersionId"])
+            locked = self.get(key, self._upload(key, content, digest, until))
         if locked.sha256 != digest or locked.retain_until < until:
             raise InvalidError(f"s3://{self.bucket}/{key} did not read back as it was written and locked")
         return locked
+
+    def _until(self, now: datetime) -> datetime:
+        return now + timedelta(days=self.config.retention_days or 0)
+
+    def _upload(self, key: str, content: IO[bytes], digest: str, until: datetime, **condition: str) -> str:
+        reply = self._client("s3").put_object(
+            Bucket=self.bucket,
+            Key=key,
+            Body=content,
+            ChecksumSHA256=base64.b64encode(bytes.fromhex(digest)).decode(),
+            ObjectLockMode="COMPLIANCE",
+            ObjectLockRetainUntilDate=until,
+            **condition,
+        )
+        if not reply.get("VersionId"):
+            raise InvalidError(f"s3://{self.bucket}/{key} was given no version id, so it is not locked")
+        return str(reply["VersionId"])
 
     def get(self, key: str, version_id: str, into: IO[bytes] | None = None) -> Locked:
         """Reads a version, and raises InvalidError unless it is locked in COMPLIANCE mode.

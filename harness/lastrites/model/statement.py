@@ -55,10 +55,17 @@ class Predicate(Record):
     runner: str
     sealed_at: Timestamp
     partial: str | None = None  # which scenarios were picked, if not all
+    under_way: bool = False  # a checkpoint, signed while its run was still open
+
+    @property
+    def has_throwaway_runner(self) -> bool:
+        return self.rehearsal and self.runner.startswith("throwaway-")
 
     @property
     def caveat(self) -> str | None:
         """Returns what the outcome does not cover, if there is anything."""
+        if self.under_way:
+            return "this is a checkpoint of an offboarding that was under way: a later bundle has its result"
         if (self.command, self.target.kind) == ("drill", "account"):
             return "clean-up came after the sealing: whether it left anything behind is in its own record"
         return None

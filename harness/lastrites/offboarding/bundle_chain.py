@@ -16,7 +16,7 @@ from lastrites.atomic_write import sync, write_atomically
 from lastrites.errors import UsageError
 from lastrites.evidence.chain import Chain
 from lastrites.evidence.layout import ENVELOPE, LEDGER, private_folder
-from lastrites.evidence.run import Run
+from lastrites.evidence.run import LOCK, Run
 from lastrites.evidence.verify import VerifiedBundle, verify_bundle
 from lastrites.model.trust import Trust
 from lastrites.runbook.ledger_view import LedgerView
@@ -83,10 +83,21 @@ def start_run(pointer: Path, out: Path, make: Callable[[Path], Run] = Run) -> Ru
         shutil.rmtree(draft, ignore_errors=True)
         run = make(draft)
         run.close()
-        path = os.path.relpath(evidence / run.id, pointer.parent)
-        write_atomically(pointer, os.fsencode(path), scratch=pointer.parent, mode=0o600)
+        point(pointer, evidence / run.id)
         follow(pointer)
         return Run.resume(evidence / run.id)
+
+
+def link(run: Path, later: Path) -> None:
+    """Makes a bundle that was sealed elsewhere this run's successor, with this run's private files."""
+    skipped = shutil.ignore_patterns(LOCK, f"{SUCCESSOR}*")
+    shutil.copytree(private_folder(run), private_folder(later), ignore=skipped, dirs_exist_ok=True)
+    point(private_folder(run) / SUCCESSOR, later)
+
+
+def point(pointer: Path, run: Path) -> None:
+    path = os.path.relpath(run, pointer.parent)
+    write_atomically(pointer, os.fsencode(path), scratch=pointer.parent, mode=0o600)
 
 
 def follow(pointer: Path) -> Path | None:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import msgspec
 
 from lastrites.atomic_write import write_atomically
-from lastrites.errors import ExitCode, InvalidError, LastritesError, Outcome, UsageError
+from lastrites.errors import ExitCode, InvalidError, LastritesError, Outcome, UnavailableError, UsageError
 from lastrites.evidence.cosignature import ENVELOPE_NAME
 from lastrites.evidence.finish import RunSummary, finish
+from lastrites.evidence.journal import SupersededError
 from lastrites.evidence.layout import COSIGNATURES, RECEIPT
 from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.verify import unauthenticated_contents
@@ -24,7 +25,6 @@ from lastrites.offboarding.session import Session
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.proof import renew_verdict
 from lastrites.runbook.results import WaitingError, is_unconfirmed
-from lastrites.target.account import target_summary
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +43,13 @@ def sealed_after(session: Session, replicator: BundleReplicator) -> Iterator[Non
 
     Problems with the copies of a bundle are left in `replicator`.
     """
+    if not session.has_caught_up:
+        with session.backup.postponing_errors():  # an abort goes ahead while WORM is down
+            session.catch_up()
     try:
         yield
+    except SupersededError:
+        raise
     except (WaitingError, UsageError):
         _seal_if_due(session, replicator)
         raise
@@ -101,6 +106,24 @@ def _seal_if_due(session: Session, replicator: BundleReplicator) -> None:
         with replicator.collecting_errors():
             renew_verdict(session.runbook)  # even a command that was refused can have added rows
         _seal_open_run(session, replicator, "passed")
+    else:
+        _save(session, replicator)
+
+
+def _save(session: Session, replicator: BundleReplicator) -> bool:
+    """Brings the journal up to date, and returns whether it could. Raises if another machine has gone on."""
+    try:
+        session.backup.finish()
+    except SupersededError:
+        raise
+    except (LastritesError, OSError) as error:
+        unsaved = f"another machine could not take over from here yet: {error}"
+        if session.view.aborted:
+            log.warning("The abort stands, but %s.", unsaved)
+        else:
+            replicator.problems.append(UnavailableError(unsaved, hint="Run the command again."))
+        return False
+    return True
 
 
 def _seal_open_run(
@@ -109,6 +132,8 @@ def _seal_open_run(
     if not (bundles := session.bundles) or is_sealed(bundles[-1]):
         return
     outcome, reason = _outcome(session.view, at_best, has_new_verdict=session.has_new_verdict)
+    if not _save(session, replicator) and outcome == "passed":  # WORM may hold something later
+        return
     reason = f"interrupted, and {reason}" if interrupted else reason
     observed, real = session.case.observed, session.resolved.real
     case = Case(
@@ -118,10 +143,9 @@ def _seal_open_run(
         observed=observed,
         reason=reason,
     )
-    target = target_summary(session.access.own, session.tenant.account_id, [session.config.region])
     finished = finish(
         session.case.run,
-        RunSummary("offboard", target, outcome, [case], rehearsal=not real),
+        RunSummary("offboard", session.target, outcome, [case], rehearsal=not real),
         runner=session.runner,
         trust=session.trust,
         worm=session.worm,

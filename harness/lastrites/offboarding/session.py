@@ -16,6 +16,7 @@ import filelock
 from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import load_runner
 from lastrites.approval.trust_file import load_trust
+from lastrites.config.evidence import WormConfig
 from lastrites.config.offboarding import TenantFile, load_tenant_file
 from lastrites.config.workspace import TeardownTag
 from lastrites.controller.dependencies import SagaDependencies
@@ -25,19 +26,24 @@ from lastrites.controller.tagged import TaggedDestroyer
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.evidence.database import Mirror
+from lastrites.evidence.journal import Journal
 from lastrites.evidence.leaks import MIN_SECRET_BYTES
 from lastrites.evidence.run import CaseRecord, Run
 from lastrites.evidence.unsigned_text import name_for_row, withhold
 from lastrites.evidence.verify import verify_bundle
 from lastrites.evidence.worm import Worm
+from lastrites.model.statement import TargetSummary
 from lastrites.model.steps import COMMERCIAL, steps_of
 from lastrites.model.trust import Trust
 from lastrites.offboarding import bundle_chain
 from lastrites.offboarding.access import Access, RoleRefusedError
+from lastrites.offboarding.backup import Backup
 from lastrites.offboarding.console import Console, Line
 from lastrites.offboarding.exception_names import save_names
 from lastrites.offboarding.invocation import Invocation
+from lastrites.offboarding.newest_bundle import catch_up
 from lastrites.offboarding.people import StoreApprover, TerminalLead
+from lastrites.offboarding.private_files import EXPORT_MARKS, SAGA
 from lastrites.offboarding.programs import Commands, environment_for_programs
 from lastrites.offboarding.resolved_config import (
     ResolvedTenant,
@@ -53,6 +59,7 @@ from lastrites.records import digest_of, sha256_hex
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.ledger_view import LedgerView, amendment_detail
 from lastrites.runbook.recorder import RecordingClient
+from lastrites.target.account import target_summary
 from lastrites.target.aws import AWS_ERRORS
 from lastrites.target.base import VaultAccess
 from lastrites.target.vault import vault_for
@@ -64,7 +71,7 @@ from lastrites.witness.shred import PollPolicy
 log = logging.getLogger(__name__)
 
 FIRST_RUN = "first-run"
-SAGA = "saga.sqlite"
+LOCK = "lock"
 # The verdict compares these with the baseline's.
 FIXED_BY_A_SHRED = frozenset(
     {"scope", "control", "transit", "export", "window_days", "shredded_by", "accounts"}
@@ -99,8 +106,10 @@ class Session:
             self.folder / "commands.log",
             environment_for_programs(invocation.profile),
         )
+        self.backup = Backup(self)
         self.mirror: Mirror | None = None
         self.is_revoked = False  # the customer has taken back our role, and the keys are destroyed
+        self.has_caught_up = False
         self._case: CaseRecord | None = None
 
     @property
@@ -126,6 +135,7 @@ class Session:
             with suppress(UsageError):  # whoever needs the database has asked for its address already
                 self.mirror = Mirror.configured(run, self.evidence)
             self._case = CaseRecord(run, self.case_name)
+            self._case.on_row.append(partial(self.backup.on_row, run))
             save_names(run, self.tenant.exception_names)
             for each in self.config.roles:
                 if each.external_id and len(each.external_id) >= MIN_SECRET_BYTES:
@@ -140,6 +150,15 @@ class Session:
     def has_new_verdict(self) -> bool:
         """Whether this command has reached a verdict of its own."""
         return self.view.seq("verdict") > self._earlier.seq("verdict")
+
+    @property
+    def claim(self) -> Claim:
+        out = str(self.invocation.out.resolve())
+        return Claim(1, self.resolved.id, self.resolved.key_arns, socket.gethostname(), out)
+
+    @cached_property
+    def target(self) -> TargetSummary:
+        return target_summary(self.access.own, self.tenant.account_id, [self.config.region])
 
     @cached_property
     def store(self) -> SharedStore:
@@ -190,7 +209,7 @@ class Session:
             halt_store=config.store.location,
             clock=self.now,
             polling=PollPolicy(config.probing.deadline_seconds, config.probing.interval_seconds),
-            export_marks=self.folder / "exported",
+            export_marks=self.folder / EXPORT_MARKS,
             can_destroy=destroyer is not None,
             workspace_state=self.resolved.workspace_state,
             search=search,
@@ -244,6 +263,12 @@ class Session:
         self.runner  # noqa: B018 - opening the key is the check
         self.worm.check(self.tenant.key_arns)
 
+    def catch_up(self) -> None:
+        """Takes in any confirmation that was made elsewhere. Raises SupersededError after a take-over."""
+        if (bundles := self.bundles) and catch_up(bundles[-1], self.backup.journal) != bundles[-1]:
+            self.__dict__.pop("_earlier", None)
+        self.has_caught_up = True
+
     def record_notes(self) -> None:
         """Copies into the ledger the notes and halts that were left in the store, from any machine."""
         recorded = {row.digest for row in self.view.rows}
@@ -284,6 +309,10 @@ class Session:
     def _saga_store(self) -> Store:
         """Opens the controller's store, and adds any step that only the ledger has as done."""
         store = Store(self.folder / SAGA)
+        store.on_put, store.on_approval_started = (
+            self.backup.save_if_possible,
+            self.backup.on_approval_started,
+        )
         known = store.steps_done(self.tenant.name)
         for step in self.steps:
             if step not in known and (row := self.view.done(step)):
@@ -302,7 +331,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Keeps other commands out of an offboarding's folder."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        held = filelock.FileLock(folder / "lock", mode=0o600).acquire(blocking=False)
+        held = filelock.FileLock(folder / LOCK, mode=0o600).acquire(blocking=False)
     except filelock.Timeout as error:
         hint = "Wait for it to end, or stop it: nothing is lost by that."
         raise UnavailableError("another command is running on this offboarding", hint=hint) from error
@@ -325,6 +354,7 @@ def open_session(
         if resolved := find_resolved(invocation.path, file.tenant, invocation.out):
             require_same_endpoint(access.own, resolved)
             session = Session(invocation, console, access, resolved, vault)
+            _catch_up(session, file)
             if refusal and not session.view.keys_destroyed:
                 raise session.explained(refusal)
             _require_claim(session)
@@ -344,30 +374,48 @@ def open_session(
             yield session
 
 
+def is_same_place(one: WormConfig, other: WormConfig) -> bool:
+    return (one.bucket, one.prefix) == (other.bucket, other.prefix)
+
+
+def _catch_up(session: Session, file: TenantFile) -> None:
+    try:
+        session.catch_up()
+    except UnavailableError:
+        if session.evidence == file.evidence:  # otherwise the edit may be what makes the bucket usable
+            raise
+
+
 def _begin(session: Session) -> None:
     if claim := session.store.get("claim", Claim):
         raise _already_begun(session, claim)
     session.require_evidence_can_be_kept()
+    # Anyone who can halt can delete the claim, and a new start would forget the register.
+    tenant = session.tenant
+    journal = Journal.newest_of(session.worm, session.trust, tenant.account_id, tenant.name)
+    if journal and journal.last and set(journal.last.key_arns) & set(session.resolved.key_arns):
+        raise _already_begun(session, None)
     session.resolved.save(session.folder)
     _require_claim(session)
+    session.case  # noqa: B018 - with a run in the journal, it can be taken over from the start
+    session.backup.save()
 
 
 def _require_claim(session: Session) -> None:
-    ours = Claim(
-        format=1,
-        id=session.resolved.id,
-        key_arns=session.resolved.key_arns,
-        host=socket.gethostname(),
-        out=str(session.invocation.out.resolve()),
-    )
-    if (first := session.store.claim(ours)).id != ours.id:
+    ours = session.claim
+    if (first := session.store.claim(ours)).id == ours.id:
+        return
+    # After a take-over only the end of the id differs, and the journal has said who keeps the offboarding.
+    if first.id.partition(".")[0] != ours.id.partition(".")[0] or not session.has_caught_up:
         raise _already_begun(session, first)
+    session.store.put("claim", ours)
 
 
-def _already_begun(session: Session, claim: Claim) -> UsageError:
+def _already_begun(session: Session, claim: Claim | None) -> UsageError:
+    where = f"on {claim.host} with --out {claim.out}" if claim else "as its journal in WORM shows"
     return UsageError(
-        f"the offboarding of {session.tenant.name} has already begun, on {claim.host} with --out {claim.out}",
-        hint=f"Go on there. If that folder is lost, delete {session.store.address('claim')} to start anew.",
+        f"the offboarding of {session.tenant.name} has already begun, {where}",
+        hint=f"Go on there. If that folder is lost: {session.invocation.apply('--take-over')}",
     )
 
 
@@ -390,6 +438,11 @@ def _with_edits(session: Session, file: TenantFile, *, accept: bool) -> Session:
         )
     edited = Session(invocation, session.console, session.access, resolved, session.vault)
     edited.require_evidence_can_be_kept()
+    edited.catch_up()
+    if not is_same_place(session.evidence, edited.evidence):
+        session.resolved = resolved  # so that the old journal sends a take-over to the new one
+        with session.backup.postponing_errors():
+            session.backup.save()
     digest = edited.case.run.blind(digest_of(resolved.tenant))
     edited.case.write("amend", tenant=resolved.tenant.name, detail=amendment_detail(changed), digest=digest)
     resolved.save(edited.folder)

@@ -4,7 +4,7 @@ Nothing is trusted for being here. Requests and approvals are signed, and a note
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import date
 from typing import Annotated, Any, Literal, TypeVar
@@ -30,6 +30,7 @@ from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error, error_code
 DocumentName = Literal["claim", "dossier", "approval", "challenge", "step-up"]
 FreeText = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 R = TypeVar("R", bound=Record)
+MOST_DELETED_AT_ONCE = 1000
 
 
 class Claim(Record):
@@ -80,7 +81,10 @@ class SharedStore:
         self._prefix = f"{tenant.store.prefix}offboardings/{tenant.account_id}/{tenant.name}/"
 
     def address(self, name: str) -> str:
-        return f"s3://{self._bucket}/{self._prefix}{name}.json"
+        return self.address_of(f"{name}.json")
+
+    def address_of(self, name: str) -> str:
+        return f"s3://{self._bucket}/{self._prefix}{name}"
 
     def put(self, name: DocumentName, document: Record) -> None:
         with self.explaining_errors():
@@ -108,11 +112,34 @@ class SharedStore:
             self._put(f"memos/{note.at:%Y%m%dT%H%M%S.%fZ}-{secrets.token_hex(4)}", note)
 
     def note_names(self) -> list[str]:
+        return sorted(name.removesuffix(".json") for name in self.names("memos/"))
+
+    def names(self, folder: str) -> list[str]:
         with self.explaining_errors():
-            listed = paged(
-                self._s3, "list_objects_v2", "Contents", Bucket=self._bucket, Prefix=f"{self._prefix}memos/"
-            )
-            return sorted(each["Key"].removeprefix(self._prefix).removesuffix(".json") for each in listed)
+            where = {"Bucket": self._bucket, "Prefix": self._prefix + folder}
+            listed = paged(self._s3, "list_objects_v2", "Contents", **where)
+            return [each["Key"].removeprefix(self._prefix) for each in listed]
+
+    def put_bytes(self, name: str, content: bytes) -> None:
+        with self.explaining_errors():
+            self._s3.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=content)
+
+    def get_bytes(self, name: str, limit: int = LIMITS.total_bytes) -> bytes | None:
+        with self.explaining_errors():
+            try:
+                reply = self._s3.get_object(Bucket=self._bucket, Key=self._prefix + name)
+            except self._s3.exceptions.NoSuchKey:
+                return None
+            with closing(reply["Body"]) as body:
+                if reply["ContentLength"] > limit:
+                    raise InvalidError(f"{self.address_of(name)} is over {limit:,} bytes")
+                return bytes(body.read())
+
+    def remove(self, names: Sequence[str]) -> None:
+        """Deletes these objects, if it can. Whatever is left is found again by the next command."""
+        keys = [{"Key": self._prefix + name} for name in names[:MOST_DELETED_AT_ONCE]]
+        with suppress(*AWS_ERRORS):
+            self._s3.delete_objects(Bucket=self._bucket, Delete={"Objects": keys, "Quiet": True})
 
     def note(self, name: str) -> Note | None:
         return self._get(name, Note)
@@ -132,15 +159,8 @@ class SharedStore:
         self._s3.put_object(**self._object(name), Body=msgspec.json.encode(document), **condition)
 
     def _get(self, name: str, shape: type[R]) -> R | None:
-        with self.explaining_errors():
-            try:
-                reply = self._s3.get_object(**self._object(name))
-            except self._s3.exceptions.NoSuchKey:
-                return None
-            with closing(reply["Body"]) as body:
-                if reply["ContentLength"] > LIMITS.envelope_bytes:
-                    raise InvalidError(f"{self.address(name)} is over {LIMITS.envelope_bytes:,} bytes")
-                return parse(body.read(), shape, self.address(name))
+        content = self.get_bytes(f"{name}.json", LIMITS.envelope_bytes)
+        return None if content is None else parse(content, shape, self.address(name))
 
     def _object(self, name: str) -> dict[str, Any]:
         return {"Bucket": self._bucket, "Key": f"{self._prefix}{name}.json"}

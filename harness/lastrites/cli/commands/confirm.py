@@ -25,7 +25,10 @@ def register(app: typer.Typer) -> None:
 
 
 def confirm(
-    bundle: Annotated[Path, typer.Argument(help="The shred's latest bundle.")],
+    bundle: Annotated[
+        str,
+        typer.Argument(help="The shred's latest bundle: a folder, a tar or zip of it, or an s3:// address."),
+    ],
     trust: OptionalTrustOption = None,
     trail: Annotated[
         list[Path] | None,
@@ -46,9 +49,11 @@ def confirm(
     from lastrites.approval.trust_file import load_trust
     from lastrites.cli.output.cleanup import show_cleanup_result, show_cleanup_summary
     from lastrites.config.schema import load_config
+    from lastrites.evidence.sources import open_bundle
     from lastrites.evidence.verify import verify_bundle
     from lastrites.offboarding.access import Access
     from lastrites.offboarding.commands.confirm import confirm
+    from lastrites.offboarding.confirmation_chain import own_copy
     from lastrites.rehearsal.cleanup import CleanupSigner, find_journal
     from lastrites.rehearsal.later_cleanup import clean_up_later
 
@@ -56,13 +61,19 @@ def confirm(
     if not (trust_file := trust or config.evidence.trust):
         raise UsageError("there is no trust file to check the bundle against", hint="Add --trust FILE.")
     trusted = load_trust(trust_file)
-    verified = verify_bundle(bundle, trusted)
-    journal = find_journal(bundle)
-    access = Access(config.tenant, profile) if config.tenant and config.tenant.roles and not journal else None
-    aws = access.tenant if access else _connect(verified, journal, config.target, profile)
-    beside = bundle.resolve().parent
-    parent = out or (beside.parent if beside.name == "evidence" else Path())
-    done = confirm(verified, trusted, config, access or aws, trail or (), parent)
+    roles = Access(config.tenant, profile) if config.tenant and config.tenant.roles else None
+    with open_bundle(bundle, roles.evidence(config.evidence) if roles else config.evidence) as source:
+        verified = verify_bundle(source.path, trusted)
+        if source.stored:
+            source.stored.check(verified)
+        beside = source.path.resolve().parent
+        parent = out or (beside.parent if beside.name == "evidence" and not source.is_temporary else Path())
+        if source.is_temporary:
+            verified = own_copy(verified, parent, trusted)
+        journal = find_journal(verified.folder.root)
+        access = None if journal else roles
+        aws = access.tenant if access else _connect(verified, journal, config.target, profile)
+        done = confirm(verified, trusted, config, access or aws, trail or (), parent)
     cleaned, code = None, done.exit_code
     if not as_json:
         _print(done, done.new_trust or trust_file)

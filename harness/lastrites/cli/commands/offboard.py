@@ -52,6 +52,9 @@ def run(
     new_attempt: Annotated[
         bool, typer.Option("--new-attempt", help="Start again after an abort or a cancelled deletion.")
     ] = False,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Go on here from the store and WORM, and shut others out.")
+    ] = False,
     wait: WaitOption = False,
     wait_minutes: WaitMinutesOption = None,
     out: OutOption = Path(),
@@ -70,12 +73,16 @@ def run(
 
     invocation = Invocation(file, out, profile, key, receipt, wait=longest_wait(wait_minutes, wait=wait))
     options = applying.ApplyOptions(accept_changes, new_attempt, plan and plan.value)
+    if apply and take_over:
+        from lastrites.offboarding.commands.take_over import take_over_and_apply
+
+        exit_with(take_over_and_apply(invocation, lead_console(wait=wait), options))
     if apply:
         exit_with(applying.apply(invocation, lead_console(wait=wait), options))
     if wait:
         raise UsageError("--wait needs --apply")
-    if receipt or options != applying.ApplyOptions():
-        raise UsageError("--plan, --receipt, --accept-changes and --new-attempt need --apply")
+    if receipt or take_over or options != applying.ApplyOptions():
+        raise UsageError("--plan, --receipt, --accept-changes, --new-attempt and --take-over need --apply")
     exit_with(preview.preview(invocation, TerminalConsole()))
 
 

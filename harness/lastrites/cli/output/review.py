@@ -44,7 +44,8 @@ def _integrity(review: Review) -> Iterator[str]:
 
 
 def _outcome(review: Review) -> str:
-    return f"{review.outcome}, {'in a REHEARSAL' if review.rehearsal else 'for real'}"
+    outcome = "UNDER WAY, and neither passed nor failed" if review.under_way else review.outcome
+    return f"{outcome}, {'in a REHEARSAL' if review.rehearsal else 'for real'}"
 
 
 def _findings(review: Review) -> Iterator[str]:
