@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from lastrites.errors import LastritesError, UnavailableError
 from lastrites.evidence.checkpoint import archive_checkpoint
 from lastrites.evidence.journal import Journal, LedgerLines, RunState, SupersededError
-from lastrites.evidence.run import Run
+from lastrites.evidence.run import HMAC_KEY, Run
 from lastrites.model.rows import Row
 from lastrites.model.steps import DESTRUCTIVE, INSTRUCTIONS, STEPS
 from lastrites.offboarding.private_copy import PrivateCopy
@@ -85,7 +85,9 @@ class Backup:
         journal, ledger = self.journal, LedgerLines.of(run)
         if journal.is_ahead_of(ledger):  # 4
             raise journal.superseded()
-        private, last = self._copy.upload(read_files(run, session.folder, session.resolved)), journal.last
+        files, last = read_files(run, session.folder, session.resolved), journal.last
+        # A private folder that has been deleted here must not take the place of its copy.
+        private = self._copy.upload(files) if HMAC_KEY in files else last.private if last else {}
         if last and (last.rows, last.private) == (len(ledger.lines), private):
             journal.require_no_later_entry()
             return

@@ -27,7 +27,7 @@ Files = Mapping[str, bytes]
 
 def labels_of(files: Files) -> dict[str, str]:
     """Returns each file's HMAC. Its key is one of the files, so nobody can test a guess against a label."""
-    key = files.get(HMAC_KEY, b"")
+    key = files[HMAC_KEY]
     return {
         name: hmac.digest(key, b"%b\0%b" % (name.encode(), files[name]), "sha256").hex() for name in files
     }
@@ -52,6 +52,8 @@ class PrivateCopy:
 
     def download(self, labels: Mapping[str, str]) -> dict[str, bytes]:
         """Returns the files, and raises unless they are exactly those with these labels."""
+        if HMAC_KEY not in labels:
+            raise UnavailableError("the first machine had no private folder, and a take-over needs its files")
         files = {name: self._decrypted(label) for name, label in labels.items()}
         if labels_of(files) != labels:
             raise self._damaged(self._folder)

@@ -55,7 +55,7 @@ def test_the_machine_is_lost_at_every_stage(office, controls):
 
     office.approve(expect=0)
     second.die_after("call DeleteBucket")
-    (checkpoint,) = (key for key in stored(office, office.worm) if key.endswith("/bundle.tar"))
+    checkpoint = max(key for key in stored(office, office.worm) if f"/{second.newest.name}." in key)
     seen = office.run("officer", "verify", f"s3://{office.worm}/{checkpoint}", *CONFIG, expect=WAITING).text
     assert ("UNDER WAY" in seen, "`destroy` intent" in seen) == (True, True)
 

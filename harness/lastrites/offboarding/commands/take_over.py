@@ -3,6 +3,7 @@
 import logging
 import secrets
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,10 +15,11 @@ from lastrites.approval.signatory import Signatory
 from lastrites.approval.signers import keeping_keys_open, load_signatory
 from lastrites.approval.trust_file import load_trust
 from lastrites.config.offboarding import TenantFile, load_tenant_file
-from lastrites.errors import RefusedError, UsageError
+from lastrites.errors import InvalidError, RefusedError, UsageError
 from lastrites.evidence.checkpoint import sign_checkpoint
 from lastrites.evidence.journal import Entry, Journal, SupersededError
 from lastrites.evidence.layout import private_folder
+from lastrites.evidence.run import HMAC_KEY
 from lastrites.evidence.verify import verify_bundle
 from lastrites.evidence.worm import Worm
 from lastrites.model.approvals import Authorisation, Request
@@ -74,9 +76,11 @@ def _kept_here(invocation: Invocation, console: Console, access: Access) -> Sess
     session = Session(invocation, console, access, replace(resolved, id=_next_id(resolved.id)))
     try:
         session.catch_up()
-    except SupersededError:
+    except (UsageError, InvalidError) as error:  # it is out of date, damaged or incomplete
+        log.debug("not going on from this folder: %s", error)
         return None
-    return session if session.bundles else None
+    is_whole = session.bundles and (private_folder(session.bundles[-1]) / HMAC_KEY).exists()
+    return session if is_whole else None
 
 
 def _restored(invocation: Invocation, console: Console, access: Access, file: TenantFile) -> Session:
@@ -121,7 +125,9 @@ def _newest_bundle(session: Session, journal: Journal, last: Entry, scratch: Pat
 def _set_aside(session: Session, run_id: str) -> None:
     """Moves what this folder has of the offboarding out of the way. Nothing is deleted."""
     evidence = session.folder.parent
-    runs = {*(run for run in session.bundles if run.parent == evidence), evidence / run_id}
+    runs = {evidence / run_id}
+    with suppress(UsageError):  # one of them is missing
+        runs.update(run for run in session.bundles if run.parent == evidence)
     own = [path for path in session.folder.iterdir() if path.name != LOCK]
     aside = evidence / f"superseded-{utc_now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
     # The offboarding's own files go first, so that no pointer is left that leads to a run that has gone.
