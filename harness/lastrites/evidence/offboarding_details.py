@@ -15,11 +15,12 @@ from lastrites.model.rows import Row
 from lastrites.model.steps import INSTRUCTIONS
 from lastrites.model.tenant import Contract
 from lastrites.records import Record
-from lastrites.text import pluralise
+from lastrites.text import format_time, pluralise
 
 KMS_LATENESS = timedelta(days=1)  # it may delete a key up to 24 hours after its date
+TAKE_OVER = "take-over"
 HALT_LABELS = {"halt": "Halted", "resume": "Lifted"}
-DETAIL_STEPS = ("prerequisites", "export", INSTRUCTIONS, *HALT_LABELS)
+DETAIL_STEPS = ("prerequisites", "export", INSTRUCTIONS, TAKE_OVER, *HALT_LABELS)
 
 DeadlineStatus = Literal["met", "on-course", "at-risk", "missed", "not-shown"]
 
@@ -38,6 +39,7 @@ class OffboardingDetails(Record):
     deadline: Deadline | None = None
     halts: tuple[str, ...] = ()
     exports: tuple[str, ...] = ()
+    take_overs: tuple[str, ...] = ()
     account_ids: tuple[str, ...] = ()  # that were searched, if there were several
     customer_asked_at: datetime | None = None  # when they were last asked to delete their keys
     scheduled: Scheduled | None = None
@@ -56,6 +58,9 @@ def offboarding_details(bundle: VerifiedBundle, facts: CaseFacts, rows: Iterable
     return OffboardingDetails(
         deadline=_deadline(facts, days, bundle.statement.predicate.sealed_at) if days else None,
         halts=tuple(_halt(row) for row in done if row.step in HALT_LABELS),
+        take_overs=tuple(
+            f"by {row.person} at {format_time(row.at)}" for row in done if row.step == TAKE_OVER
+        ),
         exports=tuple(dict.fromkeys(_exports(bundle, done))),
         account_ids=facts.latest.inventory.account_ids if facts.latest else (),
         customer_asked_at=(scheduled and scheduled.asked_at) or max(asked, default=None),

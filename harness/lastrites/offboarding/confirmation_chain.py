@@ -19,8 +19,8 @@ from lastrites.offboarding.newest_bundle import catch_up, require_newest
 class ConfirmationChain:
     """Finds the bundle to confirm, starts the run that follows it, and gives that run its place in WORM."""
 
-    def __init__(self, given: VerifiedBundle, trust: Trust, worm: Worm | None) -> None:
-        self.bundle = bundle_chain.newest(given, trust)
+    def __init__(self, bundle: VerifiedBundle, trust: Trust, worm: Worm | None) -> None:
+        self.bundle = bundle
         if self.bundle.statement.predicate.under_way:
             hint = "Go on with `offboard FILE --apply`, and confirm the bundle that it seals."
             raise UsageError("this is a checkpoint of an offboarding that was under way", hint=hint)

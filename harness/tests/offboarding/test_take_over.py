@@ -80,7 +80,7 @@ def test_the_machine_is_lost_at_every_stage(office, controls):
     leads = [row.person for row in rows if row.step == "take-over"]
     assert leads == ["second-lead", "third-lead", "fourth-lead", "fifth-lead"]
     assert [done.count(step) for step in ("request", "destroy", "crypto-shred")] == [2, 1, 1]
-    assert (office.system, NOTE in review) == (list(COMMERCIAL), True)
+    assert (office.system, NOTE in review, review.count("taken over")) == (list(COMMERCIAL), True, 4)
 
     (key,) = {path.read_bytes() for path in office.home.rglob("hmac.key")}
     assert fifth.newest.with_name(f"{fifth.newest.name}.private").joinpath("hmac.key").read_bytes() == key
@@ -130,7 +130,8 @@ def test_a_running_command_stops_and_the_first_machine_can_still_bring_the_key_b
     for _ in range(3):
         assert office.answer(second.apply(expect=WAITING))
     second.apply(expect=0)
-    assert ELSEWHERE in office.lead("offboard", "abort", "acme.toml").text
+    assert ELSEWHERE in office.lead("offboard", "status", "acme.toml", expect=2).text
+    assert ELSEWHERE in office.lead("offboard", "abort", "acme.toml", expect=WAITING).text
     assert (office.key_state, office.system) == ("Enabled", list(COMMERCIAL))
 
     second.run("offboard", "abort", "acme.toml", "--key-only", expect=0)

@@ -99,6 +99,7 @@ def _offboarding_details(details: OffboardingDetails) -> Iterator[str]:
         yield f"the customer was asked to schedule the deletion at {format_time(details.customer_asked_at)}"
     if details.deadline:
         yield f"deletion deadline: {details.deadline.words}"
+    yield from (f"taken over on another machine: {each}" for each in details.take_overs)
     yield from (f"halt: {halt}" for halt in details.halts)
     yield from (f"export, which the shred does not reach: {export}" for export in details.exports)
 

@@ -13,6 +13,7 @@ from lastrites.config.offboarding import TenantConfig, load_tenant
 from lastrites.controller.shredder import Shredder
 from lastrites.error_hints import describe_error
 from lastrites.errors import InvalidError, LastritesError, UnavailableError, UsageError
+from lastrites.evidence.journal import SupersededError
 from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.unsigned_text import ABORTED_ELSEWHERE, FOR_A_NEW_ATTEMPT, withhold
 from lastrites.model.observations import KeyStatus, Observation
@@ -64,6 +65,9 @@ def abort(invocation: Invocation, console: Console, reason: str | None, *, key_o
                     _record_notes_if_possible(session)
         except Exception as error:  # whatever went wrong here, the key must still come back
             problems.append(UnavailableError(f"the abort could not be recorded: {describe_error(error)}"))
+        if any(isinstance(problem, SupersededError) for problem in problems):
+            done = _cancel_without_the_run(aws, session.config, session.store, _known_keys(session), "there")
+            return CommandResult(done.exit_code, [*problems, done])
         try:
             if problems and _cancel_deletion(aws, session.config, _known_keys(session)):
                 unrecorded = "the deletion was cancelled, but that could not be written to the ledger"
@@ -271,9 +275,16 @@ def _abort_from_another_machine(access: Access, tenant: TenantConfig) -> Lastrit
     if (claim := store.get("claim", Claim)) is None:
         return UsageError(f"no offboarding of {tenant.name} has begun")
     _require_key_exists(aws, claim.key_arns)
-    hint = f"To undo the rest, prove it and record it, run the abort on {claim.host} with --out {claim.out}."
-    if not _cancel_deletion(aws, tenant, claim.key_arns):
-        (key,) = describe_keys(aws, claim.key_arns[:1])
+    where = f"on {claim.host} with --out {claim.out}"
+    return _cancel_without_the_run(aws, tenant, store, claim.key_arns, where)
+
+
+def _cancel_without_the_run(
+    aws: Aws, tenant: TenantConfig, store: SharedStore, key_arns: Sequence[str], where: str
+) -> LastritesError:
+    hint = f"To undo the rest, prove it and record it, run the abort {where}."
+    if not _cancel_deletion(aws, tenant, key_arns):
+        (key,) = describe_keys(aws, key_arns[:1])
         found = (
             f"no deletion is scheduled, the key is {key.state or key.error}, and the run is kept elsewhere"
         )

@@ -17,8 +17,7 @@ from lastrites.evidence.archive import worm_for
 from lastrites.evidence.cases import CaseFacts
 from lastrites.evidence.database import Mirror
 from lastrites.evidence.finish import FinishedRun, RunSummary, finish, publish_throwaway_trust
-from lastrites.evidence.layout import private_folder
-from lastrites.evidence.run import CaseRecord, Run
+from lastrites.evidence.run import CaseRecord
 from lastrites.evidence.statement_rules import SHREDDED, is_confirmable
 from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.messages import Manifest
@@ -29,8 +28,8 @@ from lastrites.model.trust import Trust
 from lastrites.model.values import named_keys
 from lastrites.offboarding import bundle_chain
 from lastrites.offboarding.access import Access
+from lastrites.offboarding.confirmation_chain import ConfirmationChain
 from lastrites.offboarding.exception_names import load_names
-from lastrites.offboarding.newest_bundle import require_newest
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.runbook.shred_verifier import ShredVerifier, probe_set_path
 from lastrites.target.account import is_aws_itself, require_account, target_summary
@@ -103,27 +102,21 @@ def confirm(
     out: Path,
 ) -> Confirmation:
     """`access` is the tenant's roles, or else a principal of the shred's account."""
+    if isinstance(access, Access):
+        config = replace(config, evidence=access.evidence(config.evidence))
     bundle = bundle_chain.newest(bundle, trust)
+    worm = worm_for(bundle, config.evidence)
+    bundle = (chain := ConfirmationChain(bundle, trust, worm)).bundle
     earlier = bundle.statement.predicate
     shreds = _shreds(bundle)
     aws, own = (access.tenant, access.own) if isinstance(access, Access) else (access, access)
     _require_same_place(bundle, own)
     revoked_at = _check_access(access, shreds, has_files=bool(trail_files))
-    if isinstance(access, Access):
-        config = replace(config, evidence=access.evidence(config.evidence))
     supplied = read_trail_files(trail_files, [arn for shred in shreds for arn in shred.key_arns])
     runner, wider_trust = _runner(config, trust, earlier)
-    worm = worm_for(bundle, config.evidence)
     vault = vault_for(config.vault) if config.vault.mode == "server" else None
 
-    # `offboard` goes on from this bundle, which it can only with the private folder and a runner it trusts.
-    in_chain = wider_trust is trust and private_folder(bundle.folder.root.resolve()).is_dir()
-    if bundle_chain.is_an_offboarding(bundle):
-        require_newest(bundle, worm, in_chain=in_chain)
-    if in_chain and bundle_chain.is_an_offboarding(bundle):
-        run = bundle_chain.continue_chain(bundle, out)
-    else:
-        run = Run.continuing(bundle, out, need_private=False)
+    run = chain.start(out, is_trusted=wider_trust is trust)
     mirror = Mirror.configured(run, config.evidence)
     for principal in (own,) if revoked_at else (own, aws, *aws.accounts.values()):
         run.keep_credentials(principal, vault)
@@ -143,6 +136,7 @@ def confirm(
             if case.status != "failed":
                 cases[case.name] = replace(case, status="inconclusive", reason=str(error))
 
+    chain.record(run, runner)
     outcome = outcome_of(cases.values())
     target = target_summary(own, earlier.target.account_id, earlier.target.regions)
     summary = RunSummary(

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from lastrites.config.offboarding import load_tenant
 from lastrites.controller.halt import HaltedError, HaltStore, standing_holders
-from lastrites.errors import ExitCode, RefusedError, UsageError
+from lastrites.errors import ExitCode, RefusedError, UnavailableError, UsageError
 from lastrites.evidence.folder import parse
+from lastrites.evidence.journal import LedgerLines
 from lastrites.model.observations import KeyStatus, Observation, Verdict
 from lastrites.model.rows import Basis
 from lastrites.offboarding.access import Access
@@ -68,6 +69,7 @@ def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingSt
         raise UsageError(f"no offboarding of {tenant.name} has begun", hint=f"See: {invocation.offboard()}")
     require_same_endpoint(aws, resolved)
     session = Session(invocation, console, access, resolved)
+    _require_not_taken_over(session)
     if refusal and not session.view.keys_destroyed:
         log.warning("The keys were not looked at, since %s. %s", refusal, session.explained(refusal).hint)
     found = _status_of(session)
@@ -77,6 +79,24 @@ def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingSt
     is_in_doubt = found.verdict_outdated or (found.key_attempts and found.key_attempts.gaps)
     code = ExitCode.PASSED if finished and not is_in_doubt else ExitCode.INCONCLUSIVE
     return session.title, found, code
+
+
+def _require_not_taken_over(session: Session) -> None:
+    """Raises if another machine keeps the offboarding, and warns if only a confirmation was made on one."""
+    if not (bundles := session.bundles):
+        return
+    try:
+        is_behind = (journal := session.backup.journal).is_ahead_of(LedgerLines.of(bundles[-1]))
+    except UnavailableError as error:
+        log.warning("It may have gone on elsewhere, since %s.", error)
+        return
+    if is_behind and journal.last and journal.last.command == "confirm":
+        raise UnavailableError(
+            f"the run {journal.last.run_id} has gone on from what this machine knows",
+            hint=f"To take it in: {session.invocation.apply()}",
+        )
+    if is_behind:
+        raise journal.superseded()
 
 
 def _status_of(session: Session) -> OffboardingStatus:

@@ -17,8 +17,9 @@ from lastrites.approval.trust_file import load_trust
 from lastrites.config.offboarding import TenantFile, load_tenant_file
 from lastrites.errors import InvalidError, RefusedError, UsageError
 from lastrites.evidence.checkpoint import sign_checkpoint
-from lastrites.evidence.journal import Entry, Journal, SupersededError
+from lastrites.evidence.journal import Entry, Journal
 from lastrites.evidence.layout import private_folder
+from lastrites.evidence.offboarding_details import TAKE_OVER
 from lastrites.evidence.run import HMAC_KEY
 from lastrites.evidence.verify import verify_bundle
 from lastrites.evidence.worm import Worm
@@ -26,21 +27,19 @@ from lastrites.model.approvals import Authorisation, Request
 from lastrites.offboarding import bundle_chain
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.commands.apply import ApplyOptions, apply
-from lastrites.offboarding.sealing import CommandResult
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.newest_bundle import fetch_newest
 from lastrites.offboarding.private_copy import PrivateCopy
 from lastrites.offboarding.private_files import pinned_config, write_files
 from lastrites.offboarding.resolved_config import find_resolved, folder_of, require_same_endpoint
+from lastrites.offboarding.sealing import CommandResult
 from lastrites.offboarding.session import FIRST_RUN, LOCK, Session, is_same_place, locked
 from lastrites.offboarding.shared_store import Claim, SharedStore
 from lastrites.records import utc_now
 from lastrites.runbook.ledger_view import APPLIES_A_PLAN
 
 log = logging.getLogger(__name__)
-
-STEP = "take-over"
 
 
 def take_over_and_apply(invocation: Invocation, console: Console, options: ApplyOptions) -> CommandResult:
@@ -145,10 +144,10 @@ def _record(session: Session, lead: Signatory) -> None:
     case = session.case
     head = case.run.ledger.head
     statement = attest(
-        lead, session.tenant, STEP, f"I take this offboarding over, at the ledger's head {head}."
+        lead, session.tenant, TAKE_OVER, f"I take this offboarding over, at the ledger's head {head}."
     )
     case.write(
-        STEP,
+        TAKE_OVER,
         basis="stated",
         tenant=session.tenant.name,
         person=lead.name,

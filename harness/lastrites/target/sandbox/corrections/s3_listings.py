@@ -1,6 +1,7 @@
 """Adds Regions to ListBuckets, and makes a version listing start after any key marker and encode names."""
 
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 from urllib.parse import quote_plus
 
 from moto.s3.models import S3Backend
@@ -43,7 +44,17 @@ def _list_after_marker(backend: S3Backend, bucket_name: str, **options: Any) -> 
         if name:
             newest_first = sorted(stored.getlist(name), key=lambda each: each.last_modified, reverse=True)
             options["version_id_marker"] = newest_first[-1].version_id
-    return _list_versions(backend, bucket_name, **options)
+    # moto copies every version in the bucket before it looks at the prefix.
+    wanted, marker = options.get("prefix") or "", options.get("key_marker")
+    lists = [
+        (name, versions)
+        for name, versions in backend.get_bucket(bucket_name).keys.iterlists()
+        if marker or name.startswith(wanted)
+    ]
+    bucket = SimpleNamespace(keys=SimpleNamespace(iterlists=lambda: lists))
+    return _list_versions(
+        cast(S3Backend, SimpleNamespace(get_bucket=lambda _: bucket)), bucket_name, **options
+    )
 
 
 def _with_names_encoded(response: S3Response, answer: Any) -> Any:
