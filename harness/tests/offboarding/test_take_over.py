@@ -158,7 +158,7 @@ def test_nothing_irreversible_starts_without_worm_and_confirmations_do_not_branc
     snapshot = lone_snapshot(office, "found-later")
     second.run("confirm", passed, *CONFIG, expect=1)
 
-    assert "came later" in office.run("officer", "confirm", packed, *CONFIG, "--out", "..", expect=2).text
+    assert "came later" in second.run("confirm", packed, *CONFIG, expect=2).text
     for home, run in ((branch, passed), (backup, first)):
         ended = office.run(home.name, "confirm", f"evidence/{run.name}", *CONFIG, "--json", expect=1)
         assert json.loads(ended.text)["outcome"] == "failed"

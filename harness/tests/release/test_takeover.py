@@ -11,6 +11,7 @@ from tests.release.stages import WAITING
 from tests.release.stored import json_of, read_lines
 from tests.support.cli import lastrites
 from tests.support.front import fronted
+from tests.support.machines import Machine
 from tests.support.people import environment_of
 
 OWN_STEPS = ["offboarding", "terminate", "revoke", "close", "suspend", "purge", "churned"]
@@ -216,3 +217,16 @@ def test_a_game_day_in_an_account_is_confirmed_and_cleaned_up(release, aws, cont
     verify = ("verify", confirmed["evidence"], "--trust", confirmed["trust"], "--require-destroyed", "--json")
     assert json_of(lastrites(*verify, **how), expect=0)["continues"] == [bundle.name]
     assert aws.client("s3").list_buckets()["Buckets"] == []
+
+
+def test_one_command_makes_an_offboarding_fit_for_a_take_over(office, controls, begin):
+    old_rows = begin(stages.blocked)
+    second = Machine(office, "second")
+    assert "has no journal" in second.apply("--take-over", expect=2).text
+
+    office.apply(expect=WAITING)
+    controls.advance(PAST_THE_WINDOW)
+    second.apply("--take-over", expect=0)
+
+    second.run("verify", second.newest, "--config", "acme.toml", "--require-destroyed", expect=0)
+    assert read_lines(second.newest / "ledger.jsonl")[: len(old_rows)] == old_rows
