@@ -47,7 +47,8 @@ class Backup:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._run: Run | None = None
-        self._is_postponed = False  # an outage or an abort: only what cannot wait is tried before the end
+        self._is_aborting = False
+        self._has_warned = False
 
     @cached_property
     def journal(self) -> Journal:
@@ -55,16 +56,23 @@ class Backup:
         first = LedgerLines.of(session.bundles[-1]).first_run_id
         return Journal(session.worm, session.trust, session.tenant.account_id, session.tenant.name, first)
 
+    def begin(self) -> None:
+        """Saves what an earlier command could not, which may be the intent of a step that is to be resumed."""
+        with _needed_for("the command"):
+            self.save()  # 2
+
     def on_row(self, run: Run, row: Row) -> None:
         self._run = run
-        self._is_postponed |= row.step == "abort"  # nothing may delay the key's return
+        self._is_aborting |= (
+            row.step == "abort"
+        )  # nothing may delay the key's return, so its rows go at the end
         if precedes_irreversible_act(row):
             with _needed_for(row.step):
                 self.save()  # 2
                 self._checkpoint(run)  # 3
             return
         self.save_if_possible()  # 1
-        if follows_irreversible_act(row) and not self._is_postponed:
+        if follows_irreversible_act(row) and not self._is_aborting:
             with self.postponing_errors():
                 self._checkpoint(run)  # 3
 
@@ -73,7 +81,7 @@ class Backup:
             self.save()  # 2
 
     def save_if_possible(self) -> None:
-        if self._run and not self._is_postponed:
+        if self._run and not self._is_aborting:
             with self.postponing_errors():
                 self.save()
 
@@ -107,8 +115,9 @@ class Backup:
         except SupersededError:
             raise
         except (LastritesError, OSError) as error:
-            self._is_postponed = True
-            log.warning("For now, only this machine has the latest rows: %s.", error)
+            if not self._has_warned:
+                log.warning("For now, only this machine has the latest rows: %s.", error)
+            self._has_warned = True
 
     @cached_property
     def _copy(self) -> PrivateCopy:

@@ -18,6 +18,7 @@ from lastrites.errors import InvalidError, UnavailableError
 from lastrites.evidence.journal import Journal
 from lastrites.evidence.run import HMAC_KEY
 from lastrites.offboarding.shared_store import SharedStore
+from lastrites.records import digest_of
 
 KEYS = "take-over-keys"  # beside the runs in the evidence bucket
 NONCE_BYTES = 12
@@ -36,8 +37,9 @@ def labels_of(files: Files) -> dict[str, str]:
 class PrivateCopy:
     def __init__(self, store: SharedStore, journal: Journal, key_arns: Sequence[str]) -> None:
         self._store, self._journal, self._key_arns = store, journal, key_arns
-        self._folder = f"private/{journal.first_run_id}/"
         self._key_name = f"{journal.worm.config.prefix}{KEYS}/{journal.name}"
+        # If the evidence moves, so does the key, and the files are encrypted afresh.
+        self._folder = f"private/{digest_of((journal.worm.bucket, self._key_name))[:16]}/"
 
     def upload(self, files: Files) -> dict[str, str]:
         """Stores the files that the store lacks, and returns the labels of them all."""

@@ -371,6 +371,7 @@ def open_session(
             _begin(session)
         console.show(Line(session.title, "heading"))
         with closing(session):
+            session.backup.begin()
             yield session
 
 
@@ -398,7 +399,6 @@ def _begin(session: Session) -> None:
     session.resolved.save(session.folder)
     _require_claim(session)
     session.case  # noqa: B018 - with a run in the journal, it can be taken over from the start
-    session.backup.save()
 
 
 def _require_claim(session: Session) -> None:

@@ -92,6 +92,8 @@ def _restored(invocation: Invocation, console: Console, access: Access, file: Te
         raise _nothing_to_take(invocation, file, store)
     files = PrivateCopy(store, journal, last.key_arns).download(last.private)
     resolved = pinned_config(files, invocation.path, file)
+    if (resolved.tenant.name, resolved.tenant.account_id) != (tenant.name, tenant.account_id):
+        raise InvalidError(f"the journal of {tenant.name} in s3://{worm.bucket} is another tenant's")
     require_same_endpoint(access.own, resolved)
     if not is_same_place(place := resolved.file.evidence, file.evidence):
         moved = f"this offboarding's evidence has moved to s3://{place.bucket}/{place.prefix}"
