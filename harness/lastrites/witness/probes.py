@@ -177,10 +177,11 @@ def mark_in_trail(aws: Aws, probes: Sequence[AnyProbe]) -> None:
     """Makes a dry run of Decrypt as each principal that is about to use a key only through S3 or RDS.
 
     Their calls to KMS do not say that lastrites caused them. `key_callers` knows them by a direct call that
-    came just before, which is usually the canary's.
+    came just before, which is usually the canary's. A session that we assumed needs none: its name tells.
     """
     with suppress(*AWS_ERRORS):  # the probes meet the same error, and record it
-        uses = [(probe.client(aws, "kms"), probe.key_arn, probe.KIND in ("s3", "rds")) for probe in probes]
+        unnamed = [probe for probe in probes if not aws.for_resource(probe.resource).renewing]
+        uses = [(probe.client(aws, "kms"), probe.key_arn, probe.KIND in ("s3", "rds")) for probe in unnamed]
         direct = {(kms, arn) for kms, arn, is_through_service in uses if not is_through_service}
         for kms, arn in {(kms, arn) for kms, arn, _ in uses} - direct:
             with suppress(*AWS_ERRORS):
