@@ -1,5 +1,6 @@
 """Lists the resources of every service but S3, decides which are in scope and whose, and judges them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from lastrites.inventory.resources import (
     possible_copies,
 )
 from lastrites.inventory.scan import Scan
-from lastrites.inventory.shares import judge_shares
+from lastrites.inventory.shares import earlier_shares, judge_shares
 from lastrites.model.ownership import Owner, owner_of
 from lastrites.model.register import Item
 
@@ -31,7 +32,7 @@ class Judged:
     items: list[Item]  # of those inside
 
 
-def judge_resources(scan: Scan, keys: KeyFamily, buckets: Sequence[Item]) -> Judged:
+def judge_resources(scan: Scan, keys: KeyFamily, buckets: Sequence[Item], *, copies_settled: bool) -> Judged:
     """Reports the findings of every listed resource. `buckets` are the items of the buckets in scope."""
     listed = account.list_resources(scan)
     seen = {identity(each.arn) for each in listed}
@@ -64,11 +65,19 @@ def judge_resources(scan: Scan, keys: KeyFamily, buckets: Sequence[Item]) -> Jud
     sizes = {*(each.size for each in resources), *(each.size for each in earlier)}
     scan.findings += possible_copies(sizes, outside, scan.ours, scan.account_id)
     scan.findings += judge_shares(resources, outside, scan.ours, scan.accounts)
+    if not copies_settled:  # once the key is blocked, nothing more can be made from a share
+        ended = list(earlier_shares(scan.register, resources))
+        scan.findings += judge_shares(ended, outside, scan.ours, scan.accounts, "was")
 
     known = [*(each.item for each in scan.register if each.followed and not each.suspected), *buckets]
     ids = {identity(name): each.id for each in known if not each.prefix for name in (each.arn, each.id)}
     ids |= {identity(name): each.item_id for each in resources for name in (each.arn, each.item_id)}
-    items = {each.item_id: _item(keys, each, owner, ids) for each, owner in inside}
+    shares: dict[str, set[str]] = defaultdict(set)
+    for entry in scan.register:
+        shares[entry.item.id].update(entry.item.shared_with)
+    for each in resources:
+        shares[each.item_id].update(scan.accounts.keys() & each.shared_with)
+    items = {each.item_id: _item(keys, each, owner, ids, shares[each.item_id]) for each, owner in inside}
     return Judged(resources, outside, list(items.values()))
 
 
@@ -114,7 +123,7 @@ def _owner(scan: Scan, keys: KeyFamily, resource: Resource, descends: bool) -> O
     )
 
 
-def _item(keys: KeyFamily, resource: Resource, owner: Owner, ids: dict[str, str]) -> Item:
+def _item(keys: KeyFamily, resource: Resource, owner: Owner, ids: dict[str, str], shares: set[str]) -> Item:
     """Returns the register's item. `ids` maps a reference to anything in scope to its id."""
     sources = {ids.get(identity(each), each) for each in resource.same_data if each}
     # One-way lineage is kept only within the scope: the image that a volume started from may be anyone's.
@@ -135,4 +144,5 @@ def _item(keys: KeyFamily, resource: Resource, owner: Owner, ids: dict[str, str]
         being_deleted=resource.being_deleted,
         taken_on=resource.taken_on,
         size=resource.size,
+        shared_with=tuple(sorted(shares)),
     )

@@ -78,7 +78,7 @@ def take_inventory(
     `exported`: where the customer's export is. The copies that it makes there are no finding.
     `other_buckets`: search all of the accounts' other buckets for objects under the key.
     `copies_settled`: versions were paired with their replicas after the key was blocked, and need not be
-        paired again.
+        paired again. Nor need shares that have ended be checked again.
     `standalone`: there is no baseline, so a missing key or bucket may be a typing error. Nothing is about to
         be deleted either, so locks are not asked for.
     `checkpoint`: a new file to save the object scan in or, with `resume`, an existing one to continue.
@@ -132,7 +132,7 @@ def take_inventory(
         contents.read(standalone=standalone)
         log.debug("read %d object versions, of which %d are under the key", contents.seen, contents.covered)
         items = contents.items()
-        judged = judge_resources(scan, key.keys, items)
+        judged = judge_resources(scan, key.keys, items, copies_settled=copies_settled)
         resources, items = judged.inside, [*items, *judged.items]
         log.debug("%d other resources are in scope", len(resources))
         read = {*chosen, *(place for place in protected if "/" not in place)}

@@ -25,6 +25,7 @@ class Item(Record):
     part_of: str | None = None  # the ARN of the resource that it goes or stays with, as a backup does
     taken_on: date | None = None  # of a database's snapshot: the day, in UTC, that its data is from
     size: int | None = None  # of an EBS volume or snapshot: all that may be left to tell its copies by
+    shared_with: tuple[str, ...] = ()  # of a snapshot: the searched accounts that any scan saw it shared with
     locks: tuple[str, ...] = ()  # each legal hold or retention lock on it, in words
     deletion_protected: bool = False
     being_deleted: bool = False  # its service is deleting it, as with a secret in its recovery window

@@ -19,10 +19,11 @@ from lastrites.model.register import Entry, Item
 from lastrites.model.scope import BucketScope, Scope
 from lastrites.offboarding.console import as_inventory
 from lastrites.rehearsal.survivors.rds import _snapshot
+from lastrites.target.aws import Aws
 from tests.inventory.test_command import inventory
 from tests.inventory.test_long_scans import dask_cluster
 from tests.inventory.test_replicas import replicate, scope_of
-from tests.support.front import fronted
+from tests.support.front import Reply, fronted
 from tests.support.inventory import (
     Intercepted,
     Tenant,
@@ -145,6 +146,17 @@ def test_a_copied_snapshot_is_followed_and_its_share_is_cleared_until_something_
     assert untraced["DBSnapshotArn"] in with_code(later, "shared")[0].what
     assert later.gone == tuple(each.id for each in found.items if each.arn == kept)
 
+    tenant.client("rds").modify_db_snapshot_attribute(
+        DBSnapshotIdentifier=source["DBSnapshotIdentifier"],
+        AttributeName="restore",
+        ValuesToRemove=[recovery.key.account_id],
+    )
+    withdrawn = wide(tenant, recovery, register=entries(found))
+    tenant.client("rds").delete_db_snapshot(DBSnapshotIdentifier=source["DBSnapshotIdentifier"])
+    deleted = wide(tenant, recovery, register=entries(withdrawn))
+    assert blocking(withdrawn) == blocking(deleted) == blocking(later)
+    assert not with_code(wide(tenant, recovery, register=entries(withdrawn), copies_settled=True), "shared")
+
 
 def test_an_entry_is_gone_only_if_its_own_account_is_listed_and_says_so(tenant, recovery):
     ec2, account_id = recovery.client("ec2"), recovery.key.account_id
@@ -248,7 +260,7 @@ def test_our_own_bucket_is_read_with_our_credentials_and_a_denial_is_excused_onl
 
         def theirs(service, region, operation, sent, proceed):
             asked.append(sent.get("Bucket"))
-            return proceed(sent)
+            return ours(service, region, operation, sent, proceed) if service == "kms" else proceed(sent)
 
         aws = Intercepted(tenant.aws, theirs)
         aws.bucket_principals[store] = Intercepted(ops.aws, ours)
@@ -257,6 +269,7 @@ def test_our_own_bucket_is_read_with_our_credentials_and_a_denial_is_excused_onl
 
     assert scan("HeadBucket") == (set(), False)  # as the evidence's writer
     assert scan("HeadBucket", "ListObjectVersions", "GetBucketEncryption") == (set(), True)
+    assert ("unread", arn) in scan("ListObjectVersions", "GetKeyPolicy")[0]
 
     tenant.client("kms").create_grant(
         KeyId=tenant.key_arn, GranteePrincipal=ops.role, Operations=["GenerateDataKey", "Decrypt"]
@@ -283,6 +296,27 @@ def test_our_own_bucket_that_a_grant_names_is_searched_and_never_excused(tenant,
     )
     found = tenant.bucket_inventory(protected={ops.bucket: "our evidence"}, other_buckets=True)
     assert blocking(found) == {("unread", ops.bucket_arn)}
+
+
+def test_a_denied_head_is_excused_in_our_account_and_not_in_the_tenants(tenant, ops):
+    for owner, outcome in ((ops, "passed"), (tenant, "inconclusive")):
+        owner.put("approval", bucket=(store := owner.new_bucket()), key="AES256")
+
+        def deny(request):
+            return Reply(403) if request.is_head else request.forward()
+
+        with fronted(owner.aws, deny) as tenant.aws.bucket_principals[store]:
+            found = tenant.bucket_inventory(protected={store: "the store"}, other_buckets=True)
+        assert found.outcome == outcome
+
+
+def test_an_account_that_lacks_the_main_region_is_still_searched(tenant, recovery, monkeypatch):
+    def answer(service, region, operation, sent, proceed):
+        return failing("InvalidClientTokenId")(sent, proceed) if region == "us-west-2" else proceed(sent)
+
+    monkeypatch.setattr(Aws, "region", "us-west-2")
+    tenant.aws.accounts[recovery.key.account_id] = Intercepted(recovery.aws, answer)
+    assert both(tenant, recovery).outcome == "passed"
 
 
 def test_the_command_takes_a_tenants_file(tenant, recovery, ops, tmp_path):
