@@ -179,10 +179,11 @@ def mark_in_trail(aws: Aws, probes: Sequence[AnyProbe]) -> None:
     Their calls to KMS do not say that lastrites caused them. `key_callers` knows them by a direct call that
     came just before, which is usually the canary's. A session that we assumed needs none: its name tells.
     """
+    direct = {(aws.for_resource(p.key_arn), p.key_arn) for p in probes if p.KIND in ("canary", "envelope")}
     with suppress(*AWS_ERRORS):  # the probes meet the same error, and record it
-        unnamed = [probe for probe in probes if not aws.for_resource(probe.resource).renewing]
-        uses = [(probe.client(aws, "kms"), probe.key_arn, probe.KIND in ("s3", "rds")) for probe in unnamed]
-        direct = {(kms, arn) for kms, arn, is_through_service in uses if not is_through_service}
-        for kms, arn in {(kms, arn) for kms, arn, _ in uses} - direct:
-            with suppress(*AWS_ERRORS):
-                kms.decrypt(KeyId=arn, DryRun=True, DryRunModifiers=["IGNORE_CIPHERTEXT"])
+        indirect = {(aws.for_resource(p.resource), p.key_arn) for p in probes if p.KIND in ("s3", "rds")}
+        for principal, key_arn in indirect - direct:
+            if not principal.renewing:
+                with suppress(*AWS_ERRORS):
+                    kms = principal.client("kms", Arn.parse(key_arn).region)
+                    kms.decrypt(KeyId=key_arn, DryRun=True, DryRunModifiers=["IGNORE_CIPHERTEXT"])
