@@ -8,10 +8,15 @@ from typing import Literal
 import msgspec
 
 from lastrites.atomic_write import write_atomically
+from lastrites.config.offboarding import TenantConfig
 from lastrites.errors import LastritesError
 from lastrites.evidence.leaks import MIN_SECRET_BYTES
 from lastrites.evidence.signed_text import leak_in
-from lastrites.offboarding.invocation import Pause
+from lastrites.offboarding.access import Access
+from lastrites.offboarding.console import Console
+from lastrites.offboarding.invocation import Invocation, Pause
+from lastrites.offboarding.resolved_config import find_resolved
+from lastrites.offboarding.sealing import with_evidence_steps
 from lastrites.offboarding.session import Session
 from lastrites.records import Record, Timestamp, digest_of
 from lastrites.runbook.results import WaitingError, WaitKind
@@ -52,12 +57,25 @@ class Notice(Record):
 
 def announce(session: Session, waiting: WaitingError | None, pause: Pause | None) -> None:
     """Tells `on_wait` what is new since the last pause. Whatever goes wrong is only a warning."""
-    if not (session.config.on_wait and pause):
-        return
-    notices, path = dict(_notices(session, waiting, pause)), session.folder / ANNOUNCED
-    known: list[str] = []
-    with suppress(OSError, msgspec.DecodeError):
-        known = msgspec.json.decode(path.read_bytes(), type=list[str])
+    if session.config.on_wait and pause:
+        notices = dict(_notices(session, waiting, pause))
+        _send_new(session, notices, still_open=list(notices))
+
+
+def announce_confirmation(invocation: Invocation, tenant: TenantConfig, console: Console) -> None:
+    """Tells `on_wait` of the bundle that `confirm` has sealed, if the offboarding is on this machine."""
+    try:
+        if tenant.on_wait and (resolved := find_resolved(invocation.path, tenant, invocation.out)):
+            session = Session(invocation, console, Access(tenant, invocation.profile), resolved)
+            notices = dict(_notices(session, None, with_evidence_steps(session, Pause(1, "", ()))))
+            if session.config.on_wait:
+                _send_new(session, notices, still_open=[*_announced(session), *notices])
+    except LastritesError as error:
+        log.warning("The officer has not been told, since %s.", error)
+
+
+def _send_new(session: Session, notices: dict[str, Notice], still_open: list[str]) -> None:
+    known = _announced(session)
     for notice in (notice for name, notice in notices.items() if name not in known):
         try:
             session.commands.notify(msgspec.json.encode(notice) + b"\n")
@@ -65,7 +83,13 @@ def announce(session: Session, waiting: WaitingError | None, pause: Pause | None
             hint = getattr(error, "hint", None) or ""
             log.warning("The %s may not have been told, since %s. %s", notice.needs, error, hint)
     with suppress(OSError):  # at worst, someone is told twice
-        write_atomically(path, msgspec.json.encode(list(notices)), scratch=session.folder)
+        write_atomically(session.folder / ANNOUNCED, msgspec.json.encode(still_open), scratch=session.folder)
+
+
+def _announced(session: Session) -> list[str]:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((session.folder / ANNOUNCED).read_bytes(), type=list[str])
+    return []
 
 
 def _notices(session: Session, waiting: WaitingError | None, pause: Pause) -> Iterator[tuple[str, Notice]]:

@@ -132,6 +132,7 @@ def test_a_whole_offboarding_takes_at_most_twelve_commands_and_keeps_every_signa
     cosign(lead)
     controls.advance(timedelta(days=10))
     office.lead(*printed_command(lead, "lastrites confirm"), expect=0)
+    assert "the shred is destroyed" in notices(office)[-1]["why"]
     ended = office.lead(*printed_command(lead, "lastrites offboard"), expect=WAITING)
     last = cosign(office.lead(*statement(ended, "purge,churned"), expect=0))
     demands = ("--config", "acme.toml", "--require-destroyed", "--require-cosign")
@@ -159,8 +160,8 @@ def test_a_whole_offboarding_takes_at_most_twelve_commands_and_keeps_every_signa
         ("step-up", "approver"),
         ("date", "lead"),
         ("cosign", "officer"),
-        ("statement", "lead"),
         ("cosign", "officer"),
+        ("statement", "lead"),
         ("cosign", "officer"),
     ]
 

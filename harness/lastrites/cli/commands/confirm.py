@@ -48,12 +48,15 @@ def confirm(
     """
     from lastrites.approval.trust_file import load_trust
     from lastrites.cli.output.cleanup import show_cleanup_result, show_cleanup_summary
+    from lastrites.cli.output.waiting import SideConsole
     from lastrites.config.schema import load_config
     from lastrites.evidence.sources import open_bundle
     from lastrites.evidence.verify import verify_bundle
     from lastrites.offboarding.access import Access
     from lastrites.offboarding.commands.confirm import confirm
     from lastrites.offboarding.confirmation_chain import own_copy
+    from lastrites.offboarding.invocation import Invocation
+    from lastrites.offboarding.notices import announce_confirmation
     from lastrites.rehearsal.cleanup import CleanupSigner, find_journal
     from lastrites.rehearsal.later_cleanup import clean_up_later
 
@@ -78,6 +81,8 @@ def confirm(
     if not as_json:
         _print(done, done.new_trust or trust_file)
     print_problems(done.finished.problems)
+    if config.tenant and config_file and done.destroyed:
+        announce_confirmation(Invocation(config_file, parent, profile), config.tenant, SideConsole())
     if journal and done.destroyed and done.finished.verified:
         sealer = CleanupSigner(done.runner, done.trust, throwaway=done.new_trust is not None)
         watch = None if as_json else show_cleanup_result

@@ -32,6 +32,13 @@ class WaitingConsole(TerminalConsole):
             signal.signal(signal.SIGALRM, earlier)
 
 
+class SideConsole(TerminalConsole):
+    """Leaves the logs on stderr, for a command whose own output may be JSON."""
+
+    def __init__(self) -> None:
+        pass
+
+
 def lead_console(*, wait: bool) -> TerminalConsole:
     """Returns the lead's terminal. An open question holds the lock, so it ends when the step-up has."""
     return WaitingConsole(STEP_UP_LIFETIME) if wait else TerminalConsole()
