@@ -78,7 +78,7 @@ _kept_open: ContextVar[dict[tuple[str, str], CheckedSigner]] = ContextVar("kept_
 @contextmanager
 def keeping_keys_open() -> Iterator[None]:
     """Opens each key only once in the block, except a step-up key, which shows that its holder is there."""
-    token = _kept_open.set({})
+    token = _kept_open.set(_kept_open.get({}))
     try:
         yield
     finally:

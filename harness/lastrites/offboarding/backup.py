@@ -57,7 +57,7 @@ class Backup:
         return Journal(session.worm, session.trust, session.tenant.account_id, session.tenant.name, first)
 
     def begin(self) -> None:
-        """Saves what an earlier command could not, which may be the intent of a step that is to be resumed."""
+        """Saves what an earlier command could not, such as the intent of a step that is to be resumed."""
         with _needed_for("the command"):
             self.save()  # 2
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from lastrites.config.offboarding import TenantConfig, TenantFile
 from lastrites.config.workspace import StateObject
+from lastrites.evidence.continuations import CONTINUED
 from lastrites.setup.policies import Statement, allow, partition_of, writer_policy
 from lastrites.setup.tenant_rights import s3_arn
 
@@ -17,6 +18,7 @@ Via = Literal["own", "store", "state", "backend", "evidence"]
 SCAN_BUCKET = {
     "s3": "GetBucketObjectLockConfiguration GetEncryptionConfiguration ListBucket ListBucketVersions"
 }
+RUN_ID = "????????T??????Z-"
 ANSWERS = ("approval.json", "step-up.json")
 
 
@@ -85,9 +87,9 @@ def _evidence(person: Person, file: TenantFile) -> Iterator[Statement]:
     bucket = s3_arn(file.tenant, str(file.evidence.bucket))
     about, objects = writer_policy(bucket)["Statement"]
     yield about
-    yield objects | {
-        "Resource": [f"{s3_arn(file.tenant, f'{file.evidence.bucket}/{file.evidence.prefix}')}*"]
-    }
+    # Only a lead reaches the journals, and the keys of the private files that a take-over needs.
+    names = ("*",) if person == "lead" else (f"{RUN_ID}*", f"{CONTINUED}/*")
+    yield objects | {"Resource": [f"{bucket}/{file.evidence.prefix}{name}" for name in names]}
     if person == "lead":
         yield allow("FindTheEvidence", {"s3": "ListBucket"}, bucket)
         yield allow("ScanTheEvidence", {"s3": "GetObjectVersion"}, f"{bucket}/*")

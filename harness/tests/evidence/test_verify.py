@@ -11,6 +11,7 @@ from lastrites.approval.signatory import Cast, Signatory
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence import folder, layout, verify
 from lastrites.evidence.seal import signed
+from lastrites.evidence.statement_rules import check_outcome
 from lastrites.evidence.verify import verify_bundle
 from lastrites.model.envelope import Envelope
 from lastrites.model.trust import Trust
@@ -232,3 +233,10 @@ def test_a_folder_of_bundles_is_not_taken_for_one(bundle):
         refusal(bundle.parent)
     (emptied := bundle.parent / "emptied").mkdir()
     assert "is not a bundle" in refusal(emptied)
+
+
+def test_a_run_that_was_under_way_cannot_be_signed_as_a_pass(tmp_path):
+    signed = verify_bundle(blocked_bundle(tmp_path), CAST.trust).statement.predicate
+
+    with pytest.raises(InvalidError, match="neither passed nor failed"):
+        check_outcome(replace(signed, under_way=True))

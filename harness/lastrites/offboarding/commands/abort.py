@@ -21,10 +21,11 @@ from lastrites.model.steps import DESTRUCTIVE, STEPS
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation, Pause
+from lastrites.offboarding.opening import locked
 from lastrites.offboarding.people import INSTRUCTIONS_FILE
 from lastrites.offboarding.resolved_config import find_resolved, require_same_endpoint, with_replicas
 from lastrites.offboarding.sealing import CommandResult, archive_pending, save_pause, sealed_after
-from lastrites.offboarding.session import Session, locked
+from lastrites.offboarding.session import Session
 from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 from lastrites.runbook import dispatch, proof
 from lastrites.runbook.context import Runbook

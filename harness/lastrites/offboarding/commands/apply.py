@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from lastrites.errors import ExitCode, LastritesError
+from lastrites.evidence.journal import SupersededError
 from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.signed_text import fit_for_evidence
 from lastrites.inventory.codes import CODES
@@ -14,6 +15,7 @@ from lastrites.offboarding.commands.abort import begin_new_attempt
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation, Pause
 from lastrites.offboarding.key_checks import require_keys_can_be_probed
+from lastrites.offboarding.opening import open_session
 from lastrites.offboarding.sealing import (
     LAST_PAUSE,
     CommandResult,
@@ -22,7 +24,7 @@ from lastrites.offboarding.sealing import (
     sealed_after,
     with_evidence_steps,
 )
-from lastrites.offboarding.session import Session, open_session
+from lastrites.offboarding.session import Session
 from lastrites.offboarding.waiting import Stop, prepare_to_wait, run_passes
 from lastrites.runbook import engine, proof
 from lastrites.runbook.ledger_view import PLANS
@@ -174,7 +176,7 @@ def _hint_for(session: Session, error: LastritesError, again: str) -> str | None
             "KMS will delete a scheduled key whether or not that is confirmed here. "
             f"To check again: {invocation.apply()}. To cancel the deletion: {invocation.abort()}"
         )
-    if isinstance(error, OutOfTurnError):
+    if isinstance(error, OutOfTurnError | SupersededError):
         return error.hint
     fix = f"{error.hint.rstrip('.')}. " if error.hint else ""
     return f"{fix}After fixing that, run: {again}"

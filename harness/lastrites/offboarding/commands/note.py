@@ -9,9 +9,9 @@ from lastrites.evidence.signed_text import trimmed
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation
+from lastrites.offboarding.opening import open_session
 from lastrites.offboarding.resolved_config import find_resolved
 from lastrites.offboarding.sealing import CommandResult, sealed_after
-from lastrites.offboarding.session import open_session
 from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 
 log = logging.getLogger(__name__)

@@ -30,11 +30,12 @@ from lastrites.offboarding.commands.apply import ApplyOptions, apply
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.newest_bundle import fetch_newest
+from lastrites.offboarding.opening import LOCK, is_same_place, locked
 from lastrites.offboarding.private_copy import PrivateCopy
 from lastrites.offboarding.private_files import pinned_config, write_files
 from lastrites.offboarding.resolved_config import find_resolved, folder_of, require_same_endpoint
 from lastrites.offboarding.sealing import CommandResult
-from lastrites.offboarding.session import FIRST_RUN, LOCK, Session, is_same_place, locked
+from lastrites.offboarding.session import FIRST_RUN, Session
 from lastrites.offboarding.shared_store import Claim, SharedStore
 from lastrites.records import utc_now
 from lastrites.runbook.ledger_view import APPLIES_A_PLAN
