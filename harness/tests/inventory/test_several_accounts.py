@@ -298,8 +298,8 @@ def test_our_own_bucket_that_a_grant_names_is_searched_and_never_excused(tenant,
     assert blocking(found) == {("unread", ops.bucket_arn)}
 
 
-def test_a_denied_head_is_excused_in_our_account_and_not_in_the_tenants(tenant, ops):
-    for owner, outcome in ((ops, "passed"), (tenant, "inconclusive")):
+def test_a_denied_head_is_excused_in_our_account_and_not_in_the_tenants(tenant, recovery, ops):
+    for owner, outcome in ((ops, "passed"), (recovery, "inconclusive")):
         owner.put("approval", bucket=(store := owner.new_bucket()), key="AES256")
 
         def deny(request):
