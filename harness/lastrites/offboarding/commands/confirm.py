@@ -37,6 +37,7 @@ from lastrites.target.aws import AWS_ERRORS, Aws
 from lastrites.target.disposable.journal import CLEANED_TAG
 from lastrites.target.disposable.resources import Key
 from lastrites.target.vault import vault_for
+from lastrites.witness.key_attempts import KeyAttempts, find_attempts
 from lastrites.witness.keys import caller_and_time, describe_keys
 from lastrites.witness.scanning import Search
 from lastrites.witness.shred import PollPolicy, Witness
@@ -80,6 +81,8 @@ class Confirmation:
     runner: Signatory
     trust: Trust
     is_revoked: bool  # so the tenant's account was not read
+    key_attempts: KeyAttempts | None  # of an offboarding, unless its keys came back
+    is_waiting: bool  # a key's deletion can still be cancelled
 
     @property
     def destroyed(self) -> bool:
@@ -144,9 +147,28 @@ def confirm(
     )
     new_trust = None if wider_trust is trust else publish_throwaway_trust(run, wider_trust, runner)
     finished = finish(run, summary, runner=runner, trust=wider_trust, worm=worm, mirror=mirror)
+    attempts, is_waiting = _attempts(aws, finished.verified or bundle)
     return Confirmation(
-        judgements, earlier.rehearsal, finished, new_trust, runner, wider_trust, bool(revoked_at)
+        judgements,
+        earlier.rehearsal,
+        finished,
+        new_trust,
+        runner,
+        wider_trust,
+        bool(revoked_at),
+        attempts,
+        is_waiting,
     )
+
+
+def _attempts(aws: Aws, bundle: VerifiedBundle) -> tuple[KeyAttempts | None, bool]:
+    """Returns who has tried to use an offboarding's keys, and whether any of those may still be waiting."""
+    for facts in bundle.cases.values():
+        keys = [key for key in (facts.latest.keys if facts.latest else ()) if key.is_scheduled or key.error]
+        if facts.case.drill is None and facts.baseline and keys:
+            found = find_attempts(aws, [key.arn for key in keys], facts.baseline.at)
+            return found, not all(key.is_unknown_to_kms for key in keys)
+    return None, False
 
 
 def _shreds(bundle: VerifiedBundle) -> list[Shred]:
