@@ -1,5 +1,8 @@
 """Keys whose policies have conditions, and attempts to use a waiting key, through the real commands."""
 
+import json
+from datetime import timedelta
+
 from lastrites.target.base import Fault
 from tests.support.key_policies import ONLY_VIA_SERVICES, allow_only, deny, workload
 from tests.support.office import files_in, printed_command
@@ -62,7 +65,13 @@ def test_each_key_meets_its_own_conditions_and_a_strangers_attempt_comes_first(o
 
     confirm = ("confirm", office.bundle().folder.root, "--config", "acme.toml")
     ended = office.lead(*confirm, expect=3)
-    assert "BLOCKED" in ended.text
+    assert ended.text.index("SOMEONE ELSE") < ended.text.index("BLOCKED")
+    assert printed_command(ended, "lastrites offboard abort") == ["offboard", "abort", "acme.toml"]
+
+    controls.advance(timedelta(days=8))
+    confirmed = json.loads(office.lead(*confirm, "--json", expect=0).text)
+    first = confirmed["key_attempts"]["attempts"][0]
+    assert (first["origin"], first["caller"], confirmed["abort_command"]) == ("stranger", role, None)
     assert not any(b"nightly-job" in data for data in files_in(office.home / "evidence").values())
 
 

@@ -9,7 +9,7 @@ from lastrites.cli.options import ConfigOption, JsonOption, OptionalTrustOption,
 from lastrites.cli.output.problems import print_problems
 from lastrites.cli.terminal import OUTCOME_STYLES, echo, print_json
 from lastrites.errors import ExitCode, UsageError
-from lastrites.text import format_time
+from lastrites.text import display_path, format_time
 
 if TYPE_CHECKING:
     from lastrites.config.target import TargetConfig
@@ -48,6 +48,7 @@ def confirm(
     """
     from lastrites.approval.trust_file import load_trust
     from lastrites.cli.output.cleanup import show_cleanup_result, show_cleanup_summary
+    from lastrites.cli.output.key_attempts import print_strangers
     from lastrites.cli.output.waiting import SideConsole
     from lastrites.config.schema import load_config
     from lastrites.evidence.sources import open_bundle
@@ -78,7 +79,12 @@ def confirm(
         aws = access.tenant if access else _connect(verified, journal, config.target, profile)
         done = confirm(verified, trusted, config, access or aws, trail or (), parent)
     cleaned, code = None, done.exit_code
+    abort = None
+    if done.is_waiting and done.key_attempts and done.key_attempts.strangers:
+        file = config_file if config_file and config.tenant else Path("THE_TENANTS_FILE")
+        abort = Invocation(file, Path(display_path(parent)), profile).abort()
     if not as_json:
+        print_strangers(done.key_attempts, abort)
         _print(done, done.new_trust or trust_file)
     print_problems(done.finished.problems)
     if config.tenant and config_file and done.destroyed:
@@ -89,7 +95,7 @@ def confirm(
         cleaned = clean_up_later(aws, journal, config, config_file, release=True, watch=watch, sealer=sealer)
         code = ExitCode.most_severe(code, ExitCode.of(cleaned.outcome))
     if as_json:
-        _print_json(done, done.new_trust or trust_file, cleaned, code)
+        _print_json(done, done.new_trust or trust_file, cleaned, code, abort)
     elif cleaned:
         show_cleanup_summary(cleaned)
     raise typer.Exit(code)
@@ -110,7 +116,9 @@ def _connect(
     return readmit(journal, target) if journal else sign_in(target)
 
 
-def _print_json(done: "Confirmation", trust: Path, cleaned: "CleanupSummary | None", code: ExitCode) -> None:
+def _print_json(
+    done: "Confirmation", trust: Path, cleaned: "CleanupSummary | None", code: ExitCode, abort: str | None
+) -> None:
     print_json(
         {
             "format": 1,
@@ -122,11 +130,14 @@ def _print_json(done: "Confirmation", trust: Path, cleaned: "CleanupSummary | No
             "evidence": str(done.finished.bundle),
             "trust": str(trust),
             "cleanup": cleaned,
+            "key_attempts": done.key_attempts,
+            "abort_command": abort,
         }
     )
 
 
 def _print(done: "Confirmation", trust: Path) -> None:
+    from lastrites.cli.output.key_attempts import print_attempts
     from lastrites.offboarding.commands.confirm import OUTCOMES
 
     mark = " (rehearsal)" if done.rehearsal else ""
@@ -148,6 +159,7 @@ def _print(done: "Confirmation", trust: Path) -> None:
         if case.status in OUTCOME_STYLES and case.status != "passed" and not (judged and judged.causes):
             echo(f"{case.status.upper()}  {case.name}: {case.reason}", style=OUTCOME_STYLES[case.status])
     echo()
+    print_attempts(done.key_attempts)
     echo(f"Evidence  {done.finished.bundle}")
     echo(f"Archived  {done.finished.receipt.describe() if done.finished.receipt else 'no'}")
     echo(f"Trust     {trust}{' (with the throwaway key that signed it)' if done.new_trust else ''}")
