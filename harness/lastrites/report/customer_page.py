@@ -196,7 +196,7 @@ def _headline(bundle: VerifiedBundle, shred: ShredSection, data: CustomerData) -
     headline = wording.headline(bundle)._replace(qualifications=qualifications(shred.facts, "you"))
     if any(each.decision == "rejected" for each in bundle.cosignatures.values()):
         headline = headline._replace(label="Rejected", tone="bad", certifies=False)
-    elif headline.label == "Inconclusive" and shred.is_aborted:
+    elif headline.tone == "uncertain" and shred.is_aborted:
         headline = headline._replace(label="Stopped")
     if not headline.certifies:
         why = UNCERTIFIED.get(headline.label, UNCERTIFIED["Inconclusive"])

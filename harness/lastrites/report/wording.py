@@ -73,6 +73,8 @@ def headline(bundle: VerifiedBundle) -> Headline:
 def _failure_headline(run: Predicate, shreds: list[CaseFacts]) -> Headline:
     if any(facts.case.observed == "recoverable" for facts in shreds):
         return Headline("Recoverable", "bad", "Data in scope can still be recovered. Nothing is certified.")
+    if run.under_way:
+        return Headline("Under way", "uncertain", "The offboarding was not finished. Nothing is certified.")
     if run.outcome == "failed":
         return Headline("Failed", "bad", "A check failed, as set out below. Nothing is certified.")
     return Headline(

@@ -13,6 +13,7 @@ from lastrites.model.messages import Manifest
 from lastrites.model.scope import DeclaredException
 from lastrites.model.tenant import Contract, Export, Location
 from lastrites.report.certificate import render_certificate
+from lastrites.report.customer_page import render_customer_page
 from lastrites.witness.verdict import judge
 from tests.support.browser import Page
 from tests.support.bundles import (
@@ -32,6 +33,7 @@ from tests.support.bundles import (
     Shred,
     authorisation_for,
     observation,
+    resign,
 )
 from tests.support.sample_bundles import verified
 
@@ -98,6 +100,21 @@ def test_halts_exports_a_moved_deadline_and_the_stated_steps_in_order(tmp_path, 
     for words in (place, moved, "Halted by counsel: Legal hold.", "Lifted: Released."):
         assert (words in page, words in printed) == (True, True)
     assert "stated, not observed: prerequisites, offboarding, terminate\n" in printed
+
+
+def test_a_checkpoint_is_under_way_and_a_take_over_is_told_to_us_alone(tmp_path, capsys):
+    shred = Shred(Run(tmp_path)).play("terminate", "revoke", "plan", "destroy")
+    shred.write("take-over", basis="stated", person="second-lead")
+    resign(bundle := shred.seal("inconclusive", **REAL), under_way=True)
+
+    page, printed = told(bundle, capsys)
+    assert "Under way The offboarding was not finished. Nothing is certified" in page
+    assert "went wrong" not in page
+    assert "Taken over On another machine, by second-lead at" in page
+    assert "UNDER WAY" in printed
+    customer = Page(render_customer_page(verified(bundle))).text
+    assert "Under way Your offboarding is not finished" in customer
+    assert "second-lead" not in customer
 
 
 def test_what_a_pass_does_not_cover_or_came_after(tmp_path, capsys):
