@@ -80,9 +80,7 @@ def make_canary(
     if conditions.is_service_only:
         return None
     suggested = conditions.contexts(first)
-    others = [context for context in suggested if context != first][:MAX_CONTEXTS_TRIED]
-    # An IAM policy may refuse a context that the key's policy has nothing against.
-    for context in others if {} in others or {} not in suggested or not first else [*others, {}]:
+    for context in [each for each in suggested if each != first][:MAX_CONTEXTS_TRIED]:
         with suppress(_DeniedError):
             return attempt(context)
     raise _explain_denial(key_arn, operation, conditions, accepts_a_context=bool(suggested))
