@@ -152,7 +152,7 @@ def customer_page(bundle: VerifiedBundle) -> CustomerPage:
         ],
         contract=bundle.load(contracts[-1], Contract) if contracts else None,
         deadline=shred.details.deadline,
-        dates=sorted(_dates(shred), key=lambda dated: format_time(dated[0])),
+        dates=sorted(_dates(shred), key=lambda dated: dated[0].replace(microsecond=0)),
         is_teardown_stated=destroy is not None and destroy.basis != "observed",
         purge=purge.basis if purge else None,
         has_outside_material=any(
