@@ -89,7 +89,8 @@ def _evidence(person: Person, file: TenantFile) -> Iterator[Statement]:
     yield about
     # Only a lead reaches the journals, and the keys of the private files that a take-over needs.
     names = ("*",) if person == "lead" else (f"{RUN_ID}*", f"{CONTINUED}/*")
-    yield objects | {"Resource": [f"{bucket}/{file.evidence.prefix}{name}" for name in names]}
+    folder = s3_arn(file.tenant, f"{file.evidence.bucket}/{file.evidence.prefix}")
+    yield objects | {"Resource": [folder + name for name in names]}
     if person == "lead":
         yield allow("FindTheEvidence", {"s3": "ListBucket"}, bucket)
         yield allow("ScanTheEvidence", {"s3": "GetObjectVersion"}, f"{bucket}/*")

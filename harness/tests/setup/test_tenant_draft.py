@@ -11,8 +11,11 @@ from lastrites.inventory import Inventory
 from lastrites.inventory.codes import finding
 from lastrites.setup.tenant_draft import Wishes, draft_unseen, file_stem
 from lastrites.setup.tenant_text import tenant_text
-from tests.support.accounts import writes
+from lastrites.target.aws import kms_tag_list
+from tests.support.accounts import new_account_id, new_role, writes
+from tests.support.iam import allows, statements_in
 from tests.support.office import files_in
+from tests.support.people import environment_of
 from tests.support.sandbox import new_bucket, new_key
 
 KEY = "arn:aws:kms:eu-west-1:123456789012:key/11111111-2222-3333-4444-555555555555"
@@ -70,6 +73,34 @@ def test_it_drafts_what_is_the_tenants_and_tells_of_the_rest(office, controls):
     ):
         assert problem in office.lead("init", "--tenant", "--key", office.key, "--key", key, expect=2).text
     assert files_in(office.home) == before
+
+
+def test_it_reaches_each_account_through_its_own_role(office, controls):
+    ops_id, second_id = new_account_id(), new_account_id()
+    second, tags = controls.root_of(second_id), [{"Key": "tenant", "Value": office.name}]
+    second_key, copies = new_key(second, Tags=kms_tag_list({"tenant": office.name})), new_bucket(second)
+    second.client("s3").put_bucket_tagging(Bucket=copies, Tagging={"TagSet": tags})
+    office.env |= environment_of(controls.root_of(ops_id))
+    policy = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}
+    first_role, second_role = (new_role(aws, "vendor", ops_id, policy) for aws in (office.aws, second))
+    options = (
+        "--role-arn",
+        second_role,
+        "--external-id",
+        "two",
+        "--role-arn",
+        first_role,
+        "--external-id",
+        "one",
+    )
+    office.lead("init", "--tenant", "--key", office.key, "--key", second_key, *options, expect=0)
+
+    tenant = tomllib.loads((office.home / f"{office.name}.toml").read_text())["tenant"]
+    assert (tenant["role_arn"], tenant["external_id"]) == (first_role, "one")
+    assert tenant["accounts"] == [{"account_id": second_id, "role_arn": second_role, "external_id": "two"}]
+    assert {each["name"] for each in tenant["scope"]["buckets"]} == {office.data, office.scratch, copies}
+    role = statements_in((office.home / f"{office.name}-policies/customer-role-{second_id}.json").read_text())
+    assert [allows(role, "kms:ScheduleKeyDeletion", key) for key in (second_key, office.key)] == [True, False]
 
 
 def test_names_stay_text():
