@@ -185,10 +185,12 @@ def needs(call):
     ]
     if call.operation in ("GetObject", "HeadObject"):
         actions = ["s3:GetObjectVersion" if call.has_version else "s3:GetObject"]
+    elif call.operation == "DeleteObjects":
+        actions = ["s3:DeleteObjectVersion" if call.has_version else "s3:DeleteObject"]
     elif call.operation == "CopyObject":
         actions = ["s3:PutObject"]
     if call.service == "s3":
-        resource = S3 + resource + ("/any" if call.operation == "DeleteObjects" else "")
+        resource = S3 + resource
     elif call.service == "rds" and not resource.startswith("arn:"):
         kind = "db" if "Instance" in call.operation else "snapshot"
         resource = f"arn:aws:rds:{call.region}:{call.account_id}:{kind}:{resource}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import count
 from urllib.parse import unquote
+from xml.etree import ElementTree
 
 import moto
 import msgspec
@@ -104,14 +105,23 @@ def record(call: ApiCall, status: int) -> None:
                 status=status,
                 principal_arn=call.caller.principal_arn,
                 resource=_resource_of(call),
-                has_version="versionId" in call.http.args,
+                has_version="versionId" in call.http.args or "VersionId" in _first_of_batch(call),
             )
         )
 
 
+def _first_of_batch(call: ApiCall) -> dict[str, str]:
+    if call.operation == "DeleteObjects":
+        with suppress(Exception):  # a malformed request is recorded too
+            first = ElementTree.fromstring(call.http.get_data()).findall("{*}Object")[0]
+            return {each.tag.rpartition("}")[2]: each.text or "" for each in first}
+    return {}
+
+
 def _resource_of(call: ApiCall) -> str:
     if call.service == "s3":
-        return "/".join(filter(None, map(call.path_parameters.get, ("Bucket", "Key"))))
+        named = call.path_parameters | _first_of_batch(call)
+        return "/".join(filter(None, map(named.get, ("Bucket", "Key"))))
     if call.service in ("kms", "rds", "sts"):
         with suppress(Exception):  # a malformed request is recorded too
             return str(next((call.params[name] for name in NAMING_PARAMETERS if name in call.params), ""))
