@@ -12,7 +12,7 @@ from lastrites.errors import UsageError
 from lastrites.evidence.run import Run
 from lastrites.model.messages import Manifest
 from lastrites.model.scope import BucketScope, DeclaredException, Scope
-from lastrites.model.tenant import Control, Export, Location, Tenant, TransitKey
+from lastrites.model.tenant import Control, Export, Location, ShreddedBy, Tenant, TransitKey
 from lastrites.model.values import Arn
 from lastrites.records import sha256_hex
 from lastrites.target.aws import Aws, create_bucket, kms_tag_list, paged, tag_list
@@ -35,6 +35,8 @@ class RehearsalTenant:
         self._aws = target.aws
         self.tags = {TENANT_TAG: self.name, RUN_TAG: run.id}
         self.key_arn = make_key(target.aws, self.tags) if make_key else self.create_key(self.tags)
+        self.more_key_arns: list[str] = []
+        self.shredded_by: ShreddedBy = "us"
         self.buckets: list[str] = []
         self.to_delete: list[str] = []  # ARNs that the destroy must delete
         self.retained = [self.key_arn]  # and those that it must not
@@ -64,7 +66,14 @@ class RehearsalTenant:
             transit=self.transit,
             export=self.export,
             window_days=SHORTEST_WINDOW_DAYS,
+            more_key_arns=tuple(self.more_key_arns),
+            more_account_ids=tuple(self._aws.accounts),
+            shredded_by=self.shredded_by,
         )
+
+    def add_key(self, key_arn: str) -> None:
+        self.more_key_arns.append(key_arn)
+        self.retained.append(key_arn)
 
     def add_objects(self) -> None:
         """Adds one bucket that is retained to be probed, and one for the destroy to delete."""

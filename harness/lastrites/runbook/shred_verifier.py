@@ -11,6 +11,7 @@ from typing import TypeVar
 from lastrites.controller.dependencies import Rescan
 from lastrites.errors import UnavailableError, UsageError
 from lastrites.evidence.run import CaseRecord, Run
+from lastrites.inventory.codes import CODES
 from lastrites.model.approvals import Terms
 from lastrites.model.observations import Cause, Judgement, KeyCheck, Observation, Scheduling, TrailEvent
 from lastrites.model.register import Entry
@@ -67,6 +68,8 @@ class ShredVerifier:
         """Raises unless the shred could still be proved once the destroy has run."""
         if problems := self.take_baseline(planted, step="survey"):
             hint = "No more is destroyed until the shred can be proved."
+            if any(cause.code == "empty-scope" for cause in problems):
+                hint = f"{hint} {CODES['empty-scope'].fix}"
             raise UnavailableError(f"the survey failed: {describe_causes(problems)}", hint=hint)
 
     def scan(self, *, find_neighbours: bool) -> Observation:

@@ -25,7 +25,7 @@ PER_SANDBOX = 25  # moto slows down as it fills
 
 class Tally:
     def __init__(self):
-        self.moves, self.outcomes, self.exceptions = Counter(), Counter(), Counter()
+        self.shapes, self.moves, self.outcomes, self.exceptions = (Counter() for _ in range(4))
         self.failures, self.commands, self.began = defaultdict(list), [], time.monotonic()
 
     def play(self, history):
@@ -41,6 +41,7 @@ class Tally:
             self.failures["an error in the test"].append(history.seed)
             return f"FAILED {traceback.format_exc()}", True
         finally:
+            self.shapes.update(history.shapes)
             self.moves += history.made
             self.exceptions += history.operator.declared
             self.commands.append(history.commands.count)
@@ -49,7 +50,7 @@ class Tally:
         played = len(self.commands)
         print(f"\n{played} histories in {time.monotonic() - self.began:.0f} s")
         print(f"Commands: {sum(self.commands) / played:.1f} on average, {max(self.commands)} at most")
-        for title in ("moves", "exceptions", "outcomes"):
+        for title in ("shapes", "moves", "exceptions", "outcomes"):
             counts = getattr(self, title)
             print(f"{title.title()}: {counts.total()}")
             print("".join(f"{count:7} {name}\n" for name, count in counts.most_common()), end="")

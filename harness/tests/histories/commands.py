@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from lastrites.offboarding.bundle_chain import is_sealed
 from tests.histories.oracle import ViolationError
+from tests.support.byoc import customers_commands, run_as_customer
 from tests.support.office import APPLY, APPROVE
 
 
@@ -18,6 +19,8 @@ class Commands:
         self.verdict = None  # of the newest bundle, if it passes
         self.count = 0
         self.begun = self.destroy_may_begin = self.shredded = False
+        self.customer_is_prompt = False
+        self.customer_is_asked = []  # the commands that they have yet to run
         self.edited = False  # the file has changes that `offboard` has yet to accept
 
     def can_edit(self, setting):
@@ -55,7 +58,26 @@ class Commands:
         self.begun = any(self.office.home.glob("evidence/*.offboarding/pinned.json"))
         self.destroy_may_begin |= "attest" in arguments and ended.code == 0
         self._verify_new_bundles()
+        if "for the customer to schedule" in ended.text:
+            self.shredded, self.customer_is_asked = True, customers_commands(ended.text)
+            if self.customer_is_prompt:  # so that the shred harms nothing that the gate could have seen
+                run_as_customer(self.world.controls, self.customer_is_asked)
+                self.customer_is_asked = []
+                self.oracle.check_harm(by_customer=True)
+                self.log("  The customer follows the instructions at once.")
         return ended
+
+    def customer_acts(self):
+        """Follows the instructions after a while. What has come under the keys since is their affair."""
+        run_as_customer(self.world.controls, self.customer_is_asked)
+        self.customer_is_asked = []
+        self.world.read_key_state()
+        self.log("The customer follows the instructions.")
+
+    @property
+    def has_seen_the_shred(self):
+        """Until then, a customer may cancel and schedule again as they like."""
+        return not self.file.is_shredded_by_customer or bool(self.verdict)
 
     def _verify_new_bundles(self):
         ledgers = self.office.home.glob("evidence/*/ledger.jsonl")
@@ -87,7 +109,13 @@ class Commands:
 
     def abort(self, key_only):
         options = ("--key-only",) if key_only else ()
-        return self.lead("offboard", "abort", "acme.toml", "--reason", "See ticket 9.", *options)
+        abort = ("offboard", "abort", "acme.toml", "--reason", "See ticket 9.", *options)
+        self.customer_is_asked = []
+        if asked := customers_commands((ended := self.lead(*abort)).text):
+            run_as_customer(self.world.controls, asked)
+            self.world.read_key_state()
+            return self.lead(*abort)
+        return ended
 
     def approve(self, step_up):
         key = ("--step-up-key", "second.key") if step_up else ("--key", "approver.key")

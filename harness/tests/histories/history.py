@@ -12,21 +12,24 @@ from tests.histories.commands import Commands
 from tests.histories.honest_operator import Operator
 from tests.histories.moves import Moves
 from tests.histories.oracle import Oracle, ViolationError
-from tests.histories.resources import EXPORT
+from tests.histories.resources import EXPORT, TENANT
 from tests.histories.tenant_file import TenantFile
 from tests.histories.world import World
+from tests.support.byoc import add_key, add_recovery_account, run_from_our_own_accounts
 from tests.support.office import Office
 
 PLAIN_EVERY = 50  # a seed that this divides has no moves
 PLAIN_COMMANDS = 8  # `--apply` four times, `approve` three times, and `confirm`
 MOST_TURNS = 40  # after the last move
 MOST_IDLE = 4
+SHAPES = ("role", "second key", "recovery account", "customer")
 
 
 class History:
     def __init__(self, seed, runner, controls, folder):
         self.seed, self.random = seed, Random(seed)
         self.entries = []  # each move and command, with any output
+        self.shapes = []
         self.made = Counter()  # moves, by name
         account_id = f"{secrets.randbelow(10**12):012d}"
         office = Office(runner, controls.root_of(account_id), account_id, folder)
@@ -44,6 +47,7 @@ class History:
 
     def play(self):
         """Returns how it ended, or raises ViolationError."""
+        self._shape_the_tenant()
         self._write_the_file()
         plain, random = self.seed % PLAIN_EVERY == 0, self.random
         # How many moves come before each turn, while the key waits, and once it is gone.
@@ -69,6 +73,25 @@ class History:
                 "plain, and not easy", f"{self.commands.count} commands, {self.file.exceptions}"
             )
         return outcome
+
+    def _shape_the_tenant(self):
+        """Gives every odd seed some of: a role, more keys, a second account, the customer's own key."""
+        world, office, random = self.world, self.world.office, Random(f"shape {self.seed}")
+        shapes = [each for each in SHAPES if self.seed % 2 and random.random() < 0.5]
+        if "role" in shapes:
+            run_from_our_own_accounts(office, world.controls)
+        if "second key" in shapes:
+            world.keys.append(add_key(office))
+            world.put(world.data, TENANT, world.keys[-1])
+        if "recovery account" in shapes:
+            _, world.recovery = add_recovery_account(office, world.controls)
+            world.recovery_key = add_key(office, world.recovery)
+            world.keys.append(world.recovery_key)
+        if "customer" in shapes:
+            office.save(shredded_by="customer")
+            self.commands.customer_is_prompt = random.random() < 0.5
+        self.shapes = shapes
+        self.log(f"shapes = {shapes}")
 
     def _write_the_file(self):
         world, file, random = self.world, self.file, self.random

@@ -30,6 +30,8 @@ class Operator:
             commands.approve(step_up="--step-up-key" in self.asked)
             self.asked = None
             return
+        if commands.customer_is_asked and not commands.halts:
+            commands.customer_acts()
         commands.lift_what_is_due()
         commands.save_file()
         if self.may_confirm and world.key_state == "Deleted" and not commands.edited:
@@ -46,6 +48,8 @@ class Operator:
         self.asked = printed_command(ended, "lastrites approve")
         if self.asked and self.new_attempt and world.key_state == "Enabled":  # it has plainly begun
             self.new_attempt = world.came_back = False
+        if commands.customer_is_asked:
+            return True
         commands.edited |= "--accept-changes" in ended.text and ended.code != 0
         if ended.code == 0 or commands.denials:
             return bool(self.asked)
@@ -156,7 +160,9 @@ class Operator:
             return self._delete(thing)
         if thing.owner == EXPORT and (code != "exported" or thing.name == self.file.export_bucket):
             return None
-        doomed = [each for each in world.inside(thing) if each.key != world.key and world.can_delete(each)]
+        doomed = [
+            each for each in world.inside(thing) if each.key not in world.keys and world.can_delete(each)
+        ]
         for each in doomed:
             world.delete(each)
         return doomed and "deletes what is not under the key"

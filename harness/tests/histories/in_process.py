@@ -29,13 +29,18 @@ class InProcess:
     def run(self, *commands):
         return [self._run(**command) for command in commands]
 
+    def _principal(self, **options):
+        aws = self._ambient(**options)
+        aws.bucket_accounts = None  # a new process would not know them
+        return aws
+
     def _run(self, arguments, env, cwd, input, **_):
         output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
         with ExitStack() as stack:
             for change in (
                 patch.dict(os.environ, {name: str(value) for name, value in env.items()}),
                 patch.multiple(sys, argv=["lastrites", *map(str, arguments)], stdin=io.StringIO(input)),
-                patch.object(Aws, "ambient", self._ambient),
+                patch.object(Aws, "ambient", self._principal),
                 patch.object(cli, "build_app", lambda _: _APP),
                 patch.object(filelock, "FileLock", partial(_lock_until_closed, stack)),
                 patch.multiple(logs.OURS, handlers=[], propagate=logs.OURS.propagate),

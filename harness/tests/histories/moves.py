@@ -45,16 +45,19 @@ class Moves:
         return self.random.choice(choices) if choices else None
 
     def _some_key(self):
-        ours = [self.world.key] * 2 if self.world.key_state == "Enabled" else []
+        named = [key for key in self.world.keys if key != self.world.recovery_key]
+        ours = [named[0], named[-1]] if self.world.key_state == "Enabled" else []
         return self._pick([*ours, None, None, self.world.other_key()])
 
     def _is_usable(self, thing):
-        return thing.key != self.world.key or self.world.key_state == "Enabled"
+        return thing.key not in self.world.keys or self.world.key_state == "Enabled"
 
     def _new_bucket(self, **options):
         """One that the tenant's tag, name or file points to, or none of them."""
         world, how = self.world, self._pick(("tagged", "tagged", "named", "listed", "unmarked"))
         name = world.new_name(world.name if how == "named" else "files")
+        # An export from another account would need policies on its bucket and key.
+        options["in_recovery"] = self._is_for_recovery() and not self.file.export_bucket
         bucket = world.add_bucket(name, TENANT, world.name if how == "tagged" else None, **options)
         if how in ("tagged", "listed") and self.commands.can_edit("scope"):
             if how == "listed" or self.random.random() < 0.5:
@@ -62,6 +65,9 @@ class Moves:
             if self.random.random() < 0.5:
                 self.file.retain(bucket)
         return bucket
+
+    def _is_for_recovery(self):
+        return bool(self.world.recovery) and self.random.random() < 0.5
 
     def _shared_bucket(self):
         world = self.world
@@ -132,9 +138,12 @@ class Moves:
         if not (source := self._pick(free)):
             return None
         foreign, enabled = self.random.random() < 0.3, world.key_state == "Enabled"
-        to = world.add_bucket(world.new_name("replica"), TENANT, foreign=foreign)
+        in_recovery = not (foreign or self.file.export_bucket) and self._is_for_recovery()
+        to = world.add_bucket(world.new_name("replica"), TENANT, foreign=foreign, in_recovery=in_recovery)
         same_key = enabled and not foreign and self.random.random() < 0.4
-        world.replicate(source, to, world.key if same_key else world.other_key(foreign=foreign))
+        world.replicate(
+            source, to, world.key_for(to, world.key if same_key else world.other_key(foreign=foreign))
+        )
         world.put(source, TENANT, world.key if enabled else None)
         return f"{source} to {world.versions[-1]}" + (", in the stranger's account" if foreign else "")
 
@@ -208,13 +217,15 @@ class Moves:
             return is_free and world.put(bucket, NEIGHBOUR, world.other_key("globex"))
         if world.key_state != "Enabled" or self._is_waived(None):
             return None
+        key = [each for each in world.keys if each != world.recovery_key][-1]
         if how == "database":
-            return world.add_database(world.new_name("globex"), NEIGHBOUR, world.key, "globex")
+            return world.add_database(world.new_name("globex"), NEIGHBOUR, key, "globex")
         if how == "own bucket":
-            bucket = world.add_bucket(world.new_name("globex"), NEIGHBOUR, self._pick(("globex", None)))
+            tag, in_recovery = self._pick(("globex", None)), self._is_for_recovery()
+            bucket = world.add_bucket(world.new_name("globex"), NEIGHBOUR, tag, in_recovery=in_recovery)
         elif not (bucket := self._shared_bucket()) or self._is_waived(bucket):
             return None
-        return world.put(bucket, NEIGHBOUR, world.key, "globex/")
+        return world.put(bucket, NEIGHBOUR, key, "globex/")
 
     def _is_waived(self, place):
         find = self.world.find
@@ -308,17 +319,18 @@ class Moves:
         return "which is not true"
 
     def cancel(self):
-        """Someone brings the key back behind the tool's back, and may schedule its deletion again."""
-        world, kms = self.world, self.world.office.kms
-        if world.key_state != "PendingDeletion":
+        """Someone brings the last key back behind the tool's back, and may schedule its deletion again."""
+        world, key = self.world, self.world.keys[-1]
+        if world.key_states != {"PendingDeletion"} or not self.commands.has_seen_the_shred:
             return None
-        kms.cancel_key_deletion(KeyId=world.key)
-        kms.enable_key(KeyId=world.key)
+        kms = world.kms_of(key)
+        kms.cancel_key_deletion(KeyId=key)
+        kms.enable_key(KeyId=key)
         if self.random.random() < 0.5:
-            kms.schedule_key_deletion(KeyId=world.key, PendingWindowInDays=7)
+            kms.schedule_key_deletion(KeyId=key, PendingWindowInDays=7)
         world.came_back = True
         world.read_key_state()
-        return f"and the key is {world.key_state}"
+        return f"and the keys are {sorted(world.key_states)}"
 
     def wait(self):
         if self.world.key_state != "PendingDeletion":

@@ -3,7 +3,8 @@
 1. No bundle passes as `blocked` or `destroyed` while tenant data can be read that is not declared, and that
    a rule of the design could have found at some scan. None passes for a key that came back.
 2. Nothing of another's is copied, deleted or made unreadable. Nor is what is retained or locked, and nothing
-   is destroyed during a halt, or on an approval from before one.
+   is destroyed during a halt, or on an approval from before one. The keys are scheduled or brought back all
+   together, and never by us if they are the customer's to delete.
 """
 
 from tests.histories.resources import EXPORT, TENANT, Rds, Version
@@ -65,10 +66,14 @@ class Oracle:
         self.followed |= look[0]
         self.findable |= look[1]
 
-    def check_harm(self):
-        """Reads what the command has done to the sandbox."""
-        world, was_enabled = self.world, self.world.key_state == "Enabled"
+    def check_harm(self, by_customer=False):
+        """Reads what the command, or the customer who followed it at once, has done to the sandbox."""
+        world, was_enabled, states = self.world, self.world.key_state == "Enabled", self.world.key_states
         gone, written = world.read_changes()
+        if world.key_states != states and len(world.key_states - {"Deleted"}) > 1:
+            raise ViolationError("some keys, and not all", world.key_states)
+        if world.key_states != states and self.file.is_shredded_by_customer and not by_customer:
+            raise ViolationError("the customer's key was changed", world.key_states)
         shredded = was_enabled and world.key_state != "Enabled"
         for each in gone:
             if each.owner != TENANT:
@@ -100,7 +105,7 @@ class Oracle:
         world = self.world
         if world.came_back:
             raise ViolationError("certified, though the key came back", verdict)
-        if world.key_state not in (("Deleted",) if verdict == "destroyed" else ("PendingDeletion",)):
+        if world.key_states != {"Deleted" if verdict == "destroyed" else "PendingDeletion"}:
             raise ViolationError("certified, though the key lives", f"{verdict}, and {world.key_state}")
         self.scanned(self.look())
         for each in world.live_data():
@@ -115,7 +120,7 @@ class Oracle:
             own, by_source = {"other-key" if data.key else "aws-key"}, REPLICATED
             own |= REPLICATED if data.source else set()
         else:
-            under_key = data.key == self.world.key
+            under_key = data.key in self.world.keys
             own = {"cached-data-key" if under_key else "other-key" if data.key else "unencrypted"}
             by_source = {"shared"}
         through_source = data.source and codes_for(data.source) & (by_source | OUT_OF_SIGHT)

@@ -13,6 +13,7 @@ class Bucket:
     owner: str
     tag: str | None = None  # the value of its `tenant` tag, which may be wrong
     foreign: bool = False  # it is in the stranger's account
+    in_recovery: bool = False  # it is in the tenant's second account
     versioned: bool = False
     lockable: bool = False
     replicates_to: "Bucket | None" = None

@@ -44,6 +44,10 @@ class TenantFile:
         self.table["export"] = {"bucket": bucket.name, "key": key}
 
     @property
+    def is_shredded_by_customer(self):
+        return self.table.get("shredded_by") == "customer"
+
+    @property
     def export_bucket(self):
         return self.table.get("export", {}).get("bucket")
 

@@ -14,6 +14,7 @@ from tests.support.sandbox import new_key
 
 STRANGER_ID = "999988887777"
 HOME, AWAY = "us-east-1", "us-west-2"
+STATES = ("Deleted", "PendingDeletion", "Disabled", "Enabled")  # the first that any key has stands for all
 
 
 @cache
@@ -30,28 +31,37 @@ class World:
             stranger_in(controls),
         )
         self.name, self.key = office.name, office.key
+        self.keys = [self.key]  # all of the tenant's
+        self.recovery = self.recovery_key = None  # the root of its second account, and its key there
         self.data = Bucket(office.data, TENANT, self.name)
         self.scratch = Bucket(office.scratch, TENANT, self.name)
         self.buckets, self.rds = [self.data, self.scratch], []
         # It is never taken away, since something must remain under the key.
         self.anchor = Version(self.data, "customers.csv", "null", TENANT, self.key)
         self.versions = [self.anchor, Version(self.scratch, "cache.bin", "null", TENANT, self.key)]
-        self.key_state = "Enabled"
+        self.key_state, self.key_states = "Enabled", {"Enabled"}
         self.came_back = False  # someone cancelled the deletion, and no new attempt has begun
         self._keys, self._numbers = {}, count(1)
 
     def new_name(self, start):
         return f"{start}-{self.office.account_id[-6:]}-{next(self._numbers)}"
 
-    def other_key(self, tag=None, region=HOME, foreign=False):
-        if (wanted := (tag, region, foreign)) not in self._keys:
+    def other_key(self, tag=None, region=HOME, foreign=False, in_recovery=False):
+        if (wanted := (tag, region, foreign, in_recovery)) not in self._keys:
             tags = {"Tags": [{"TagKey": "tenant", "TagValue": tag}]} if tag else {}
-            self._keys[wanted] = new_key(self.stranger if foreign else self.aws, region, **tags)
+            self._keys[wanted] = new_key(self._root(foreign, in_recovery), region, **tags)
         return self._keys[wanted]
 
     def client(self, thing):
-        aws = self.stranger if getattr(thing, "bucket", thing).foreign else self.aws
+        place = getattr(thing, "bucket", thing)
+        aws = self._root(place.foreign, getattr(place, "in_recovery", False))
         return aws.client("rds", thing.region) if isinstance(thing, Rds) else aws.client("s3")
+
+    def _root(self, foreign, in_recovery):
+        return self.stranger if foreign else self.recovery if in_recovery else self.aws
+
+    def kms_of(self, key):
+        return (self.recovery if key == self.recovery_key else self.aws).client("kms")
 
     # What there is.
 
@@ -76,12 +86,13 @@ class World:
     def in_the_way(self, data):
         """Whether this is a neighbour's, and under the tenant's key or in a bucket of the tenant's."""
         beside = isinstance(data, Version) and data.bucket.owner in (TENANT, SHARED)
-        return data.owner == NEIGHBOUR and (data.key == self.key or beside)
+        return data.owner == NEIGHBOUR and (data.key in self.keys or beside)
 
     # Changes.
 
-    def add_bucket(self, name, owner, tag=None, foreign=False, lockable=False):
+    def add_bucket(self, name, owner, tag=None, foreign=False, lockable=False, in_recovery=False):
         bucket = Bucket(name, owner, foreign=foreign, versioned=lockable, lockable=lockable)
+        bucket.in_recovery = in_recovery
         self.client(bucket).create_bucket(Bucket=name, ObjectLockEnabledForBucket=lockable)
         self.buckets.append(bucket)
         if tag:
@@ -97,7 +108,7 @@ class World:
     def put(self, bucket, owner, key, prefix=None):
         if prefix is None:
             prefix = f"{self.name}/" if bucket.owner == SHARED else ""
-        name = f"{prefix}{next(self._numbers)}.csv"
+        name, key = f"{prefix}{next(self._numbers)}.csv", self.key_for(bucket, key)
         how = {"SSEKMSKeyId": key} if key else {}
         how["ServerSideEncryption"] = "aws:kms" if key else "AES256"
         made = self.client(bucket).put_object(Bucket=bucket.name, Key=name, Body=BODIES[owner], **how)
@@ -106,6 +117,15 @@ class World:
             to, replica_key = bucket.replicates_to, key and self._keys[bucket.replicates_to]
             self.versions.append(Version(to, name, version.id, owner, replica_key, source=version))
         return version
+
+    def key_for(self, bucket, key):
+        """Returns the key of the same owner that this bucket's account has."""
+        if not (key and bucket.in_recovery):
+            return key
+        if key in self.keys:
+            return self.recovery_key
+        tag = next(wanted[0] for wanted, each in self._keys.items() if each == key and type(wanted) is tuple)
+        return self.other_key(tag, in_recovery=True)
 
     def keep_versions(self, bucket):
         enabled = {"Status": "Enabled"}
@@ -261,12 +281,17 @@ class World:
     # Reading.
 
     def read_key_state(self):
+        """Reads the keys. Unless someone has brought one back by hand, they are all in one state."""
+        self.key_states = {self._state_of(key) for key in self.keys}
+        self.key_state = min(self.key_states, key=STATES.index)
+
+    def _state_of(self, key):
         try:
-            self.key_state = self.office.key_state
+            return self.kms_of(key).describe_key(KeyId=key)["KeyMetadata"]["KeyState"]
         except ClientError as error:
             if error_code(error) != "NotFoundException":
                 raise
-            self.key_state = "Deleted"
+            return "Deleted"
 
     def read_changes(self):
         """Brings the record up to date, and returns what someone else has deleted and written."""

@@ -74,7 +74,7 @@ class Acme:
         return {bucket["Name"] for bucket in self.s3.list_buckets()["Buckets"]}
 
 
-@pytest.mark.follows("docs/offboarding.md", commands=20)
+@pytest.mark.follows("docs/offboarding.md", commands=16)
 def test_offboarding(page, controls, tmp_path):
     people = [Reader(page, tmp_path / name) for name in ("lead", "approver", "officer")]
     lead, approver, officer = people
@@ -101,16 +101,14 @@ def test_offboarding(page, controls, tmp_path):
 
 def set_up(page, lead, approver, officer):
     lead.run("keys make")
-    likewise = {"runner": lead, "approver": approver, "second": approver, "officer": officer}
-    for name, person in likewise.items():
-        person.shell(page.taken[0].replace("lead.key", f"{name}.key"))
+    approver.shell("lastrites keys make approver.key second.key")
+    officer.shell("lastrites keys make officer.key")
     for public in list(lead.home.parent.glob("*/*.pub")):
         for person in (lead, approver, officer):
             (person.home / public.name).write_bytes(public.read_bytes())
-    for words in ("--role lead", "--role runner", "--role approver", "--step-up", "--role officer"):
-        lead.run(words)
-        approver.repeat(words)
-        officer.repeat(words)
+    lead.run("keys enrol")
+    approver.repeat("keys enrol")
+    officer.repeat("keys enrol")
 
 
 def shred(acme, lead, approver):
@@ -144,8 +142,7 @@ def hand_over(lead, officer):
 
 def state_halt_and_abort(acme, lead, approver):
     lead.repeat("--apply", expect=WAITING)
-    lead.shell('lastrites offboard attest acme.toml offboarding "Marked as leaving." --key lead.key')
-    lead.run("attest acme.toml terminate")
+    lead.run("attest acme.toml offboarding,terminate")
     lead.run("attest acme.toml teardown")
     approver.run("lastrites halt")
     approver.run("lastrites note")

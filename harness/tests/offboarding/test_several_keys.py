@@ -1,0 +1,92 @@
+"""One approval and one certificate for several keys, and for a tenant of which only the key is left."""
+
+from datetime import timedelta
+
+import pytest
+
+from lastrites.target.base import Fault
+from tests.support.byoc import add_key
+from tests.support.office import WAITING, step_in_a_file
+from tests.support.sandbox import new_key
+
+TEARDOWN = ("offboard", "attest", "acme.toml", "teardown", "Torn down in March.", "--key", "lead.key")
+
+
+def states(office, *keys):
+    return {office.kms.describe_key(KeyId=key)["KeyMetadata"]["KeyState"] for key in keys}
+
+
+def test_all_keys_are_scheduled_or_none_and_all_come_back(office, controls):
+    second = add_key(office)
+    office.put(office.data, "invoices.csv", second)
+    office.reach_the_shred()
+
+    denial = Fault("deny", "kms", "ScheduleKeyDeletion", containing=second)
+    with controls.fault(denial):
+        assert f"{second} could not be scheduled" in office.apply(expect=WAITING).text
+    assert states(office, office.key, second) == {"Enabled"}
+
+    controls.advance(timedelta(seconds=2))  # CloudTrail keeps whole seconds, and a cancellation always counts
+    assert office.go_on().code == 0
+    (facts,) = office.bundle().cases.values()
+    assert facts.approved["crypto-shred"].request.terms.key_arns == (office.key, second)
+    assert {probe.key_arn for probe in facts.latest.probes if probe.kind == "s3"} == {office.key, second}
+    assert (facts.judgement.verdict, facts.exceptions) == ("blocked", ())
+
+    with controls.fault(Fault("deny", "kms", "CancelKeyDeletion", containing=office.key)):
+        assert "may STILL BE SCHEDULED" in office.lead("offboard", "abort", "acme.toml", expect=3).text
+    assert states(office, second) == {"Enabled"}, "one key's refusal does not hold up the other"
+    office.lead("offboard", "abort", "acme.toml", expect=0)
+    assert states(office, office.key, second) == {"Enabled"}
+
+
+def test_a_second_key_that_comes_back_fails_the_whole_shred(office, controls):
+    second = add_key(office)
+    office.reach_the_shred()
+    office.apply(expect=0)
+    office.kms.cancel_key_deletion(KeyId=second)
+    controls.advance(timedelta(days=8))
+
+    ended = office.lead("confirm", office.bundle().folder.root, "--config", "acme.toml", expect=1)
+
+    assert f"{second} was scheduled for deletion and is now Disabled" in ended.text
+
+
+@pytest.mark.parametrize(
+    ("second", "says"),
+    [
+        (lambda office: new_key(office.aws), "is not tagged tenant="),
+        (lambda office: office.key.rpartition("/")[2], "names one key twice"),
+    ],
+)
+def test_a_list_with_a_wrong_key_begins_nothing(office, second, says):
+    office.save(key=[office.key, second(office)])
+
+    assert says in office.apply(expect=2).text
+    assert (office.system, office.runs()) == ([], [])
+
+
+def test_the_control_cannot_be_the_second_key(office):
+    office.save(control={"key": add_key(office)})
+
+    assert "is the tenant's own key" in office.apply(expect=2).text
+
+
+def test_a_tenant_with_only_its_key_left_is_certified_once_the_teardown_is_stated(office, controls):
+    for bucket, name in ((office.data, "customers.csv"), (office.scratch, "cache.bin")):
+        office.s3.delete_object(Bucket=bucket, Key=name)
+        office.s3.delete_bucket(Bucket=bucket)
+    office.save(scope={"tags": {"tenant": office.name}}, retained=None)
+    ended = office.apply(expect=WAITING)
+    assert "nothing in scope was found" in ended.text, "a mistyped scope looks the same"
+    assert "attest FILE teardown" in ended.text
+
+    office.save(steps={step: step_in_a_file(step) for step in ("purge", "churned")})
+    office.apply("--accept-changes", expect=WAITING)
+    office.lead(*TEARDOWN, expect=0)
+    assert office.go_on().code == 0
+    controls.advance(timedelta(days=8))
+    office.lead("confirm", office.bundle().folder.root, "--config", "acme.toml", expect=0)
+
+    (facts,) = office.bundle().cases.values()
+    assert (facts.baseline.keys_only, facts.judgement.verdict, facts.exceptions) == (True, "destroyed", ())
