@@ -221,6 +221,14 @@ class TenantConfig(Record):
         tenants = (table for table in tables if table is self.export or self.shares_credentials_with_store)
         return {table.bucket: self.account_id for table in tenants} | named
 
+    @property
+    def protected_buckets(self) -> dict[str, str]:
+        """Returns our places that must outlive the destroy and the key, as BUCKET[/PREFIX], and their use."""
+        kept = {self.store.bucket: "the halts and approvals"}
+        if state := self.workspace and self.workspace.state:
+            kept[f"{state.bucket}/{state.key}"] = "the workspace's state"
+        return kept
+
     def with_default_owner(self, evidence: EvidenceConfig) -> EvidenceConfig:
         """Returns the section with the tenant's account as the bucket's owner, unless it is elsewhere."""
         is_elsewhere = self.role_arn or evidence.account_id or evidence.endpoint_url

@@ -16,6 +16,7 @@ from lastrites.config.evidence import WormConfig
 from lastrites.config.offboarding import TenantConfig
 from lastrites.config.workspace import StateObject
 from lastrites.errors import LastritesError, UnavailableError
+from lastrites.evidence.worm import Worm
 from lastrites.offboarding.shared_store import Claim, SharedStore
 from lastrites.target import account
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
@@ -59,6 +60,15 @@ class Access:
         """Returns the section with `--profile` filled in, unless that profile is the tenant's account's."""
         is_ours = self.config.role_arn and not (config.profile or config.endpoint_url)
         return replace(config, profile=self.profile) if is_ours else config
+
+    def reach_our_buckets(self, config: TenantConfig, worm: Worm | None) -> None:
+        """Has the tenant's principal leave the store, the state and the evidence to our own credentials."""
+        ours = self.tenant.bucket_principals
+        ours[config.store.bucket] = self.store
+        if state := config.workspace and config.workspace.state:
+            ours[state.bucket] = self.state(state)
+        if worm and config.role_arn and not worm.config.endpoint_url:
+            ours[worm.bucket] = worm.principal()
 
     def require_tenant(self) -> None:
         """Raises unless each of the tenant's accounts is reached, and is the one that the file says."""

@@ -10,15 +10,20 @@ from lastrites.model.tenant import Tenant, TransitKey
 from lastrites.offboarding.console import Line
 from lastrites.offboarding.session import Session
 from lastrites.runbook.canary_contexts import refuse_leaky_canaries
+from lastrites.runbook.steps.shred import wait_if_customer_was_early
 from lastrites.target.aws import Aws
 from lastrites.target.vault import vault_for
 from lastrites.witness.canaries import keys_without_canary, make_canaries
+from lastrites.witness.keys import describe_keys
 from lastrites.witness.transit import UNSUITABLE_KEY, describe_transit_key
 
 
 def require_keys_can_be_probed(session: Session) -> None:
     """Raises what would otherwise stop the first survey, by when the customer has been cut off."""
-    if session.view.last("survey") or session.view.last("baseline"):
+    view, tenant = session.view, session.tenant
+    if tenant.shredded_by == "customer" and not (view.instructions or view.shredded):
+        wait_if_customer_was_early(tenant, describe_keys(session.aws, session.resolved.key_arns))
+    if view.last("survey") or view.last("baseline"):
         return
     try_canaries(session.aws, session.tenant, session.config, session.resolved.key_arns)
     if session.tenant.transit:

@@ -72,7 +72,7 @@ def open_session(
             if (checked := with_checked_exceptions(resolved, file, session.view)) != resolved:
                 checked.save(session.folder)
                 session = Session(invocation, console, access, checked, vault)
-            session = _with_edits(session, file, accept=accept_changes)
+            session = _with_edits(session, file, accept=accept_changes, is_revoked=refusal is not None)
             session.is_revoked = refusal is not None
         elif refusal:
             raise refusal
@@ -130,7 +130,7 @@ def _already_begun(session: Session, claim: Claim | None) -> UsageError:
     )
 
 
-def _with_edits(session: Session, file: TenantFile, *, accept: bool) -> Session:
+def _with_edits(session: Session, file: TenantFile, *, accept: bool, is_revoked: bool) -> Session:
     """Returns a session for the file as it now is, and records what has changed in it."""
     resolved, changed = amended(session.aws, session.resolved, file)
     if not changed:
@@ -140,6 +140,8 @@ def _with_edits(session: Session, file: TenantFile, *, accept: bool) -> Session:
     refused = outcome and outcome.result == "refused"
     begun = intent and intent.approval_request_id and not (refused or view.aborted)
     fixed = FIXED_BY_A_SHRED if begun else {"export"} if view.last("destroy", None) else set()
+    if is_revoked:  # an exception is applied by a scan
+        fixed |= {"exceptions"}
     if too_late := sorted(fixed.intersection(changed)):
         raise UsageError(f"it is too late to change `{too_late[0]}`", hint="Put it back as it was.")
     if not accept:

@@ -46,11 +46,9 @@ class ResolvedTenant(Record):
     @property
     def protected_buckets(self) -> dict[str, str]:
         """The places that must outlive the destroy and the key, as BUCKET[/PREFIX], and what each holds."""
-        kept = {self.file.tenant.store.bucket: "the halts and approvals"}
+        kept = self.file.tenant.protected_buckets
         if not self.file.evidence.endpoint_url:
             kept[str(self.file.evidence.bucket)] = "our evidence"
-        if state := self.workspace_state:
-            kept[f"{state.bucket}/{state.key}"] = "the workspace's state"
         return kept
 
     @property

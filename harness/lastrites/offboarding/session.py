@@ -203,12 +203,7 @@ class Session:
     @cached_property
     def search(self) -> Search:
         """Where the scans look. Buckets of our own are read with the credentials that we reach them by."""
-        ours = {self.config.store.bucket: self.access.store}
-        if state := self.resolved.workspace_state:
-            ours[state.bucket] = self.access.state(state)
-        if self.config.role_arn and not self.evidence.endpoint_url:
-            ours[self.worm.bucket] = self.worm.principal()
-        self.aws.bucket_principals.update(ours)
+        self.access.reach_our_buckets(self.config, self.worm)
         return Search(self.resolved.protected_buckets)
 
     def destroyer(self, folder: Path) -> TofuDestroyer | TaggedDestroyer | None:

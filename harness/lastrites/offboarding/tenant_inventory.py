@@ -29,13 +29,8 @@ def prepare_inventory(
     """
     access = Access(tenant, profile)
     access.require_tenant()
-    aws, kept = access.tenant, {tenant.store.bucket: "the halts and approvals"}
-    aws.bucket_principals[tenant.store.bucket] = access.store
-    if state := tenant.workspace and tenant.workspace.state:
-        kept[f"{state.bucket}/{state.key}"] = "the workspace's state"
-        aws.bucket_principals[state.bucket] = access.state(state)
-    if tenant.role_arn and evidence.bucket and not evidence.endpoint_url:
-        aws.bucket_principals[evidence.bucket] = Worm(access.evidence(evidence)).principal()
+    access.reach_our_buckets(tenant, Worm.configured(access.evidence(evidence)))
+    aws, kept = access.tenant, tenant.protected_buckets
     exported = Location(tenant.export.bucket, tenant.export.prefix) if tenant.export else None
     if exported:
         kept[f"{exported.bucket}/{exported.prefix}".rstrip("/")] = "the customer's export"

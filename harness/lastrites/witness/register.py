@@ -15,6 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from lastrites.inventory.exemptions import ExemptionMatcher, may_cover
+from lastrites.inventory.resources import identity
 from lastrites.model.observations import Finding, InventorySummary, Observation
 from lastrites.model.register import Entry, Item
 from lastrites.model.scope import DeclaredException, Scope
@@ -196,7 +197,9 @@ def _is_accounted_for(entry: Entry, scan: ScanResult) -> bool:
             and entry.versions is not None
             and entry.versions == scan.summary.replicated.get(arn)
         )
-    is_read = arn in scan.replica_destinations or any(i.arn == arn and not i.prefix for i in scan.items)
+    is_read = arn in scan.replica_destinations or any(
+        identity(i.arn) == identity(arn) and not i.prefix for i in scan.items
+    )
     return entry.code in NAMING_THE_COPY and is_read
 
 

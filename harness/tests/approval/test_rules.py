@@ -132,6 +132,7 @@ OTHER_TERMS = {
     "exceptions": (DeclaredException("*", "all of it"),),
     "digest": "e" * 64,
     "listing": "f" * 64,
+    "shredded_by": "customer",
 }
 
 

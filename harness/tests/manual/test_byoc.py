@@ -73,7 +73,7 @@ def test_byoc(page, office, controls):
     page.stand_ins["NEWEST_BUNDLE"] = newest_bundle(lead)
     lead.run("--for-customer")
 
-    (written,) = lead.home.glob("reports/*/customer*.html")
+    (written,) = lead.home.glob("reports/*/for-customer.html")
     theirs = written.read_text()
     assert [key in theirs for key in keys] == [True, True]
     ours = (ops_id, "offboarding-lead", config["tenant"]["external_id"], config["tenant"]["store"]["bucket"])

@@ -12,6 +12,7 @@ from lastrites.model.approvals import Terms
 from lastrites.model.impact import Impact
 from lastrites.model.observations import KeyStatus, Observation
 from lastrites.model.rows import Row
+from lastrites.model.tenant import Tenant
 from lastrites.runbook import approvals, gating, proof
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.customer import commands_to_restore, commands_to_schedule
@@ -125,15 +126,19 @@ def require_enabled(what: str, keys: Iterable[KeyStatus]) -> None:
             )
 
 
-def _require_untouched(runbook: Runbook, keys: Sequence[KeyStatus]) -> None:
-    """Raises unless the keys are enabled. A customer who acts too early on their own keys is waited for."""
-    if runbook.tenant.shredded_by == "customer" and (commands := commands_to_restore(keys)):
+def wait_if_customer_was_early(tenant: Tenant, keys: Sequence[KeyStatus]) -> None:
+    """Waits while keys that the customer deletes are disabled or scheduled before they were asked to."""
+    if tenant.shredded_by == "customer" and (commands := commands_to_restore(keys)):
         raise WaitingError(
             "for the customer to bring back their keys, since a shred is proved only from keys that work",
             *(NextAction("The customer", "shell", command) for command in commands),
             THEN_APPLY,
             kind="customer",
         )
+
+
+def _require_untouched(runbook: Runbook, keys: Sequence[KeyStatus]) -> None:
+    wait_if_customer_was_early(runbook.tenant, keys)
     require_enabled("the CMK", keys)
 
 
