@@ -97,7 +97,7 @@ def status(
     from lastrites.offboarding.commands.status import status
     from lastrites.offboarding.invocation import Invocation
 
-    title, found, code = status(Invocation(file, out, profile), TerminalConsole())
+    title, found, code = status(Invocation(file, out, profile), TerminalConsole(as_json=as_json))
     if as_json:
         print_json(found)
     else:

@@ -20,8 +20,9 @@ STYLES = {None: None, "heading": "bold", "warning": "yellow", "danger": "bold re
 
 
 class TerminalConsole:
-    def __init__(self) -> None:
-        show_progress_on_stdout()
+    def __init__(self, *, as_json: bool = False) -> None:
+        if not as_json:
+            show_progress_on_stdout()
 
     def show(self, *lines: Line) -> None:
         for line in lines:

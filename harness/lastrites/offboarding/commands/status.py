@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from lastrites.config.offboarding import load_tenant
 from lastrites.controller.halt import HaltedError, HaltStore, standing_holders
-from lastrites.errors import ExitCode, RefusedError, UnavailableError, UsageError
+from lastrites.errors import ExitCode, LastritesError, RefusedError, UnavailableError, UsageError
 from lastrites.evidence.folder import parse
-from lastrites.evidence.journal import LedgerLines
+from lastrites.evidence.journal import LedgerLines, SupersededError
 from lastrites.model.observations import KeyStatus, Observation, Verdict
 from lastrites.model.rows import Basis
 from lastrites.offboarding.access import Access
@@ -82,13 +82,15 @@ def status(invocation: Invocation, console: Console) -> tuple[str, OffboardingSt
 
 
 def _require_not_taken_over(session: Session) -> None:
-    """Raises if another machine keeps the offboarding, and warns if only a confirmation was made on one."""
+    """Raises if the offboarding has gone on elsewhere, since this machine's status would be out of date."""
     if not (bundles := session.bundles):
         return
     try:
         is_behind = (journal := session.backup.journal).is_ahead_of(LedgerLines.of(bundles[-1]))
-    except UnavailableError as error:
-        log.warning("It may have gone on elsewhere, since %s.", error)
+    except SupersededError:
+        raise
+    except LastritesError as error:  # the status needs neither WORM nor the trust file
+        log.warning("Could not see whether it has gone on elsewhere: %s.", error)
         return
     if is_behind and journal.last and journal.last.command == "confirm":
         raise UnavailableError(
