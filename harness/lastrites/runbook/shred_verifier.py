@@ -17,6 +17,7 @@ from lastrites.model.observations import Cause, Judgement, KeyCheck, Observation
 from lastrites.model.register import Entry
 from lastrites.model.tenant import Tenant
 from lastrites.records import Record, sha256_hex
+from lastrites.runbook.canary_contexts import refuse_leaky_canaries
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.witness.keys import describe_keys
 from lastrites.witness.probes import AnyProbe
@@ -61,6 +62,7 @@ class ShredVerifier:
         """Records the inventory and the probes, as `baseline` or as `survey`, and returns any problems."""
         survey = self.latest("survey", Observation)
         observation = self.witness.baseline(self._entries(), planted, survey, is_survey=step == "survey")
+        refuse_leaky_canaries(observation.canaries)  # a key's policy may have changed since it was checked
         self._record(step, observation)
         return tuple(baseline_problems(observation))
 

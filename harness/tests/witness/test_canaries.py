@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from lastrites.errors import UnavailableError, UsageError
-from lastrites.model.observations import KeyStatus
+from lastrites.model.observations import KeyStatus, Observation
 from lastrites.model.scope import Scope
 from lastrites.model.tenant import Control, Tenant, TransitKey
 from lastrites.runbook.canary_contexts import refuse_leaky_context
@@ -14,6 +14,7 @@ from lastrites.witness.probes import CanaryProbe
 from lastrites.witness.recheck import recheck
 from lastrites.witness.transit import UNSUITABLE_KEY, describe_transit_key
 from tests.support.accounts import new_account_id
+from tests.support.game_days import game_day
 from tests.support.key_policies import (
     ONLY_VIA_SERVICES,
     SERVICES,
@@ -210,3 +211,11 @@ def test_a_derived_transit_key_works_and_its_replacement_is_noticed(target, opti
     assert not describe_transit_key(vault, key, ciphertext)[0].decrypts_baseline
     transit.create_key("signer", key_type="ed25519", **place)
     assert describe_transit_key(vault, replace(key, name="signer"), None)[0].error == UNSUITABLE_KEY
+
+
+def test_a_baseline_whose_context_names_an_object_is_not_recorded(target, tmp_path):
+    day = game_day(target, tmp_path)
+    deny(day.aws, day.staged.key_arn, {"StringNotEquals": {PAIR: "s3://bucket/a/name.csv"}}, "kms:Encrypt")
+    with pytest.raises(UsageError, match="holds an object's address"):
+        day.verifier.take_baseline()
+    assert day.verifier.latest("baseline", Observation) is None
