@@ -46,6 +46,27 @@ def test_each_key_meets_its_own_conditions_and_a_strangers_attempt_comes_first(o
     assert baseline.service_only_keys == (office.key, unused)
     assert [canary.context for canary in baseline.canaries] == [{"tenant": "acme"}, {"use": "control"}]
 
+    accounts = {"elsewhere": "444455556666", "audit": office.account_id}
+    profiles = (
+        f"[{name}]\naws_access_key_id=SANDROOT{each}\naws_secret_access_key=x\n"
+        for name, each in accounts.items()
+    )
+    (credentials := office.folder / "credentials").write_text("".join(profiles))
+    cosign = (
+        "cosign",
+        office.runs()[-1],
+        "--trust",
+        "trust.toml",
+        "--key",
+        "officer.key",
+        "--config",
+        "acme.toml",
+    )
+    both, env = ("--profile", "elsewhere", "--profile", "audit"), {"AWS_SHARED_CREDENTIALS_FILE": credentials}
+    seen = office.run("officer", *cosign, *both, input="accept\n", env=env, expect=0).text
+    assert f"no canary under {office.key}" in seen
+    assert "witnessed and accepted" in seen
+
     assert "none by others" in office.lead(*STATUS, expect=0).text
     with controls.fault(Fault("deny", "cloudtrail", account_id=office.account_id)):
         assert "NOT KNOWN" in office.lead(*STATUS, expect=3).text
