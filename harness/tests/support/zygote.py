@@ -173,7 +173,13 @@ def _arrange(kind, diary, only="", passing_over=(), among=()):
         words = set(place.split())
         if words & set(passing_over) or (among and words.isdisjoint(among)):
             return
-        callers = [f"{frame.name}:{frame.lineno}" for frame in traceback.extract_stack() if _is_ours(frame)]
+        frames = list(filter(_is_ours, traceback.extract_stack()))
+        # The backup does the same after every row, and writes nothing that the offboarding keeps on disk.
+        if backing_up := [frame for frame in frames if frame.filename.endswith("backup.py")]:
+            if kind == "full":
+                return
+            frames = frames[frames.index(backing_up[0]) :]
+        callers = [f"{frame.name}:{frame.lineno}" for frame in frames]
         place = f"{place} <{' '.join(callers[-5:])}"
         if place in met or not place.startswith(only) or (only and met) or not pending:
             return
