@@ -8,8 +8,8 @@ from pathlib import Path
 import filelock
 
 from lastrites.config.evidence import WormConfig
-from lastrites.config.offboarding import TenantFile, load_tenant_file
-from lastrites.errors import UnavailableError, UsageError
+from lastrites.config.offboarding import TenantFile, load_tenant, load_tenant_file
+from lastrites.errors import LastritesError, UnavailableError, UsageError
 from lastrites.evidence.journal import Journal
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import Console, Line
@@ -84,6 +84,22 @@ def open_session(
         with closing(session):
             session.backup.begin()
             yield session
+
+
+def begin_journal(invocation: Invocation, console: Console) -> None:
+    """Makes an offboarding that 0.1.0 began in this folder fit for a take-over, or warns that it is not."""
+    try:
+        tenant = load_tenant(invocation.path)
+        if (resolved := find_resolved(invocation.path, tenant, invocation.out)) is None:
+            return
+        session = Session(invocation, console, Access(tenant, invocation.profile), resolved)
+        with locked(session.folder):
+            if session.bundles and session.backup.journal.last is None:
+                session.access.checked_store()
+                _require_claim(session)
+                session.backup.save()
+    except LastritesError as error:
+        log.warning("Another machine may not be able to take this offboarding over yet: %s.", error)
 
 
 def is_same_place(one: WormConfig, other: WormConfig) -> bool:

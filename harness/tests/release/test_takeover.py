@@ -219,13 +219,17 @@ def test_a_game_day_in_an_account_is_confirmed_and_cleaned_up(release, aws, cont
     assert aws.client("s3").list_buckets()["Buckets"] == []
 
 
-def test_one_command_makes_an_offboarding_fit_for_a_take_over(office, controls, begin):
+@pytest.mark.parametrize("command", ["offboard", "confirm"])
+def test_one_command_makes_an_offboarding_fit_for_a_take_over(office, controls, begin, command):
     old_rows = begin(stages.blocked)
     second = Machine(office, "second")
     assert "has no journal" in second.apply("--take-over", expect=2).text
 
-    office.apply(expect=WAITING)
-    controls.advance(PAST_THE_WINDOW)
+    if command == "confirm":
+        confirm(office, controls)
+    else:
+        office.apply(expect=WAITING)
+        controls.advance(PAST_THE_WINDOW)
     second.apply("--take-over", expect=0)
 
     second.run("verify", second.newest, "--config", "acme.toml", "--require-destroyed", expect=0)

@@ -49,6 +49,7 @@ def confirm(
     from lastrites.approval.trust_file import load_trust
     from lastrites.cli.output.cleanup import show_cleanup_result, show_cleanup_summary
     from lastrites.cli.output.key_attempts import print_strangers
+    from lastrites.cli.output.offboarding import TerminalConsole
     from lastrites.cli.output.waiting import SideConsole
     from lastrites.config.schema import load_config
     from lastrites.evidence.sources import open_bundle
@@ -58,6 +59,7 @@ def confirm(
     from lastrites.offboarding.confirmation_chain import own_copy
     from lastrites.offboarding.invocation import Invocation
     from lastrites.offboarding.notices import announce_confirmation
+    from lastrites.offboarding.opening import begin_journal
     from lastrites.rehearsal.cleanup import CleanupSigner, find_journal
     from lastrites.rehearsal.later_cleanup import clean_up_later
 
@@ -78,6 +80,8 @@ def confirm(
         access = None if journal else roles
         aws = access.tenant if access else _connect(verified, journal, config.target, profile)
         done = confirm(verified, trusted, config, access or aws, trail or (), parent)
+    if config_file and config.tenant:
+        begin_journal(Invocation(config_file, parent, profile), TerminalConsole(as_json=as_json))
     cleaned, code = None, done.exit_code
     abort = None
     if done.is_waiting and done.key_attempts and done.key_attempts.strangers:
