@@ -180,10 +180,22 @@ def _pull_state(tofu: Tofu) -> TofuState:
 
     With no state at all, as under a wrong backend, every destroy would succeed.
     """
+    _require_workspace(tofu)
     state = read(tofu.run("state", "pull", capture=True), TofuState, "no-state")
     if not state.lineage or (state.serial <= 1 and not state.entries()):
         raise RefusedError("no-state", f"workspace {tofu.workspace.name!r} has never held anything")
     return state
+
+
+def _require_workspace(tofu: Tofu) -> None:
+    """Raises RefusedError unless the backend lists the workspace, since even `state pull` would create it."""
+    name = tofu.workspace.name
+    if name == "default":  # which always exists, even in a backend that cannot list workspaces
+        return
+    listed = tofu.run("workspace", "list", capture=True).decode(errors="replace")
+    if name not in (line.removeprefix("*").strip() for line in listed.splitlines()):
+        hint = "Give `tenant.workspace.name` as `workspace list` shows it, and check the backend."
+        raise RefusedError("no-state", f"the backend has no workspace {name!r}", hint=hint)
 
 
 def _listed(shown: ShownPlan, kind: PlanKind, selection: Selection) -> list[ResourceChange]:

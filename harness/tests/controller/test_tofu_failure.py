@@ -13,7 +13,7 @@ from lastrites.config.workspace import Workspace
 from lastrites.controller.tofu import TofuDestroyer
 from lastrites.controller.tofu_cli import Tofu
 from lastrites.controller.tofu_failure import explain
-from lastrites.errors import UnavailableError
+from lastrites.errors import LastritesError, UnavailableError
 
 BACKEND = """
 terraform {
@@ -42,30 +42,55 @@ class EmptyBucket(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.do_GET()
 
+    def do_PUT(self):
+        self.server.written.append(self.path)
+        self.send_error(403)
+
     def log_message(self, *_):
         pass
 
 
 @pytest.fixture
-def endpoint():
+def bucket():
     with HTTPServer(("127.0.0.1", 0), EmptyBucket) as server:
+        server.written = []
         threading.Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}"
+        yield server
         server.shutdown()
 
 
-def test_a_backend_that_fails_gives_its_cause_and_a_log_that_stays(endpoint, tenant, tmp_path, monkeypatch):
+@pytest.fixture
+def environment(bucket, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     (tmp_path / "main.tf").write_text(BACKEND)
-    workspace = Workspace(tmp_path)
-    environment = {
+    return {
         "PATH": os.defpath,
         "HOME": str(tmp_path),
         "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{bucket.server_port}",
         "AWS_ACCESS_KEY_ID": "STRANGER",
         "AWS_SECRET_ACCESS_KEY": "none",
     }
+
+
+def test_a_mistyped_workspace_is_refused_and_not_created(bucket, environment, tenant, tmp_path):
+    ours = environment | {"AWS_ACCESS_KEY_ID": "OURS"}
+    Tofu(Workspace(tmp_path), tmp_path / "by-hand", ours).run("init")
+    with pytest.raises(LastritesError) as caught:
+        TofuDestroyer(Workspace(tmp_path, "acmee"), tmp_path / "private", ours).preview(tenant)
+    assert bucket.written == []
+    assert (caught.value.reason, str(caught.value)) == ("no-state", "the backend has no workspace 'acmee'")
+
+
+def test_a_workspace_that_exists_is_read(tenant, tmp_path):
+    (tmp_path / "main.tf").write_text('resource "terraform_data" "one" {}')
+    workspace, environment = Workspace(tmp_path, "acme"), {"PATH": os.defpath}
+    Tofu(workspace, tmp_path / "by-hand", environment).run("apply", "-auto-approve")
+    assert len(TofuDestroyer(workspace, tmp_path / "private", environment).preview(tenant)) == 1
+
+
+def test_a_backend_that_fails_gives_its_cause_and_a_log_that_stays(environment, tenant, tmp_path):
+    workspace = Workspace(tmp_path)
     destroyer = TofuDestroyer(workspace, tmp_path / "private", environment)
     with pytest.raises(UnavailableError, match="not initialised") as caught:
         destroyer.plan(tenant, "destroy")
