@@ -1,5 +1,7 @@
 """What happens to the world between two commands. A move returns what it did, or nothing if it cannot."""
 
+import shutil
+
 from lastrites.target.base import Fault
 from tests.histories.resources import EXPORT, NEIGHBOUR, SHARED, STRANGER, TENANT, Bucket
 from tests.histories.world import AWAY, HOME
@@ -8,7 +10,7 @@ from tests.histories.world import AWAY, HOME
 WEIGHTS = {
     **dict.fromkeys(("copy_object", "copy_snapshot", "share", "replicate", "retag", "delete"), 4),
     **dict.fromkeys(("database", "rename", "expire", "edit", "neighbour", "deny", "halt", "abort"), 3),
-    **dict.fromkeys(("lock", "cover_tracks", "take_name", "bystander", "redirect_export"), 2),
+    **dict.fromkeys(("lock", "cover_tracks", "take_name", "bystander", "redirect_export", "lose_laptop"), 2),
     **dict.fromkeys(("protect", "state_teardown", "cancel", "wait", "confirm"), 1),
 }
 DENIED = (
@@ -309,6 +311,13 @@ class Moves:
         key_only = self.random.random() < 0.7
         self.commands.abort(key_only)
         return "the key only" if key_only else "everything"
+
+    def lose_laptop(self):
+        """Everything that the lead's machine kept is gone, and the lead takes over on a new one."""
+        if not self.commands.begun or self.commands.denials:
+            return None
+        shutil.rmtree(self.world.office.home / "evidence")
+        return f"and the take-over exits {self.commands.apply('--take-over').code}"
 
     def state_teardown(self):
         if not self.commands.can_edit("export"):

@@ -31,6 +31,7 @@ NOT_RUN = {
     ".venv/bin/python -m benchmarks": "The same.",
     "pip wheel --wheel-dir wheels": "It asks a package index for every dependency.",
     "uv pip compile": "It asks a package index, and uv is no dependency.",
+    "aws s3 rm": "It needs the AWS CLI, which is no dependency.",
     "shred=$(gh run list": "It needs GitHub.",
     "gh run download": "The same. The test hands over the files that the workflow uploads.",
 }

@@ -43,7 +43,7 @@ def test_keys(page, tmp_path):
     assert keys_of(officer)["signing"]["fingerprint"] == keys["signing"]["fingerprint"]
 
 
-@pytest.mark.follows("docs/officer.md", commands=6)
+@pytest.mark.follows("docs/officer.md", commands=7)
 def test_officer(page, reader, shredded):
     home, bundle = shredded.folder / "officer", shredded.runs()[-1]
     shutil.copytree(bundle, home / "evidence" / bundle.name)
@@ -63,6 +63,9 @@ def test_officer(page, reader, shredded):
         "witnessed"
         in officer.shell(f"lastrites verify {archived} --trust trust.toml --require-cosign").stdout
     )
+
+    officer.run("--for-customer")
+    assert shredded.key in (reports / "for-customer.html").read_text()
 
     drilled = reader.shell("lastrites drill shred-guards --scenario 'An approval by the lead is refused'")
     page.stand_ins["RUN"] = drilled.bundle.name
