@@ -9,6 +9,8 @@ from lastrites.model.values import Arn, named_keys
 
 Command = tuple[str, ...]
 
+DAYS_TO_CONFIRM = 7
+
 INSTRUCTIONS = """\
 Please delete the encryption keys of {tenant}
 
@@ -45,7 +47,12 @@ def days_until_gone(key_arns: Sequence[str], window_days: int) -> tuple[int, int
 
 def days_of_access(key_arns: Sequence[str], window_days: int) -> int:
     """Returns how long after the shred our role must stay: until a week after the keys are gone."""
-    return days_until_gone(key_arns, window_days)[1] + 7
+    return days_until_gone(key_arns, window_days)[1] + DAYS_TO_CONFIRM
+
+
+def access_until(due: date) -> date:
+    """Returns until when our role must stay, for keys that KMS deletes on that day or the next."""
+    return due + timedelta(days=1 + DAYS_TO_CONFIRM)
 
 
 def instructions(tenant: str, key_arns: Sequence[str], window_days: int, today: date) -> str:

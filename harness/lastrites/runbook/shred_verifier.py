@@ -20,6 +20,7 @@ from lastrites.records import Record, sha256_hex
 from lastrites.runbook.canary_contexts import refuse_leaky_canaries
 from lastrites.runbook.ledger_view import LedgerView
 from lastrites.witness.keys import describe_keys
+from lastrites.witness.open_accounts import check_open_accounts
 from lastrites.witness.probes import AnyProbe
 from lastrites.witness.revoked import observation_without_access
 from lastrites.witness.shred import Witness
@@ -117,7 +118,12 @@ class ShredVerifier:
                 hint="Put them back as they were, or ask the customer to restore the role for one run.",
             )
         else:
-            observation = observation_without_access(scheduling, previous, supplied, self._revoked_at)
+            now, seen = self._revoked_at, None
+            if scheduling and previous:
+                seen = check_open_accounts(
+                    self.witness, self._entries(), previous, scheduling.allowed_from, now
+                )
+            observation = observation_without_access(scheduling, previous, supplied, now, seen)
         observation = without_earlier_events(baseline, scheduling, observation)
         self._record("probe", observation)
         judgement = judge(baseline, scheduling, observation)

@@ -190,7 +190,7 @@ class Witness:
             transit=self.transit() if can_check_transit else None,
             trail=merge_supplied_events(trail, supplied, arns, since, now)
             if supplied
-            else _prefer_complete_trail(trail, scheduling.began_at if scheduling else since, previous),
+            else _with_closed_trail(trail, since, previous),
             reversals=tuple(dict.fromkeys(signs_of_reversal(scheduling, previous))) if previous else (),
             refused=refused_so_far(previous) if previous else (),
             copies_settled=settled,
@@ -327,15 +327,16 @@ class Witness:
             time.sleep(polling.interval_seconds)
 
 
-def _prefer_complete_trail(trail: Trail, since: datetime, previous: Observation | None) -> Trail:
-    """Returns the previous trail if it was read after the keys' deletion and this one no longer reaches back.
+def _with_closed_trail(trail: Trail, since: datetime, previous: Observation | None) -> Trail:
+    """Adds the previous trail if it was read after the keys' deletion and this one no longer reaches back.
 
     Nothing can happen to a deleted key, so that trail stays complete beyond CloudTrail's 90 days.
     """
     closed = previous.trail if previous and all(key.is_unknown_to_kms for key in previous.keys) else None
-    return (
-        closed if closed and not closed.error and closed.covers_from <= since < trail.covers_from else trail
-    )
+    if not closed or closed.error or trail.covers_from <= max(since, closed.covers_from):
+        return trail
+    events = {(event.id, event.key_arn): event for event in (*closed.events, *trail.events)}
+    return replace(closed, events=tuple(sorted(events.values(), key=lambda event: event.at)))
 
 
 def _deleted_so_far(now: Observation, survey: Observation | None) -> dict[str, int]:

@@ -8,7 +8,8 @@ An observation is judged by the rules of its own format, so that old bundles go 
 4. passes only if no entry of the register is open;
 5. allows exceptions that were added after the shred, whose signatures `evidence.cases` checks;
 6. takes a probed object that is gone for deleted, as long as the key refuses its canary;
-7. takes CloudTrail's word for a scheduling that nobody saw before KMS deleted the key;
+7. takes CloudTrail's word for a scheduling that nobody saw before KMS deleted the key. Supplied files will do
+   only if the customer deleted it, since a cancellation that they left out would not have counted;
 8. allows a scope with nothing in it if the baseline says that only the keys are certified;
 9. demands a probe of each key but those that only a service may use. For those, the key's state in KMS takes
    the canary's place, in rule 6 too.
@@ -201,7 +202,9 @@ def _open_entries(observation: Observation) -> Iterator[Cause]:
 def _scheduled_unseen(scheduling: Scheduling | None, latest: Observation) -> dict[str, datetime]:
     """Returns, for each key that was already deleted at the first check, when it had been scheduled."""
     # 7
-    if not (latest.format and scheduling and latest.trail and latest.trail.source == "event-history"):
+    if not (latest.format and scheduling and latest.trail):
+        return {}
+    if latest.trail.source == "supplied" and not scheduling.asked_at:
         return {}
     deleted = {key.arn for key in scheduling.keys if key.is_unknown_to_kms}
     events = (
@@ -308,7 +311,7 @@ def _trail_problems(scheduling: Scheduling | None, latest: Observation) -> Itera
     if trail.covers_from > scheduling.began_at:
         yield Cause("trail-too-short", "the CloudTrail events do not reach back to the shred")
     due = {key.arn: key.deletion_date or final_date(scheduling.keys) for key in scheduling.keys}
-    due |= _scheduled_unseen(scheduling, latest)
+    due |= (unseen := _scheduled_unseen(scheduling, latest))
     deletions = [event for event in trail.events if event.name == "DeleteKey" and event.error is None]
     for key in latest.keys:
         if key.is_unknown_to_kms:
@@ -317,8 +320,17 @@ def _trail_problems(scheduling: Scheduling | None, latest: Observation) -> Itera
             delays = [e.at - date for e in deletions if e.key_arn == key.arn and date and e.at >= date]
             if not delays:
                 yield Cause("no-delete-event", f"CloudTrail has no DeleteKey of {key.arn} from its due date")
-            elif trail.source == "supplied" and min(delays) > LATEST_DELETION:
+            elif trail.source == "supplied" and key.arn not in unseen and min(delays) > LATEST_DELETION:
                 yield Cause("deleted-late", f"{key.arn} went days late: the files may lack a cancellation")
+    if latest.format and trail.source == "supplied":  # KMS does not schedule a key that is scheduled already
+        times = Counter(
+            (e.key_arn, e.name) for e in trail.events if e.at >= scheduling.allowed_from and not e.error
+        )
+        for key in latest.keys:
+            if times[key.arn, "ScheduleKeyDeletion"] > times[key.arn, "CancelKeyDeletion"] + 1:
+                yield Cause(
+                    "trail-incomplete", f"{key.arn} was scheduled again: the files lack a cancellation"
+                )
 
 
 def _earlier_schedulings(scheduling: Scheduling | None, latest: Observation) -> Iterator[Cause]:

@@ -4,10 +4,14 @@ import json
 from datetime import timedelta
 
 import pytest
+import tomlkit
 
 from lastrites.model.observations import DELETED_IN_TRAIL
+from lastrites.witness.keys import describe_keys
+from lastrites.witness.verdict import final_date
 from tests.support.byoc import (
     add_key,
+    add_recovery_account,
     customers_commands,
     revoke_role,
     run_as_customer,
@@ -56,9 +60,12 @@ def test_we_ask_wait_and_prove_and_never_change_a_key(office, controls):
     run_as_customer(controls, [first_command])
     assert customers_commands(office.apply(expect=WAITING).text) == [second_command]
     controls.advance(timedelta(hours=1))
-    run_as_customer(controls, [second_command])
+    run_as_customer(controls, [[*second_command[:-1], "30"]])  # a longer window than we asked for
 
-    office.apply(expect=0)
+    ended = office.apply(expect=0)
+    gone = final_date(describe_keys(office.aws, [second])).date()
+    assert f"Our access must stay until {gone + timedelta(days=8)}" in ended.text
+    assert "MISSES the contract's deletion deadline" in ended.text
     (facts,) = office.bundle().cases.values()
     assert facts.judgement.verdict == "blocked"
     assert facts.approved["crypto-shred"].request.terms.shredded_by == "customer"
@@ -79,6 +86,8 @@ def test_keys_that_are_gone_before_we_look_are_proved_by_the_trail(office, contr
     controls.advance(timedelta(days=9))
 
     assert "the shred is destroyed" in office.apply(expect=0).text
+    controls.advance(timedelta(days=85))  # event history has now lost the scheduling
+    confirm(office, expect=0)
 
 
 def test_a_customer_who_acts_before_the_approval_is_asked_to_cancel(office, controls):
@@ -90,6 +99,23 @@ def test_a_customer_who_acts_before_the_approval_is_asked_to_cancel(office, cont
     run_as_customer(controls, customers_commands(ended.text))
 
     assert "to approve the crypto-shred" in office.apply(expect=WAITING).text
+
+
+def test_the_approver_sees_who_deletes_and_signs_only_what_their_own_file_says(office):
+    office.state_the_teardown()
+    office.apply(expect=WAITING)
+    recovery = {"account_id": "210987654321", "role_arn": "arn:aws:iam::210987654321:role/vendor"}
+    for theirs, says in (
+        ({"shredded_by": "us"}, "`shredded_by`"),
+        ({"accounts": [recovery]}, "210987654321"),
+        ({"key": office.control_key.rpartition("/")[2]}, "another tenant, account or key"),
+    ):
+        config = office.config | {"tenant": office.tenant | theirs}
+        (office.folder / "approver" / "acme.toml").write_text(tomlkit.dumps(config))
+        assert says in office.approve(expect=1).text
+
+    office.save()
+    assert "Deleted by  the customer" in office.approve(expect=0).text
 
 
 def test_an_abort_withdraws_the_instructions_and_a_new_attempt_needs_a_new_approval(office):
@@ -130,3 +156,28 @@ def test_once_the_role_is_revoked_only_a_whole_trail_confirms_and_the_purge_goes
     assert [key.error for key in facts.latest.keys] == [DELETED_IN_TRAIL]
     assert facts.latest.at - facts.latest.last_observed_at > timedelta(days=13)
     assert "purge" in office.system
+
+
+def test_an_account_that_can_still_be_read_outranks_the_files(office, controls):
+    _, recovery = add_recovery_account(office, controls)
+    office.save(shredded_by="us")
+    office.reach_the_shred()
+    office.apply(expect=0)
+    revoke_role(recovery)
+    controls.advance(timedelta(hours=1))
+    office.kms.cancel_key_deletion(KeyId=office.key)
+    controls.advance(timedelta(hours=1))
+    start = trail_file(office, "start.json", lambda record: record["eventName"] == "ScheduleKeyDeletion")
+    office.kms.schedule_key_deletion(KeyId=office.key, PendingWindowInDays=7)
+    controls.advance(timedelta(days=9))
+    assert not office.kms.list_keys()["Keys"][1:], "only the control key is left"
+    end = trail_file(office, "end.json", lambda record: record["eventName"] == "DeleteKey")
+    files = ("--trail", start, "--trail", end)
+
+    office.s3.put_object(Bucket=office.data, Key="restored.csv", Body=b"rows", ServerSideEncryption="AES256")
+    ended = confirm(office, *files, expect=3)
+    assert f"can still be read: arn:aws:s3:::{office.data}" in ended.text
+    assert "restored.csv" not in str(office.bundle().statement)
+    office.s3.delete_object(Bucket=office.data, Key="restored.csv")
+
+    assert "CancelKeyDeletion on" in confirm(office, *files, expect=1).text

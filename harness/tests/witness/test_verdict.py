@@ -16,6 +16,7 @@ from lastrites.model.observations import (
     TransitKeyStatus,
 )
 from lastrites.model.scope import BucketScope, DeclaredException, Scope
+from lastrites.witness.revoked import observation_without_access
 from lastrites.witness.verdict import judge, refused_so_far, settles_copies
 
 KEY = "arn:aws:kms:us-east-1:111122223333:key/mrk-1"
@@ -240,6 +241,31 @@ def test_supplied_files_do_not_vouch_for_a_key_that_went_days_late():
     assert outcome(supplied) == ("inconclusive", {"deleted-late"})
     on_time = replace(DESTROYED, trail=replace(DESTROYED.trail, source="supplied"))
     assert outcome(on_time) == ("destroyed", set())
+
+
+def _after_revocation(last_seen, *supplied):
+    supplied = [replace(each, id=str(number)) for number, each in enumerate(supplied)]
+    return observation_without_access(SCHEDULING, replace(last_seen, format=2), supplied, DUE)
+
+
+def test_files_that_show_two_schedulings_must_show_the_cancellation_between():
+    events = event("ScheduleKeyDeletion"), event("DeleteKey", DUE)
+    assert outcome(_after_revocation(BLOCKED, *events)) == ("destroyed", set())
+    again = event("ScheduleKeyDeletion", DAY + timedelta(hours=5))
+    assert outcome(_after_revocation(BLOCKED, *events, again)) == ("inconclusive", {"trail-incomplete"})
+
+
+def test_revoking_the_role_does_not_hide_data_that_still_read():
+    reads = replace(BLOCKED, probes=(*FAILING[:2], probe("s3")))
+    latest = _after_revocation(reads, event("ScheduleKeyDeletion"), event("DeleteKey", DUE))
+    assert outcome(latest) == ("recoverable", {"still-reads"})
+
+
+@pytest.mark.parametrize(("asked_at", "verdict"), [(DAY, "destroyed"), (None, "inconclusive")])
+def test_files_can_show_the_scheduling_of_a_key_found_gone_only_if_it_was_the_customers(asked_at, verdict):
+    events = event("ScheduleKeyDeletion"), event("DeleteKey", DUE)
+    latest = replace(DESTROYED, format=2, trail=Trail("supplied", DAY, events))
+    assert outcome(latest, scheduling=Scheduling(DUE if asked_at else DAY, (GONE,), asked_at))[0] == verdict
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from lastrites.model.rows import Row
 from lastrites.model.tenant import Tenant
 from lastrites.runbook import approvals, gating, proof
 from lastrites.runbook.context import Runbook
-from lastrites.runbook.customer import commands_to_restore, commands_to_schedule
+from lastrites.runbook.customer import access_until, commands_to_restore, commands_to_schedule
 from lastrites.runbook.dispatch import SignedRequest, attempt_approved, resume
 from lastrites.runbook.ledger_view import SCANS
 from lastrites.runbook.results import (
@@ -31,7 +31,7 @@ from lastrites.runbook.results import (
 from lastrites.runbook.steps import export
 from lastrites.text import pluralise
 from lastrites.witness.keys import describe_keys
-from lastrites.witness.verdict import describe_causes
+from lastrites.witness.verdict import describe_causes, final_date
 
 log = logging.getLogger(__name__)
 
@@ -157,6 +157,19 @@ def _wait_for_customer(runbook: Runbook, intent: Row) -> None:
         raise UnavailableError(f"it is not known what the customer has done: {found.detail}")
     runbook.verifier().check_key()  # its time is the one from which the keys must stay scheduled
     _with_scheduling(runbook, resume(runbook, intent)).require_done()
+    _report_final_date(runbook.tenant, keys)
+
+
+def _report_final_date(tenant: Tenant, keys: tuple[KeyStatus, ...]) -> None:
+    """Says what follows from the day and the window that the customer chose, which need not be ours."""
+    if (due := final_date(keys)) is None:
+        return
+    day = due.date()
+    log.info(
+        "The customer has set the deletion for %s. Our access must stay until %s.", day, access_until(day)
+    )
+    if tenant.contract and day > (deadline := tenant.contract.deletion_deadline):
+        log.warning("That MISSES the contract's deletion deadline, %s.", deadline)
 
 
 def _all_scheduled(keys: Sequence[KeyStatus]) -> CheckResult:
