@@ -10,6 +10,7 @@ from lastrites.controller.halt import HaltStore
 from lastrites.errors import InvalidError, UnavailableError, UsageError
 from lastrites.model.approvals import Approval, Authorisation, Request, Terms
 from lastrites.model.envelope import Envelope
+from lastrites.model.observations import InventorySummary
 from lastrites.model.trust import Trust
 from lastrites.model.values import key_family_id
 from lastrites.offboarding.access import Access
@@ -58,6 +59,8 @@ def approve(
         raise UnavailableError("the request has expired", hint="The lead's next `offboard` makes a new one.")
     _require_about(tenant, request.terms)
     _require_reviewed(package, request.terms)
+    if package.reviewed_inventory:
+        _require_same_shred(tenant, request.terms, package.reviewed_inventory)
     _show(console, aws, tenant, package, request)
     if key:
         signature = _approve(console, package, trust, key)
@@ -97,15 +100,29 @@ def _ask(console: Console, package: ReviewPackage, approver: str, verb: str) -> 
 
 
 def _require_about(tenant: TenantConfig, terms: Terms) -> None:
-    # An approver may have no way into the tenant's account, so only an ARN can be compared.
+    # An approver may have no way into the tenant's account, so an alias cannot be compared.
     named = terms.key_arns[: len(tenant.keys)]
     is_same = len(named) == len(set(map(key_family_id, terms.key_arns))) == len(tenant.keys) and all(
-        ":key/" not in typed or typed == arn for typed, arn in zip(tenant.keys, named, strict=True)
+        "alias/" in typed or typed in (arn, arn.rpartition("/")[2])
+        for typed, arn in zip(tenant.keys, named, strict=True)
     )
     if not is_same or (terms.tenant, terms.account_id) != (tenant.name, tenant.account_id):
         raise InvalidError(
             "the request is for another tenant, account or key than your file's", hint=NOT_SIGNED
         )
+
+
+def _require_same_shred(tenant: TenantConfig, terms: Terms, inventory: InventorySummary) -> None:
+    if terms.shredded_by != tenant.shredded_by:
+        problem = (
+            f'`shredded_by` is "{terms.shredded_by}" in the request, and "{tenant.shredded_by}" in your file'
+        )
+        raise InvalidError(problem, hint=NOT_SIGNED)
+    if left_out := [
+        each.account_id for each in tenant.accounts if each.account_id not in inventory.account_ids
+    ]:
+        problem = f"your file names accounts that the lead's inventory did not search: {', '.join(left_out)}"
+        raise InvalidError(problem, hint=NOT_SIGNED)
 
 
 def _require_reviewed(package: ReviewPackage, terms: Terms) -> None:
@@ -138,6 +155,8 @@ def _show(console: Console, aws: Aws, tenant: TenantConfig, package: ReviewPacka
         key = Line(f"Key         {', '.join(terms.key_arns)} (this plan does not shred it)")
         console.show(key, Line(), *describe_changes(package.reviewed_plan.changes))
     if package.reviewed_inventory:
+        who = "the customer, on our instructions" if terms.shredded_by == "customer" else "us"
+        console.show(Line(f"Deleted by  {who}"))
         if terms.scope.excluded_regions:
             console.show(Line(f"Not scanned {', '.join(terms.scope.excluded_regions)}"))
         console.show_inventory(
