@@ -99,7 +99,7 @@ class TenantDoctor:
         yield "dates", self._dates
         yield from (("permissions", partial(self._data_permissions, each)) for each in accounts)
         if config.destroy_by_tag:
-            yield "permissions", self._destroy_permissions
+            yield from (("permissions", partial(self._destroy_permissions, each)) for each in accounts)
         for via, statements in statements_of("lead", self.file).items():
             yield "permissions", partial(self._own_permissions, via, statements)
 
@@ -198,9 +198,14 @@ class TenantDoctor:
     def _export(self) -> str:
         tenant = self.tenant("the export")
         assert tenant.export
+        aws, bucket = self.tenant_aws("the export"), tenant.export.to.bucket
         with _reading("the export's key"):
-            key_arn = checked_destination(self.tenant_aws("the export"), tenant, tenant.export)
-        return f"s3://{tenant.export.to.bucket}, under {key_arn}"
+            key_arn = checked_destination(aws, tenant, tenant.export)
+        # The export itself goes ahead without this, since a recipient's bucket may take objects and no list.
+        with _reading(f"the export's bucket, s3://{bucket},"):
+            owner = tenant.export_account_id or tenant.account_id
+            aws.for_account(owner).client("s3").head_bucket(Bucket=bucket)
+        return f"s3://{bucket}, under {key_arn}"
 
     def _store(self) -> str:
         config, where = self.config, f"s3://{self.config.store.bucket}"
@@ -262,14 +267,17 @@ class TenantDoctor:
             aws.for_account(account_id), data_statements(tenant, account_id), "in the tenant's account"
         )
 
-    def _destroy_permissions(self) -> str:
+    def _destroy_permissions(self, account_id: str) -> str:
         """A destroy by tag also deletes tagged buckets that the scope, and so the policies, do not name."""
-        what = "the permissions for the destroy"
-        tenant, aws = self.tenant(what), self.tenant_aws(what)
+        what = f"the permissions for the destroy in {account_id}"
+        tenant, aws = self.tenant(what), self.tenant_aws(what, account_id)
         planned = TaggedDestroyer(aws, [self.config.region], None).preview(tenant)
-        deletion = bucket_deletion(each.resource for each in planned if bucket_of(each.resource))
+        principal, arns = aws.for_account(account_id), (each.resource for each in planned)
+        deletion = bucket_deletion(
+            arn for arn in arns if bucket_of(arn) and aws.for_resource(arn) is principal
+        )
         try:
-            return self._simulate(aws, [deletion], "to delete the tagged buckets")
+            return self._simulate(principal, [deletion], "to delete the tagged buckets")
         except InvalidError as error:
             error.hint = f"List each under `scope.buckets`, or under `retained`. {error.hint}"
             raise

@@ -66,8 +66,8 @@ def data_statements(tenant: TenantConfig, account_id: str) -> list[Statement]:
     statements = [*_survey(tenant), *_probes(tenant, account_id)]
     if tenant.shredded_by == "us":
         statements += _shred(tenant, account_id)
-    if tenant.destroy_by_tag and account_id == tenant.account_id:
-        statements += _destroy(tenant)
+    if tenant.destroy_by_tag:
+        statements += _destroy(tenant, account_id)
     if tenant.export:
         statements += _export(tenant, tenant.export, account_id)
     return [each for each in statements if each["Resource"]]
@@ -106,7 +106,7 @@ def bucket_deletion(arns: Iterable[str]) -> Statement:
     return allow("DestroyBuckets", delete, *(each for arn in arns for each in (arn, f"{arn}/*")))
 
 
-def _destroy(tenant: TenantConfig) -> Iterator[Statement]:
+def _destroy(tenant: TenantConfig, account_id: str) -> Iterator[Statement]:
     """Buckets go by name, since S3 gives IAM a bucket's tags only once that is switched on for it."""
     kept = {tenant.store.bucket, tenant.control.bucket, tenant.export and tenant.export.bucket}
     kept |= {each.name for each in tenant.scope.buckets if each.prefixes}
@@ -116,7 +116,7 @@ def _destroy(tenant: TenantConfig) -> Iterator[Statement]:
     teardown = tenant.teardown_tag or TeardownTag()
     tags = {**tenant.scope.tags, tenant.tag: tenant.name, teardown.key: teardown.value}
     tagged = {"StringEquals": {f"aws:ResourceTag/{name}": literal(value) for name, value in tags.items()}}
-    databases = f"arn:{partition_of(tenant.region)}:rds:{tenant.region}:{tenant.account_id}:db:*"
+    databases = f"arn:{partition_of(tenant.region)}:rds:{tenant.region}:{account_id}:db:*"
     yield allow("DestroyDatabases", {"rds": "DeleteDBInstance"}, databases) | {"Condition": tagged}
     retained = (arn for arn in tenant.retained if Arn.parse(arn).resource.startswith("db:"))
     yield allow("KeepRetainedDatabases", {"rds": "DeleteDBInstance"}, *retained) | {"Effect": "Deny"}

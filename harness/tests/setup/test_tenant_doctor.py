@@ -10,11 +10,14 @@ from lastrites.approval.trust_file import write_trust
 from lastrites.config.offboarding import load_tenant_file
 from lastrites.errors import InvalidError
 from lastrites.setup.local_checks import check_people
+from lastrites.setup.policies import policy_of
 from lastrites.setup.tenant_policies import policy_files
 from lastrites.target.base import Fault
 from tests.support.accounts import new_account_id, new_role, writes
+from tests.support.iam import statements_in
 from tests.support.office import files_in
 from tests.support.plain_workspace import PlainWorkspace
+from tests.support.registers import with_export
 from tests.support.sandbox import new_bucket, new_key
 
 
@@ -113,6 +116,23 @@ def test_a_bucket_that_the_role_cannot_destroy_and_a_simulator_that_cannot_be_as
     assert [name in found["permissions", "failed"] for name in (unlisted, office.scratch)] == [True, False]
     with controls.fault(Fault("deny", "iam", account_id=office.account_id)):
         assert with_outcome(doctor(office, 3), "inconclusive") == {"permissions"}
+
+
+def test_a_second_accounts_bucket_is_asked_of_its_own_role_and_a_closed_export_is_unknown(office, controls):
+    second = controls.root_of(second_id := new_account_id())
+    tags = {"TagSet": [{"Key": "tenant", "Value": office.name}]}
+    second.client("s3").put_bucket_tagging(Bucket=(unlisted := new_bucket(second)), Tagging=tags)
+    office.save(accounts=[{"account_id": second_id, "role_arn": f"arn:aws:iam::{second_id}:role/vendor"}])
+    export = with_export(office)
+    template = policy_files(load_tenant_file(office.home / "acme.toml"))[f"customer-role-{second_id}.json"]
+    new_role(second, "vendor", office.account_id, policy_of(*statements_in(template)))
+    with controls.fault(Fault("deny", "s3", "HeadBucket", containing=export)):
+        found = doctor(office, 1)
+    assert (unlisted in found.get(("permissions", "failed"), ""), ("export", "passed") in found) == (
+        True,
+        False,
+    )
+    assert export in found["export", "inconclusive"]
 
 
 def test_the_people_must_be_three(office):

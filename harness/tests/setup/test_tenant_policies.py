@@ -136,6 +136,14 @@ def test_a_place_with_a_role_or_an_account_of_its_own_gets_a_file_of_its_own(tmp
     assert not rights("customer-role-210987654321", **changes)("kms:ScheduleKeyDeletion", TENANT.keys[0])
 
 
+def test_the_role_of_each_account_may_destroy_by_tag():
+    accounts = (AccountConfig("210987654321", "arn:aws:iam::210987654321:role/recovery"),)
+    may = rights("customer-role-210987654321", accounts=accounts, destroy_by_tag=True)
+    assert [may("s3:DeleteBucket", S3 + name) for name in ("data", "kept")] == [True, False]
+    databases = (f"arn:aws:rds:eu-west-1:{each}:db:live" for each in ("210987654321", "123456789012"))
+    assert [may("rds:DeleteDBInstance", arn) for arn in databases] == [True, False]
+
+
 def test_each_policy_is_within_iams_limit():
     keys = tuple(f"{KMS}{number:036}" for number in range(3))
     export = ExportConfig("out", f"{KMS}{'e' * 36}")
