@@ -92,14 +92,19 @@ def survey(aws: Aws, file: TenantFile) -> tuple[TenantFile, Inventory]:
         standalone=True,
     )
     ours = {tenant.store.bucket, file.evidence.bucket}
-    names = sorted({bucket_of(each.arn) for each in found.items if is_all_the_tenants(each)} - {"", *ours})
+    names = sorted({bucket_of(each.arn) for each in all_the_tenants(found)} - {"", *ours})
     scope = replace(tenant.scope, buckets=tuple(map(BucketScope, names)))
     return replace(file, tenant=replace(tenant, scope=scope)), found
 
 
-def is_all_the_tenants(item: Item) -> bool:
-    """Whether it is the tenant's, and holds no object of another or of an unknown owner."""
-    return item.owner == "tenant" and set(item.objects) <= {"tenant"}
+def all_the_tenants(found: Inventory) -> list[Item]:
+    """Lists what is the tenant's, was read in full, and holds no object of another or of an unknown owner."""
+    unread = {each.resource for each in found.findings if each.code == "unread"}
+    return [
+        item
+        for item in found.items
+        if item.owner == "tenant" and set(item.objects) <= {"tenant"} and item.arn not in unread
+    ]
 
 
 def file_stem(name: str) -> str:

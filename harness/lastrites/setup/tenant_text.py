@@ -8,7 +8,7 @@ from lastrites.config.reading import FILL_IN
 from lastrites.inventory import Inventory
 from lastrites.model.observations import Finding
 from lastrites.setup.starter import render
-from lastrites.setup.tenant_draft import is_all_the_tenants
+from lastrites.setup.tenant_draft import all_the_tenants
 from lastrites.text import printable
 
 MAX_LINES = 30  # of one heading
@@ -33,11 +33,11 @@ def findings_by_heading(found: Inventory) -> dict[str, list[Finding]]:
 
 
 def _found(found: Inventory) -> Iterator[str]:
-    whole = [each for each in found.items if is_all_the_tenants(each)]
-    yield from _comment("The tenant's", [f"{each.arn} ({each.kind})" for each in whole])
+    whole = {each.id: each for each in all_the_tenants(found)}
+    yield from _comment("The tenant's", [f"{each.arn} ({each.kind})" for each in whole.values()])
     yield from _comment(
         "Found by the tenant's tag or as a copy, but all or part of it is another's, or of an unknown owner",
-        [f"{each.arn} ({each.kind})" for each in found.items if not is_all_the_tenants(each)],
+        [f"{each.arn} ({each.kind})" for each in found.items if each.id not in whole],
     )
     for name, findings in findings_by_heading(found).items():
         # Never `objects`: everyone gets a copy of this file, and an object's name can be personal data.

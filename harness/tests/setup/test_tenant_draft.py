@@ -12,6 +12,7 @@ from lastrites.inventory.codes import finding
 from lastrites.setup.tenant_draft import Wishes, draft_unseen, file_stem
 from lastrites.setup.tenant_text import tenant_text
 from lastrites.target.aws import kms_tag_list
+from lastrites.target.base import Fault
 from tests.support.accounts import new_account_id, new_role, writes
 from tests.support.iam import allows, statements_in
 from tests.support.office import files_in
@@ -101,6 +102,15 @@ def test_it_reaches_each_account_through_its_own_role(office, controls):
     assert {each["name"] for each in tenant["scope"]["buckets"]} == {office.data, office.scratch, copies}
     role = statements_in((office.home / f"{office.name}-policies/customer-role-{second_id}.json").read_text())
     assert [allows(role, "kms:ScheduleKeyDeletion", key) for key in (second_key, office.key)] == [True, False]
+
+
+def test_a_bucket_that_could_not_be_listed_is_not_drafted_as_all_the_tenants(office, controls):
+    with controls.fault(Fault("deny", "s3", "ListObjectVersions", containing=office.scratch)):
+        office.lead("init", "--tenant", "--key", office.key, expect=0)
+    text = (office.home / f"{office.name}.toml").read_text()
+    assert tomllib.loads(text)["tenant"]["scope"]["buckets"] == [{"name": office.data}]
+    told = {block.split()[0]: block for block in text.split("\n#\n# ")[1:]}
+    assert [office.scratch in told[head] for head in ("The", "Not")] == [False, True]
 
 
 def test_names_stay_text():
