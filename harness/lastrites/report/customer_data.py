@@ -140,6 +140,9 @@ def customer_data(
         for entry in entries
         if _may_be_theirs(entry.item) and (entry.item.holds_data or entry.fate != "under-key")
     )
+    unresolved = {entry.item.arn for entry in seen.register if entry.suspected and entry.fate == "open"}
+    unread = {each.resource for each in seen.inventory.findings if each.blocks and each.code == "unread"}
+    places.update(Place(NOT_NAMED, None, "", "open") for _ in unresolved | (unread - spared - items.keys()))
     return CustomerData(places, exceptions)
 
 

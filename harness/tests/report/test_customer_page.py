@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from lastrites.errors import UsageError
 from lastrites.evidence.run import Run
+from lastrites.inventory.codes import finding
 from lastrites.model.impact import Impact, ImpactRow, Objection
 from lastrites.model.observations import Finding
 from lastrites.model.register import Entry, Item
@@ -14,6 +15,7 @@ from lastrites.model.scope import DeclaredException
 from lastrites.report.customer_data import NOT_NAMED, customer_data
 from lastrites.report.customer_page import render_customer_page
 from lastrites.text import format_time
+from lastrites.witness.register import ScanResult, updated
 from tests.release.stored import restore
 from tests.support import bundles, sample_bundles
 from tests.support.browser import Page, printed_pages
@@ -133,6 +135,13 @@ def test_what_bears_only_on_others_is_left_out(items, code):
 def test_what_may_bear_on_their_data_is_told_without_a_name(items, code):
     (told,) = described(items, [(code, OTHERS)], later=True).exceptions
     assert (told.kind, told.name, told.limits_erasure, told.is_added_later) == (NOT_NAMED, None, True, True)
+
+
+@pytest.mark.parametrize("code", ["unread", "unseen-copy"])
+def test_what_is_unread_or_suspected_and_not_excepted_is_told_without_a_name(code):
+    inventory = replace(INVENTORY, findings=(finding(code, OTHERS, "Foxglove's"),))
+    seen = replace(ALIVE, inventory=inventory, register=updated((), ScanResult(inventory, (), ()), ()))
+    assert customer_data(seen, None, (), (), ()).places == {(NOT_NAMED, None, "", "open"): 1}
 
 
 def test_a_bucket_of_ours_is_told_of_only_if_it_holds_their_data():
