@@ -11,7 +11,7 @@ from typing import Literal
 from lastrites.evidence.cases import CaseFacts
 from lastrites.model.observations import DELETED_IN_TRAIL, Observation, Scheduling, TrailEvent
 from lastrites.model.tenant import ShreddedBy
-from lastrites.model.values import named_keys
+from lastrites.model.values import Arn, named_keys
 from lastrites.records import Record
 from lastrites.text import format_time
 
@@ -38,6 +38,10 @@ class ScheduledKey(Record):
     principal: str | None = None
     is_our_identity: bool = False  # the principal is the role or user that the witness acted as
 
+    @property
+    def is_from_its_account(self) -> bool:
+        return f":{Arn.parse(self.arn).account_id}:" in (self.principal or "")
+
 
 class Scheduled(Record):
     """Who was to schedule the deletion, and who CloudTrail says did."""
@@ -54,8 +58,10 @@ class Scheduled(Record):
         who = "us"
         if self.by == "customer" and any(key.is_our_identity for key in self.keys):
             who = "an identity that we use too, although it was for the customer to do"
-        elif self.by == "customer":
+        elif self.by == "customer" and all(key.is_from_its_account for key in self.keys):
             who = "the customer"
+        elif self.by == "customer":
+            who = "someone who is not shown to be the customer, although it was for them to do"
         if self.asked_at and self.first_seen_at:
             who += (
                 f" (asked at {format_time(self.asked_at)}, first seen at {format_time(self.first_seen_at)})"

@@ -22,7 +22,6 @@ from lastrites.evidence.verify import VerifiedBundle
 from lastrites.model.messages import Manifest
 from lastrites.model.observations import DELETED_IN_TRAIL, KeyStatus, Observation
 from lastrites.model.tenant import Contract
-from lastrites.model.values import Arn
 from lastrites.report import wording
 from lastrites.report.customer_data import CustomerData, customer_data
 from lastrites.report.shred_section import ShredSection, shred_sections
@@ -250,7 +249,9 @@ def _who_scheduled(scheduled: Scheduled, key: ScheduledKey) -> str:
         return (
             f"It was for you to schedule its deletion. That was done{when}, by an identity that we use too."
         )
-    if f":{Arn.parse(key.arn).account_id}:" not in (key.principal or ""):
+    if not key.principal:
+        return f"It was for you to schedule its deletion. That was done{when}. CloudTrail does not name who."
+    if not key.is_from_its_account:
         return (
             f"It was for you to schedule its deletion. That was done{when}, from outside the key's account."
         )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from lastrites.cli.output.review import print_review
 from lastrites.config.evidence import EvidenceConfig
+from lastrites.evidence.key_details import Scheduled, ScheduledKey
 from lastrites.evidence.review import Requirements, review_bundle
 from lastrites.evidence.run import Run
 from lastrites.model.observations import DELETED_IN_TRAIL, KeyStatus, Scheduling, TrailEvent
@@ -136,6 +137,7 @@ def test_the_customer_scheduled_it(tell):
         (OUR_ROLE.replace("our-session", "another"), "an identity that we use too"),
         (f"arn:aws:iam::{ACCOUNT}:role/partners/vendor", "an identity that we use too"),
         (f"arn:aws:iam::{RECOVERY}:user/vendor-admin", "from outside the key's account"),
+        (None, "does not name who"),
     ],
 )
 def test_a_deletion_is_not_put_down_to_the_customer_if_the_trail_shows_another(tell, actor, words):
@@ -143,6 +145,12 @@ def test_a_deletion_is_not_put_down_to_the_customer_if_the_trail_shows_another(t
     assert words in told.customer
     assert not any(each in told.customer for each in ("You scheduled", "vendor"))
     assert ("identity that we use too" in told.certificate) == ("identity" in words)
+    assert not any("by the customer" in text.lower() for text in told)
+
+
+def test_a_deletion_with_no_event_is_not_put_down_to_the_customer():
+    scheduled = Scheduled("customer", (ScheduledKey(KEY, DID, THEIR_ADMIN), ScheduledKey(SECOND)))
+    assert scheduled.lines[0].startswith("someone who is not shown to be the customer")
 
 
 def test_a_deletion_that_only_supplied_files_show_qualifies_the_headline(tell):
