@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from lastrites.target.base import Fault
-from tests.support.byoc import add_key
-from tests.support.office import WAITING, step_in_a_file
+from tests.support.byoc import add_key, customers_commands, run_as_customer
+from tests.support.office import WAITING, printed_command, step_in_a_file
 from tests.support.sandbox import new_key
 
 TEARDOWN = ("offboard", "attest", "acme.toml", "teardown", "Torn down in March.", "--key", "lead.key")
@@ -50,6 +50,38 @@ def test_a_second_key_that_comes_back_fails_the_whole_shred(office, controls):
     ended = office.lead("confirm", office.bundle().folder.root, "--config", "acme.toml", expect=1)
 
     assert f"{second} was scheduled for deletion and is now Disabled" in ended.text
+
+
+def test_an_abort_after_one_key_is_gone_says_that_there_can_be_no_new_attempt(office, controls):
+    second = add_key(office)
+    office.save(shredded_by="customer")
+    office.reach_the_shred()
+    office.apply(expect=WAITING)
+    office.kms.schedule_key_deletion(KeyId=second, PendingWindowInDays=7)
+    controls.advance(timedelta(days=9))
+
+    assert f"deleted {second} for good" in office.lead("offboard", "abort", "acme.toml", expect=3).text
+    assert f"deleted {second} for good" in office.apply("--new-attempt", expect=1).text
+    assert not office.rows("attempt")
+
+
+def test_a_replica_made_after_the_instructions_takes_a_new_attempt(office, controls):
+    second = new_key(office.aws, MultiRegion=True, Tags=[{"TagKey": "tenant", "TagValue": office.name}])
+    office.save(shredded_by="customer", key=[office.key, second])
+    office.reach_the_shred()
+    commands = customers_commands(office.apply(expect=WAITING).text)
+    office.kms.replicate_key(KeyId=second, ReplicaRegion="us-west-2")
+    controls.advance(timedelta(hours=1))
+    run_as_customer(controls, commands)
+
+    assert "--new-attempt" in office.apply(expect=3).text
+
+    for key in (office.key, second):
+        office.kms.cancel_key_deletion(KeyId=key)
+    ended = office.apply("--new-attempt", expect=WAITING)
+    assert not office.rows("abort", "intent"), "the keys are still disabled, so nothing has begun"
+    assert [command[0] for command in customers_commands(ended.text)] == ["enable-key"] * 2
+    assert "--new-attempt" in printed_command(ended, "lastrites offboard")
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.unsigned_text import ABORTED_ELSEWHERE, FOR_A_NEW_ATTEMPT, withhold
 from lastrites.model.observations import KeyStatus, Observation
 from lastrites.model.steps import DESTRUCTIVE, STEPS
+from lastrites.model.values import key_family_id
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import Console
 from lastrites.offboarding.invocation import Invocation, Pause
@@ -30,7 +31,7 @@ from lastrites.offboarding.shared_store import Claim, SharedStore, shortened
 from lastrites.runbook import dispatch, proof
 from lastrites.runbook.context import Runbook
 from lastrites.runbook.customer import commands_to_restore
-from lastrites.runbook.results import OutOfTurnError
+from lastrites.runbook.results import NextAction, OutOfTurnError, WaitingError
 from lastrites.runbook.steps import shred
 from lastrites.target.account import require_account
 from lastrites.target.aws import AWS_ERRORS, Aws, describe_aws_error
@@ -90,13 +91,22 @@ def begin_new_attempt(session: Session) -> None:
     view, runbook = session.view, session.runbook
     if not view.aborted and view.seq("attempt") > view.seq(SHRED):
         return  # it has begun already, and the command was repeated
-    if shred.may_be_scheduled(shred.keys_now(runbook)):
+    if shred.may_be_scheduled(keys := shred.keys_now(runbook)):
         raise OutOfTurnError(
             "the key's deletion is scheduled, or KMS did not say. A new attempt starts from an enabled key",
             hint=f"To cancel it: {session.invocation.abort('--key-only')}",
         )
     if not (view.aborted or view.shredded):
         raise OutOfTurnError("nothing was aborted or reversed", hint="Leave out --new-attempt.")
+    if lost := _lost_for_good(keys):
+        raise InvalidError("it is too late for a new attempt", hint=lost)
+    if session.tenant.shredded_by == "customer" and (commands := commands_to_restore(keys)):
+        raise WaitingError(
+            "for the customer to enable their keys, since a new attempt starts from keys that work",
+            *(NextAction("The customer", "shell", command) for command in commands),
+            NextAction("Then the lead", "apply", ("--new-attempt",)),
+            kind="customer",
+        )
     if view.done(SHRED) or SHRED in runbook.controller.progress().undoable or not _was_aborted(session):
         _require_key_exists(session.aws, _known_keys(session))
         _call_off(session, FOR_A_NEW_ATTEMPT, BundleReplicator(), key_only=True)
@@ -187,11 +197,10 @@ def _prove_data_reads(runbook: Runbook, reason: str | None) -> None:
         runbook.write("abort", basis="stated", reason="not-all-read", detail=reason)
         why = ", ".join(sorted(unread))
         lost = ", ".join(key.arn for key in seen.keys if key.is_unknown_to_kms)
+        replicate = f"KMS has deleted {lost}. Replicate the primary key there again, then repeat the abort."
         raise UnavailableError(
             f"the deletion is cancelled, but not everything reads again: {why}",
-            hint=f"KMS has deleted {lost}. Replicate the primary key there again, then repeat the abort."
-            if lost
-            else None,
+            hint=_lost_for_good(seen.keys) or (replicate if lost else None),
         )
     runbook.write("abort", basis="observed", detail=reason)
     shown = f"the data reads again: all {len(seen.probes)} probes" if seen.probes else "every key is enabled"
@@ -218,6 +227,17 @@ def _probe_until_enabled(runbook: Runbook) -> Observation:
 def _require_key_exists(aws: Aws, known: Sequence[str]) -> None:
     if all(key.is_unknown_to_kms for key in describe_keys(aws, known)):
         raise InvalidError(f"it is too late: KMS has deleted {', '.join(known)}", hint="Nothing was changed.")
+
+
+def _lost_for_good(keys: Sequence[KeyStatus]) -> str | None:
+    """Explains what follows if KMS has deleted one of several keys, with all its replicas."""
+    left = {key_family_id(key.arn) for key in keys if not key.is_unknown_to_kms}
+    if not (left and (lost := [key.arn for key in keys if key_family_id(key.arn) not in left])):
+        return None
+    return (
+        f"KMS has deleted {', '.join(lost)} for good, and what was under it cannot be read again. "
+        "A new attempt starts from keys that all work, so there can be none."
+    )
 
 
 def _known_keys(session: Session) -> Sequence[str]:

@@ -9,7 +9,7 @@ from lastrites.evidence.journal import SupersededError
 from lastrites.evidence.replication import BundleReplicator
 from lastrites.evidence.signed_text import fit_for_evidence
 from lastrites.inventory.codes import CODES
-from lastrites.model.observations import Judgement
+from lastrites.model.observations import Judgement, Observation
 from lastrites.offboarding.bundle_chain import is_sealed
 from lastrites.offboarding.commands.abort import begin_new_attempt
 from lastrites.offboarding.console import Console
@@ -205,7 +205,10 @@ def _hint_after_verdict(session: Session, judgement: Judgement) -> str:
     if proof.are_keys_gone(view):
         return f"After fixing that, run: {invocation.apply()}"
     abort = invocation.abort("--key-only")
-    if judgement.verdict == "inconclusive":
-        return f"The deletion stays scheduled. To probe again: {invocation.apply()}"
     anew = f"{abort} && {invocation.apply('--new-attempt')}"
+    if judgement.verdict == "inconclusive":
+        baseline, probed = view.latest("baseline", Observation), view.latest("probe", Observation)
+        if baseline and probed and {key.arn for key in probed.keys} - {*baseline.inventory.key_arns}:
+            return f"The approval does not cover a replica made since. Start anew while the keys wait: {anew}"
+        return f"The deletion stays scheduled. To probe again: {invocation.apply()}"
     return f"To probe again, run the same command. If the deletion was cancelled, start anew: {anew}"
