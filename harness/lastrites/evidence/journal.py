@@ -7,6 +7,7 @@
 
 import io
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -34,6 +35,7 @@ from lastrites.text import format_time
 log = logging.getLogger(__name__)
 
 JOURNALS = "journals"  # beside the runs in the bucket
+ENTRY_NAME = re.compile(r"/([0-9]{6})\.json$")
 
 
 class Entry(Document):
@@ -109,9 +111,10 @@ class Journal:
     @cached_property
     def last(self) -> Entry | None:
         """The last entry, as of the first look or of our own latest addition."""
-        if not (versions := self.worm.originals(self._prefix)):
-            return None
-        return self._read(len(versions) - 1, versions)[0]
+        versions = self.worm.originals(self._prefix)
+        # Not their count, since a lifecycle rule may have removed the oldest.
+        numbers = [int(found[1]) for key in versions if (found := ENTRY_NAME.search(key))]
+        return self._read(max(numbers), versions)[0] if numbers else None
 
     def refresh(self) -> None:
         self.__dict__.pop("last", None)
@@ -200,7 +203,11 @@ class Journal:
     def _read(self, number: int, versions: Mapping[str, str]) -> tuple[Entry, StoredEntry]:
         where = self._address(number)
         if (version := versions.get(self._key(number))) is None:
-            raise InvalidError(f"{where} is missing, or something else has been put among the entries")
+            raise InvalidError(
+                f"{where} is missing",
+                hint="A lifecycle rule can remove an entry once its `retention_days` have passed. "
+                "The run must then be sealed on the machine that has it, before another can take over.",
+            )
         stored = parse(self.worm.read(self._key(number), version), StoredEntry, where)
         try:
             signed_at = Entry.claimed_by(stored.envelope).signed_at

@@ -1,6 +1,7 @@
 """The journal has one winner for each entry, and gives back only what a trusted runner signed."""
 
 import shutil
+from datetime import timedelta
 
 import msgspec
 import pytest
@@ -92,3 +93,17 @@ def test_an_entry_that_is_moved_or_changed_is_not_used(written, tmp_path):
     written.worm.put_first(written.place(0)["Key"], msgspec.json.encode(changed), written.worm.check())
     with pytest.raises(InvalidError, match="does not hold what was signed"):
         written.journal().replay(tmp_path / "changed")
+
+
+def test_the_last_entry_is_found_when_older_ones_have_expired(written, controls, tmp_path):
+    written.add(written.journal(), written.run.directory, "second")
+    stale = shutil.copytree(written.run.directory, tmp_path / "stale")
+    written.add(written.journal(), written.run.directory, "third")
+    controls.advance(timedelta(days=366))
+    (oldest,) = written.worm.originals(written.place(0)["Key"]).values()
+    written.s3.delete_object(**written.place(0), VersionId=oldest)
+
+    assert written.journal().is_ahead_of(LedgerLines.of(stale))
+    written.add(written.journal(), written.run.directory, "fourth")
+    with pytest.raises(InvalidError, match=r"000000\.json is missing"):
+        written.journal().replay(tmp_path / "again")
