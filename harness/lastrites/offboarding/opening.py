@@ -25,6 +25,7 @@ from lastrites.offboarding.resolved_config import (
 from lastrites.offboarding.session import Session
 from lastrites.offboarding.shared_store import Claim
 from lastrites.records import digest_of
+from lastrites.runbook.customer import days_of_access
 from lastrites.runbook.ledger_view import amendment_detail
 from lastrites.target.vault import vault_for
 
@@ -123,9 +124,22 @@ def _begin(session: Session) -> None:
     journal = Journal.newest_of(session.worm, session.trust, tenant.account_id, tenant.name)
     if journal and journal.last and set(journal.last.key_arns) & set(session.resolved.key_arns):
         raise _already_begun(session, None)
+    _warn_of_short_retention(session)
     session.resolved.save(session.folder)
     _require_claim(session)
     session.case  # noqa: B018 - with a run in the journal, it can be taken over from the start
+
+
+def _warn_of_short_retention(session: Session) -> None:
+    tenant, kept = session.config, session.evidence.retention_days or 0
+    until_deadline = max((tenant.contract.deletion_deadline - session.now().date()).days, 0)
+    if kept < (needed := until_deadline + days_of_access(session.resolved.key_arns, tenant.window_days)):
+        log.warning(
+            "`retention_days` is %d, and this offboarding may take %d days. A take-over needs its first "
+            "rows, which can be deleted once their lock has ended.",
+            kept,
+            needed,
+        )
 
 
 def _require_claim(session: Session) -> None:

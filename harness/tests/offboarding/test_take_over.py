@@ -90,7 +90,9 @@ def test_the_machine_is_lost_at_every_stage(office, controls):
 
 
 def test_whoever_writes_to_the_store_cannot_roll_back_and_two_take_overs_have_one_winner(office):
-    office.apply(expect=WAITING)
+    office.config["evidence"]["retention_days"] = 2
+    office.save()
+    assert "`retention_days` is 2" in office.apply(expect=WAITING).text
     older = private_copy(office)
     office.approve(expect=0)
     office.apply(expect=WAITING)
