@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -77,9 +77,9 @@ class TerminalLead:
         require_typed(self.console, "the account id", tenant.account_id, otherwise, ignoring=" -")
         require_typed(self.console, "the tenant's name", tenant.name, otherwise)
 
-    def instruct_customer(self, key_arns: Sequence[str]) -> None:
+    def instruct_customer(self, key_arns: Sequence[str], asked_on: date) -> None:
         if not (path := self.folder / INSTRUCTIONS_FILE).exists():
-            text = instructions(self.tenant.name, key_arns, self.tenant.window_days, self.clock().date())
+            text = instructions(self.tenant.name, key_arns, self.tenant.window_days, asked_on)
             write_atomically(path, text.encode(), scratch=self.folder)
         log.info("Send %s to the customer.", path)
 

@@ -6,7 +6,7 @@ people who answer at once, and ways to try a step with the wrong signatures or a
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import NamedTuple
@@ -119,7 +119,7 @@ class DrillLead:
     def confirm_shred(self, key_arns: Sequence[str]) -> None:
         pass
 
-    def instruct_customer(self, key_arns: Sequence[str]) -> None:
+    def instruct_customer(self, key_arns: Sequence[str], asked_on: date) -> None:
         pass
 
     def export_receipt(self, manifest: Manifest) -> bytes | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol, Unpack
 
@@ -51,7 +51,7 @@ class Lead(Protocol):
 
     def confirm_shred(self, key_arns: Sequence[str]) -> None: ...
 
-    def instruct_customer(self, key_arns: Sequence[str]) -> None:
+    def instruct_customer(self, key_arns: Sequence[str], asked_on: date) -> None:
         """Passes on the instructions for deleting these keys. It is called until the customer has done so."""
 
     def export_receipt(self, manifest: Manifest) -> bytes | None:

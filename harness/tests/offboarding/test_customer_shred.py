@@ -17,6 +17,7 @@ from tests.support.byoc import (
     run_as_customer,
     run_from_our_own_accounts,
 )
+from tests.support.machines import Machine
 from tests.support.office import WAITING
 
 ABORT = ("offboard", "abort", "acme.toml")
@@ -181,3 +182,27 @@ def test_an_account_that_can_still_be_read_outranks_the_files(office, controls):
     office.s3.delete_object(Bucket=office.data, Key="restored.csv")
 
     assert "CancelKeyDeletion on" in confirm(office, *files, expect=1).text
+
+
+def test_a_take_over_keeps_the_letter_and_leaves_a_revoked_shred_fit_to_confirm(office, controls):
+    run_from_our_own_accounts(office, controls)
+    office.save(contract=office.tenant["contract"] | {"deletion_deadline": office.today + timedelta(12)})
+    office.reach_the_shred()
+    office.apply(expect=WAITING)
+    controls.advance(timedelta(days=2))
+    second = Machine(office, "second")
+    second.apply("--take-over", expect=WAITING)
+    letters = {instructions(office), instructions(second)}
+
+    run_as_customer(controls, customers_commands(instructions(office)))
+    assert "the shred is blocked" in second.apply(expect=WAITING).text
+    revoke_role(office.aws)
+    controls.advance(timedelta(days=12))
+    third = Machine(office, "third")
+    assert "--trail FILES" in third.apply("--take-over", expect=WAITING).text
+
+    archived = f"s3://{office.worm}/lastrites/{second.newest.name}"
+    third.run("confirm", archived, "--config", "acme.toml", "--trail", trail_file(office, "all"), expect=0)
+    third.apply("--take-over", expect=0)
+    assert "purge" in office.system
+    assert len(letters) == 1, "nobody has looked for other data since the first"

@@ -60,6 +60,10 @@ def take_over(invocation: Invocation, console: Console) -> None:
     refusal = access.role_refusal()
     with locked(folder_of(file.tenant, invocation.out)):
         session = _kept_here(invocation, console, access) or _restored(invocation, console, access, file)
+        # The row would open a run that only the role could seal, and `confirm` needs a sealed one.
+        if refusal and not session.view.keys_destroyed:
+            refusal.hint = f"Nothing is taken over until that is settled. {refusal.hint}"
+            raise session.explained(refusal)
         session.is_revoked = refusal is not None
         _record(session, lead)
         _withdraw_unusable_request(session)

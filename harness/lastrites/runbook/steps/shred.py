@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from lastrites.errors import InvalidError, LastritesError, UnavailableError
 from lastrites.model.approvals import Terms
 from lastrites.model.impact import Impact
-from lastrites.model.observations import KeyStatus, Observation
+from lastrites.model.observations import KeyCheck, KeyStatus, Observation
 from lastrites.model.rows import Row
 from lastrites.model.tenant import Tenant
 from lastrites.runbook import approvals, gating, proof
@@ -145,7 +145,10 @@ def _require_untouched(runbook: Runbook, keys: Sequence[KeyStatus]) -> None:
 def _wait_for_customer(runbook: Runbook, intent: Row) -> None:
     keys = keys_now(runbook)
     if left := [key.arn for key in keys if key.state and not key.is_scheduled]:
-        runbook.lead.instruct_customer([key.arn for key in keys])
+        # The letter says when we last looked, so one that is written again keeps its date.
+        asked = runbook.view.before(intent).latest("glance", KeyCheck)
+        assert asked
+        runbook.lead.instruct_customer([key.arn for key in keys], asked.at.date())
         commands = commands_to_schedule(left, runbook.tenant.window_days)
         raise WaitingError(
             f"for the customer to schedule the deletion of {pluralise(len(left), 'key')}",
