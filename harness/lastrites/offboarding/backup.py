@@ -63,9 +63,8 @@ class Backup:
 
     def on_row(self, run: Run, row: Row) -> None:
         self._run = run
-        self._is_aborting |= (
-            row.step == "abort"
-        )  # nothing may delay the key's return, so its rows go at the end
+        if row.step in ("abort", "attempt"):  # nothing may delay the key's return, so its rows go afterwards
+            self._is_aborting = row.step == "abort"
         if precedes_irreversible_act(row):
             with _needed_for(row.step):
                 self.save()  # 2

@@ -167,3 +167,15 @@ def test_nothing_irreversible_starts_without_worm_and_confirmations_do_not_branc
         assert ledger_in(home).startswith(ledger_in(second.home))
     assert snapshot in office.lead("note", "acme.toml", NOTE).text + office.apply(expect=1).text
     assert ledger_in(office.home).startswith(ledger_in(backup))
+
+
+def test_a_new_attempt_that_begins_with_an_abort_is_saved_row_by_row(office):
+    office.reach_the_shred()
+    office.apply(expect=0)
+    office.kms.cancel_key_deletion(KeyId=office.key)
+    office.kms.enable_key(KeyId=office.key)
+    (diary := office.home / "mishaps.txt").touch()
+    office.mishap = {"kind": "before", "diary": diary, "only": "row request"}
+    assert office.apply("--new-attempt").code < 0
+
+    assert "to approve the crypto-shred" in take_over(office, office, "second", WAITING).said
