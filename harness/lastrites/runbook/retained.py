@@ -40,7 +40,7 @@ def require_exists(aws: Aws, tenant: Tenant, retained: str, inventoried: Collect
     if retained in inventoried:
         return
     try:
-        spelled = canonical_arn(aws, arn, Arn.parse(tenant.key_arn))
+        spelled = canonical_arn(aws, arn, Arn.parse(tenant.key_arn)._replace(account_id=tenant.account_id))
     except AWS_ERRORS as error:
         if error_code(error) in GONE:
             hint = "Check its spelling or, if it was there before, find out who deleted it."

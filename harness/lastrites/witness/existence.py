@@ -49,7 +49,8 @@ def canonical_arn(aws: Aws, arn: Arn, home: Arn) -> str | None:
     """Returns the ARN as its service spells it. `home` gives the partition and account of a bucket."""
     if _is_bucket(arn):
         owner = aws.account_of_bucket(arn.resource) or home.account_id
-        aws.for_account(owner).client("s3").head_bucket(Bucket=arn.resource, ExpectedBucketOwner=owner)
+        expected = {} if arn.resource in aws.bucket_principals else {"ExpectedBucketOwner": owner}
+        aws.for_bucket(arn.resource).client("s3").head_bucket(Bucket=arn.resource, **expected)
         return str(arn._replace(partition=home.partition, account_id=""))
     if _is_rds(arn):
         return _rds_arn(aws, arn)

@@ -76,6 +76,17 @@ def test_an_export_takes_what_a_second_account_holds(office, controls):
     assert office.s3.get_object(Bucket=to, Key=f"{source}/a.csv")["Body"].read() == b"rows"
 
 
+@pytest.mark.parametrize("whose", ["theirs", "ours"])
+def test_a_retained_bucket_is_looked_up_in_its_own_account(office, controls, whose):
+    run_from_our_own_accounts(office, controls)
+    _, recovery = add_recovery_account(office, controls)
+    key = add_key(office, recovery)
+    bucket = new_bucket(office.aws) if whose == "theirs" else office.store
+    office.save(key=[key, office.key], retained=[*office.tenant["retained"], f"arn:aws:s3:::{bucket}"])
+
+    assert f"keep    arn:aws:s3:::{bucket}" in office.lead("offboard", "acme.toml").text
+
+
 def _also_for(policy, account_id):
     statement = {"Effect": "Allow", "Principal": {"AWS": account_id}, "Action": "kms:*", "Resource": "*"}
     document = json.loads(policy)

@@ -105,7 +105,6 @@ def begin_new_attempt(session: Session) -> None:
             "for the customer to enable their keys, since a new attempt starts from keys that work",
             *(NextAction("The customer", "shell", command) for command in commands),
             NextAction("Then the lead", "apply", ("--new-attempt",)),
-            kind="customer",
         )
     if view.done(SHRED) or SHRED in runbook.controller.progress().undoable or not _was_aborted(session):
         _require_key_exists(session.aws, _known_keys(session))
