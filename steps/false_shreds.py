@@ -49,7 +49,8 @@ def attempted_shred(day: GameDay) -> None:
 @given("every decrypt was denied at baseline")
 def denied_baseline(day: GameDay, controls: Controls) -> None:
     """So a failure afterwards shows nothing."""
-    with controls.fault(Fault("deny", "kms", "Decrypt", containing=day.staged.key_arn)):
+    # The first only asks whether the survey's canary can be kept. Denying it would leave no baseline.
+    with controls.fault(Fault("deny", "kms", "Decrypt", containing=day.staged.key_arn, after=1)):
         assert day.verifier.take_baseline(day.staged.planted), "a baseline passed with every decrypt denied"
 
 

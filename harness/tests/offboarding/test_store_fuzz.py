@@ -16,6 +16,7 @@ from lastrites.offboarding.commands import approve, halt
 from lastrites.offboarding.invocation import Invocation
 from lastrites.offboarding.shared_store import Note, ReviewPackage
 from lastrites.records import utc_now
+from lastrites.target import account
 from tests.support.accounts import new_account_id
 from tests.support.damage import oddities
 from tests.support.office import WAITING, Office
@@ -77,8 +78,7 @@ def store(forks, controls, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LASTRITES_PASSPHRASE", office.env["LASTRITES_PASSPHRASE"])
         patch.setenv("LASTRITES_STEP_UP_PASSPHRASE", office.env["LASTRITES_STEP_UP_PASSPHRASE"])
-        for module in (approve, halt):
-            patch.setattr(module, "connect", lambda *_, **__: office.aws)
+        patch.setattr(account, "connect", lambda *_: office.aws)
         yield Store(office)
 
 
