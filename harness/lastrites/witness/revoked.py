@@ -21,6 +21,7 @@ from lastrites.model.observations import (
     Trail,
     TrailEvent,
 )
+from lastrites.witness.trail import merged_events
 from lastrites.witness.trail_files import merge_supplied_events
 from lastrites.witness.verdict import signs_of_reversal
 
@@ -45,8 +46,7 @@ def observation_without_access(
     if trail.error or not all(key.is_unknown_to_kms for key in previous.keys):
         trail = Trail("event-history", covers_from=now, events=trail.events)  # it ends too early to count
     if seen:
-        events = {(event.id, event.key_arn): event for event in (*trail.events, *seen.trail.events)}
-        trail = replace(trail, events=tuple(sorted(events.values(), key=lambda event: event.at)))
+        trail = replace(trail, events=merged_events(trail.events, seen.trail.events))
     if supplied:
         arns = [key.arn for key in previous.keys]
         trail = merge_supplied_events(trail, supplied, arns, scheduling.allowed_from, now)

@@ -42,7 +42,7 @@ from lastrites.witness.probes import (
     mark_in_trail,
 )
 from lastrites.witness.scanning import Search, scan_tenant
-from lastrites.witness.trail import look_up_events
+from lastrites.witness.trail import look_up_events, merged_events
 from lastrites.witness.trail_files import merge_supplied_events
 from lastrites.witness.transit import describe_transit_key
 from lastrites.witness.verdict import SHRED_EVENTS, refused_so_far, settles_copies, signs_of_reversal
@@ -335,8 +335,7 @@ def _with_closed_trail(trail: Trail, since: datetime, previous: Observation | No
     closed = previous.trail if previous and all(key.is_unknown_to_kms for key in previous.keys) else None
     if not closed or closed.error or trail.covers_from <= max(since, closed.covers_from):
         return trail
-    events = {(event.id, event.key_arn): event for event in (*closed.events, *trail.events)}
-    return replace(closed, events=tuple(sorted(events.values(), key=lambda event: event.at)))
+    return replace(closed, events=merged_events(closed.events, trail.events))
 
 
 def _deleted_so_far(now: Observation, survey: Observation | None) -> dict[str, int]:

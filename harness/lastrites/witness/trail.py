@@ -53,6 +53,12 @@ def events_about(key_arns: Sequence[str], records: Iterable[dict[str, Any]]) -> 
     return tuple(sorted(events, key=lambda event: event.at))
 
 
+def merged_events(*groups: Iterable[TrailEvent]) -> tuple[TrailEvent, ...]:
+    """Returns each event once, oldest first. Where two groups have it, the later group's version counts."""
+    events = {(event.id, event.key_arn): event for group in groups for event in group}
+    return tuple(sorted(events.values(), key=lambda event: event.at))
+
+
 def _event(record: dict[str, Any], key_arn: str) -> TrailEvent:
     """Converts a record by way of JSON, which rejects now any value that the evidence could not store."""
     fields = {

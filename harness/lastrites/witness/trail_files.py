@@ -10,7 +10,7 @@ from typing import Any
 
 from lastrites.errors import UsageError
 from lastrites.model.observations import Trail, TrailEvent
-from lastrites.witness.trail import events_about
+from lastrites.witness.trail import events_about, merged_events
 from lastrites.witness.verdict import SHRED_EVENTS
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
@@ -40,11 +40,10 @@ def merge_supplied_events(
     """
     ours = [e for e in supplied if since <= e.at <= now and e.key_arn in key_arns and e.name in SHRED_EVENTS]
     scheduled = {e.key_arn for e in ours if e.name == "ScheduleKeyDeletion" and not e.error}
-    events = {(event.id, event.key_arn): event for event in (*ours, *history.events)}
     return Trail(
         source="supplied",
         covers_from=since if scheduled >= set(key_arns) else history.covers_from,
-        events=tuple(sorted(events.values(), key=lambda event: event.at)),
+        events=merged_events(ours, history.events),
         error=history.error,
     )
 
