@@ -10,7 +10,6 @@ import msgspec
 from lastrites.atomic_write import write_atomically
 from lastrites.config.offboarding import TenantConfig
 from lastrites.errors import LastritesError
-from lastrites.evidence.leaks import MIN_SECRET_BYTES
 from lastrites.evidence.signed_text import leak_in
 from lastrites.offboarding.access import Access
 from lastrites.offboarding.console import Console
@@ -104,12 +103,11 @@ def _notices(session: Session, waiting: WaitingError | None, pause: Pause) -> It
 
 
 def _notice(session: Session, kind: NoticeKind, pause: Pause, until: Timestamp | None) -> Notice:
-    external_ids = [role.external_id or "" for role in session.config.roles]
+    external_ids = [role.external_id for role in session.config.roles]
 
     def checked(text: str) -> str:
         """A wait can quote what people typed, such as the name on a halt."""
-        holds_id = any(len(each) >= MIN_SECRET_BYTES and each in text for each in external_ids)
-        return WITHHELD if holds_id or leak_in(text) else text
+        return WITHHELD if leak_in(text, external_ids) else text
 
     return Notice(
         format=1,

@@ -169,10 +169,11 @@ def with_checked_exceptions(resolved: ResolvedTenant, file: TenantFile, view: Le
 
 
 def _check_exceptions(config: TenantConfig, accepted: Sequence[str] = ()) -> None:
+    external_ids = [role.external_id for role in config.roles]
     for number, exception in enumerate(config.exceptions):
         refuse_blanket(exception.resource)
         if exception.reason not in accepted:
-            refuse_leaks(exception.reason, f"`tenant.exceptions[{number}].reason`")
+            refuse_leaks(exception.reason, f"`tenant.exceptions[{number}].reason`", external_ids)
 
 
 def _blinded(tenant: Tenant, before: Tenant | None = None) -> Tenant:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 from lastrites.errors import UsageError
-from lastrites.evidence.leaks import MIN_SECRET_BYTES
 from lastrites.evidence.signed_text import leak_in
 from lastrites.model.observations import Canary
 
@@ -13,8 +12,7 @@ def refuse_leaky_context(
 ) -> None:
     """Raises UsageError, which names `what` and does not quote it, if the context must not be recorded."""
     text = "\n".join(f"{name} {value}" for name, value in context.items())
-    has_external_id = any(each in text for each in external_ids if each and len(each) >= MIN_SECRET_BYTES)
-    if leak := "an external id" if has_external_id else leak_in(text):
+    if leak := leak_in(text, external_ids):
         raise UsageError(
             f"{what} holds {leak}",
             hint="A canary's context is kept in the evidence for good. Give other pairs that the key's "

@@ -10,6 +10,7 @@ from lastrites.model.observations import DELETED_IN_TRAIL
 from lastrites.witness.keys import describe_keys
 from lastrites.witness.verdict import final_date
 from tests.support.byoc import (
+    EXTERNAL_ID,
     add_key,
     add_recovery_account,
     customers_commands,
@@ -157,6 +158,17 @@ def test_once_the_role_is_revoked_only_a_whole_trail_confirms_and_the_purge_goes
     assert [key.error for key in facts.latest.keys] == [DELETED_IN_TRAIL]
     assert facts.latest.at - facts.latest.last_observed_at > timedelta(days=13)
     assert "purge" in office.system
+
+    # Signed words go into WORM as they are.
+    said = f"The role asks for {EXTERNAL_ID}."
+    cosign = ("cosign", office.runs()[-1], "--trust", "trust.toml", "--key", "officer.key")
+    refusals = [
+        office.run("officer", *cosign, "--config", "acme.toml", input=f"reject\n{said}\n", expect=2),
+        office.lead("offboard", "attest", "acme.toml", "churned", said, "--key", "lead.key", expect=2),
+    ]
+    office.save(exceptions=[{"resource": "arn:aws:s3:::kept", "reason": said}])
+    refusals.append(office.apply("--accept-changes", expect=2))
+    assert all("holds an external id" in ended.text for ended in refusals)
 
 
 def test_an_account_that_can_still_be_read_outranks_the_files(office, controls):

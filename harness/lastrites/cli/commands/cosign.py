@@ -52,12 +52,14 @@ def cosign(
     from lastrites.config.schema import load_config
     from lastrites.evidence.archive import worm_for
     from lastrites.evidence.cosignature import check_independence
+    from lastrites.evidence.signed_text import refuse_leaks
     from lastrites.evidence.verify import verify_bundle
     from lastrites.report import cosigning, render
     from lastrites.report.officer_check import OfficerCheck
 
     trust = load_trust(trust_file)
-    settings = load_config(config).evidence
+    loaded = load_config(config)
+    settings, roles = loaded.evidence, loaded.tenant.roles if loaded.tenant else ()
     bundle = cosigning.bundle_to_sign(address, trust, settings, out)
     worm = worm_for(bundle, settings)
     officer = load_signatory(trust, None, "officer", key=key)
@@ -68,6 +70,7 @@ def cosign(
     print_report_summary(bundle, folder, stderr=True)
 
     decision = _ask_decision(check.basis)
+    refuse_leaks(decision.reason or "", "the reason", (role.external_id for role in roles))
     cosigning.check_unchanged(reports, folder)
     signed = cosigning.build_cosignature(bundle, officer, decision, check)
     stored = cosigning.store_cosignature(bundle, signed, reports, officer, trust)

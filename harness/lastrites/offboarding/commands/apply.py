@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from lastrites.config.offboarding import load_tenant
 from lastrites.errors import ExitCode, LastritesError
 from lastrites.evidence.journal import SupersededError
 from lastrites.evidence.replication import BundleReplicator
@@ -47,7 +48,8 @@ def attest(
     invocation: Invocation, console: Console, named: str, text: str, *, then_apply: bool = False
 ) -> CommandResult:
     """Records a statement about the steps that are named and, with `then_apply`, goes on with the runbook."""
-    first = partial(_attest_once, invocation, console, named, fit_for_evidence(text), then_apply=then_apply)
+    text = fit_for_evidence(text, (role.external_id for role in load_tenant(invocation.path).roles))
+    first = partial(_attest_once, invocation, console, named, text, then_apply=then_apply)
     return run_passes(first, _going_on(invocation, console))
 
 
