@@ -33,10 +33,12 @@ def address(office, run):
     return f"s3://{office.worm}/lastrites/{run.name}"
 
 
-def take_over(office, lost, name, expect):
+def take_over(office, lost, name, expect, typed=None):
     """Has a new machine take over, and checks that it has every row that the lost one had."""
     machine = Machine(office, name)
-    machine.said = machine.apply("--take-over", expect=expect).text
+    machine.said = machine.run(
+        *APPLY, "--take-over", input=office.typed if typed is None else typed, expect=expect
+    ).text
     assert ledger_in(machine.home).startswith(ledger_in(lost.home))
     return machine
 
@@ -179,3 +181,13 @@ def test_a_new_attempt_that_begins_with_an_abort_is_saved_row_by_row(office):
     assert office.apply("--new-attempt").code < 0
 
     assert "to approve the crypto-shred" in take_over(office, office, "second", WAITING).said
+
+
+def test_a_shred_that_had_not_begun_needs_the_new_leads_own_confirmation(office):
+    office.reach_the_shred()
+    second = take_over(office, office, "second", 2, typed="")
+    second.die("before", "approval started")
+
+    third = take_over(office, second, "third", 2, typed="")
+
+    assert ("nothing was typed" in third.said, office.key_state) == (True, "Enabled")

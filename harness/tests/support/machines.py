@@ -32,8 +32,11 @@ class Machine:
         return self.run(*APPLY, *more, input=self.office.typed, **options)
 
     def die_after(self, place):
+        self.die("after", place)
+
+    def die(self, when, place):
         (diary := self.home / "mishaps.txt").touch()
-        mishap = {"kind": "after", "diary": diary, "only": place}
+        mishap = {"kind": when, "diary": diary, "only": place}
         (ended,) = self.office.zygote.run(self.command() | {"mishap": mishap})
         assert ended.code < 0, ended.text
 

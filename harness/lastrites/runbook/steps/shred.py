@@ -58,6 +58,8 @@ def run(runbook: Runbook, step: str) -> None:
         if all(key.state == "Enabled" for key in keys_now(runbook)):  # the whole act is still to come
             _scan_again_if_quick(runbook)
             gating.require_allowed(runbook, "crypto-shred", request_id=intent.approval_request_id)
+            # Asked again, since another lead may have taken over.
+            runbook.lead.confirm_shred(runbook.verifier().baseline.inventory.key_arns)
         _finish(runbook, _with_scheduling(runbook, resume(runbook, intent)))
         return
     baseline = runbook.view.latest("baseline", Observation)
