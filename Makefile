@@ -10,10 +10,10 @@ drill: install
 	$(BIN)/lastrites drill --report
 
 test: install
-	$(BIN)/pytest harness -q -n auto
+	$(BIN)/pytest harness -q -n auto --dist worksteal
 
 test-quick: install
-	$(BIN)/pytest harness -q -n auto -m "not slow"
+	$(BIN)/pytest harness -q -n auto --dist worksteal -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

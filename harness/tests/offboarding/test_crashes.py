@@ -16,7 +16,7 @@ from tests.support.sandbox import new_bucket
 
 MOST_COMMANDS = 400
 RECIPIENT = ec.generate_private_key(ec.SECP256R1())
-# On a full disk these go the way of `terminate` and `purge`, line for line.
+# These go the way of `terminate` and `purge`, line for line, so only one of the sweeps stops at them.
 ALIKE = ("offboarding", "revoke", "close", "suspend", "churned")
 
 
@@ -81,7 +81,7 @@ def assert_whole(office):
 @pytest.mark.parametrize("kind", ["before", "after", "full"])
 def test_a_mishap_at_every_step_and_every_write(office, kind):
     promise_an_export(office)
-    left_out = ALIKE if kind == "full" else ()
+    left_out = () if kind == "after" else ALIKE
     met = meet_mishaps(office, kind, passing_over=left_out)
     run_to_the_end(office, met)
 

@@ -11,6 +11,7 @@ from lastrites.errors import UnavailableError
 from lastrites.model.envelope import Envelope
 from lastrites.offboarding.commands import approve
 from lastrites.offboarding.shared_store import SharedStore
+from lastrites.target import account
 from tests.support.accounts import new_role
 from tests.support.office import PASSPHRASE, WAITING, printed_command
 from tests.support.people import environment_of
@@ -71,7 +72,7 @@ def test_nothing_is_signed_if_a_halt_comes_while_the_approver_reads(office, monk
 
     office.apply(expect=WAITING)
     monkeypatch.setenv("LASTRITES_PASSPHRASE", PASSPHRASE)
-    monkeypatch.setattr(approve, "connect", lambda *_: office.aws)
+    monkeypatch.setattr(account, "connect", lambda *_: office.aws)
     home = office.folder / "approver"
     keys = {"key": str(home / "approver.key"), "step_up_key": None}
     with pytest.raises(UnavailableError, match="voided"):
