@@ -45,10 +45,15 @@ class SupervisedProcess:
         """Kills the child's process group. Our servers keep their state in memory, so need no shutdown."""
         if self._log.closed:
             return
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+        self.kill()
         with self._process, self._log:
             self._process.wait()
+
+    def kill(self) -> None:
+        """Sends the signal of `stop` without waiting, so that several children can end side by side."""
+        with suppress(ProcessLookupError, PermissionError):
+            if not self._log.closed:
+                os.killpg(self.pid, signal.SIGKILL)
 
 
 def follow_parent() -> None:

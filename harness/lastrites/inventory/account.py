@@ -8,7 +8,7 @@ from functools import partial
 from lastrites.inventory import key
 from lastrites.inventory.calls import AwsReader, Call, ReadError
 from lastrites.inventory.resources import Resource, identity, with_references_merged
-from lastrites.inventory.scan import Lister, Scan, parse_arn, region_of
+from lastrites.inventory.scan import Lister, Scan, Service, parse_arn, region_of
 from lastrites.inventory.services import SERVICES
 from lastrites.model.values import Arn
 from lastrites.target.aws import tags_of
@@ -72,6 +72,9 @@ def choose_regions(scan: Scan) -> tuple[str, ...]:
     """Sets each account's `regions` to its enabled ones that are not excluded, and returns all of those."""
 
     def choose(each: Scan) -> None:
+        if scan.narrowing:
+            each.regions = tuple(sorted({*scan.narrowing.regions} - {*scan.scope.excluded_regions}))
+            return
         enabled = {home := each.home_region}
         with each.reading():
             listed = {one["RegionName"] for one in each.read.get(REGIONS, home).get("Regions", ())}
@@ -84,6 +87,11 @@ def choose_regions(scan: Scan) -> tuple[str, ...]:
     for region in sorted(set(scan.scope.excluded_regions)):
         scan.report("not-scanned", scan.arn("account", region, "region"), f"{region} is excluded.")
     return tuple(sorted({region for _, region in _places(scan)}))
+
+
+def services_of(scan: Scan) -> list[Service]:
+    """Returns the services that the scan lists. Whatever is tagged in any other is `unsupported`."""
+    return [each for each in SERVICES if not scan.narrowing or each.name in scan.narrowing.services]
 
 
 def _places(scan: Scan) -> list[tuple[Scan, str]]:
@@ -108,7 +116,8 @@ def find_tagged(scan: Scan) -> None:
 
 def list_resources(scan: Scan) -> list[Resource]:
     """Lists every supported service's resources in each account's Regions, whoever owns them."""
-    jobs = [(listing, *place) for place in _places(scan) for each in SERVICES for listing in each.listings]
+    listings = [listing for each in services_of(scan) for listing in each.listings]
+    jobs = [(listing, *place) for place in _places(scan) for listing in listings]
     return with_references_merged(run_listings(scan, jobs))
 
 
@@ -141,7 +150,7 @@ def report_unconfirmed_hits(scan: Scan, seen: Collection[str], key_arns: Collect
 
     The Tagging API also returns deleted resources, so a hit alone does not show that one exists.
     """
-    confirmable = {"s3:bucket", *(each for service in SERVICES for each in service.types)}
+    confirmable = {"s3:bucket", *(each for service in services_of(scan) for each in service.types)}
     all_read = not any(found.kind == "unread" for found in scan.findings)
     for arn in sorted(scan.all_tagged.keys() - set(key_arns)):
         kind = type_of(Arn.parse(arn))

@@ -40,7 +40,7 @@ def check_named_resources(scan: Scan, keys: KeyFamily, listed: Sequence[Resource
             continue
         if arn.account_id not in ("", *scan.accounts):
             scan.report("unread", str(arn), f"{NAMED} resource, which is in another account.")
-        elif (kind := account.type_of(arn)) not in SCANNED:
+        elif (kind := account.type_of(arn)) not in SCANNED or SCANNED[kind] not in account.services_of(scan):
             scan.report("unread", str(arn), f"{NAMED} resource, and {kind} is not scanned.")
         else:
             for account_id in [arn.account_id] if arn.account_id else scan.accounts:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from lastrites.inventory.calls import AwsReader, ReadError
 from lastrites.inventory.codes import finding
@@ -19,6 +19,13 @@ from lastrites.model.values import Arn
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class Narrowing(NamedTuple):
+    """Limits a search to S3 and these services, in these Regions. Only a scenario in the sandbox has one."""
+
+    services: tuple[str, ...]  # as ARNs name them
+    regions: tuple[str, ...]
 
 
 @dataclass
@@ -34,6 +41,7 @@ class Scan:
     scope: Scope
     ours: OwnerTags
     register: Sequence[Entry] = ()
+    narrowing: Narrowing | None = None
     reads_locks: bool = True
     before_shred: bool = False  # so a lock on what uses the key outside the scope is a finding
     key_users: set[Arn] = field(default_factory=set)  # what the keys' events and grants name
@@ -154,6 +162,10 @@ class Service:
     types: tuple[str, ...]  # those that its listings confirm, as `service:type` from their ARNs
     listings: tuple[Lister, ...]  # each is run in every Region
     lookups: Mapping[str, Lookup]  # by `service:type`
+
+    @property
+    def name(self) -> str:
+        return self.types[0].partition(":")[0]
 
 
 def parse_arn(arn: str) -> Arn:

@@ -31,7 +31,7 @@ from lastrites.inventory.s3.search import KeySearch
 from lastrites.inventory.s3.version_scan import VersionScanner
 from lastrites.inventory.s3.versions import VersionInspector
 from lastrites.inventory.sampling import snapshots_to_probe
-from lastrites.inventory.scan import Scan, parse_arn, region_of
+from lastrites.inventory.scan import Narrowing, Scan, parse_arn, region_of
 from lastrites.model.observations import Finding, FindingKind
 from lastrites.model.ownership import OwnerTags
 from lastrites.model.register import Entry
@@ -55,6 +55,7 @@ def take_inventory(
     listing: Path | None = None,
     ownership: OwnerTags | None = None,
     everywhere: bool = False,
+    narrowing: Narrowing | None = None,
     register: Sequence[Entry] = (),
     exported: Location | None = None,
     other_buckets: bool = False,
@@ -74,6 +75,7 @@ def take_inventory(
     `listing`: where to write every object version in scope, with readable names.
     `ownership`: the tags that mark a thing as the tenant's, and bring it into scope. By default, the scope's.
     `everywhere`: search every service and enabled Region, even if the scope is buckets alone.
+    `narrowing`: search only some services, even if the scope has tags or name prefixes.
     `register`: what earlier scans found. It stays in scope by its id, with its copies, or is looked up.
     `exported`: where the customer's export is. The copies that it makes there are no finding.
     `other_buckets`: search all of the accounts' other buckets for objects under the key.
@@ -104,6 +106,7 @@ def take_inventory(
             scope,
             ownership or OwnerTags({}, scope.tags),
             register,
+            narrowing=narrowing,
             reads_locks=not standalone,
             account_id=_expected_account(aws, key_arns),
             region=aws.region,
@@ -154,6 +157,9 @@ def take_inventory(
     if not wide:
         scan.report("not-scanned", key_arn, "The scope is buckets alone, so no other service was scanned.")
         regions = tuple(sorted({*map(region_of, key.keys.arns), *(each.region for each in buckets)} - {""}))
+    elif narrowing:
+        searched = ", ".join(("s3", *narrowing.services))
+        scan.report("not-scanned", key_arn, f"Only the services that were staged were scanned: {searched}.")
     if not (contents.seen or after_shred or register or any(each.keys is not None for each in resources)):
         scan.report("empty-scope", key_arn, "No data was found in the scope.")
     elif not (after_shred or register):

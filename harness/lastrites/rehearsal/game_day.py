@@ -18,6 +18,7 @@ from lastrites.config.workspace import StateObject
 from lastrites.controller.dependencies import Rescan
 from lastrites.errors import InvalidError, UsageError
 from lastrites.evidence.run import CaseRecord
+from lastrites.inventory.scan import Narrowing
 from lastrites.model.approvals import Terms
 from lastrites.model.envelope import Envelope
 from lastrites.model.impact import Impact
@@ -54,6 +55,7 @@ class Subject(NamedTuple):
         dict.fromkeys(PROTOCOL_STEPS, CommercialStep())
     )
     polling: PollPolicy | None = None  # in place of the target's
+    is_built_in: bool = False  # so it is known to put nothing in a service that the scenario did not stage
 
 
 SubjectFactory = Callable[[str, Callable[[Tenant], Rescan]], Subject]  # from a tenant's name and its rescan
@@ -164,7 +166,7 @@ class GameDay:
             polling=self._subject.polling or self.polling,
             export_marks=self.case.run.private / f"{tenant.name}.exported",
             workspace_state=self.workspace_state,
-            search=Search(everywhere=False),
+            search=Search(everywhere=False, narrowing=self._narrowing),
             staged_probes=self.staged.planted,
             staged_deletions=self.staged.to_delete,
         )
@@ -300,6 +302,12 @@ class GameDay:
         others = (known for known in self.trust.people if known.name != person.name)
         self.trust = Trust(1, (*others, person))
         self.enrol_again()
+
+    @property
+    def _narrowing(self) -> Narrowing | None:
+        target, services = self.staged.target, self.staged.services
+        is_known = target.kind == "sandbox" and self._subject.is_built_in
+        return Narrowing(services, (self.aws.region,)) if is_known and services else None
 
     @cached_property
     def _subject(self) -> Subject:

@@ -43,6 +43,7 @@ class RehearsalTenant:
         self.planted: list[AnyProbe] = []
         self.exceptions: list[DeclaredException] = []
         self.scans_account = False  # beyond its buckets, by tag and by name
+        self.services: tuple[str, ...] = ()  # if it is known that only S3 and these were staged
         self.spared: list[str] = []  # ARNs of buckets that no approval covers, each with a SPARED_OBJECT
         self.control: Control | None = None
         self.transit: TransitKey | None = None
@@ -109,7 +110,8 @@ class RehearsalTenant:
         )
         self.retained.append(snapshot["DBSnapshot"]["DBSnapshotArn"])
         rds.get_waiter("db_snapshot_available").wait(DBSnapshotIdentifier=f"{name}-final")
-        self.scans_account = True
+        if not self.scans_account:  # otherwise the scenario has asked for the whole account
+            self.scans_account, self.services = True, ("rds",)
         self._await_tags(self.to_delete, self.name)
 
     def add_sealed_file(self) -> None:

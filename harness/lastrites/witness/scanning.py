@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from lastrites.inventory import Inventory, take_inventory
+from lastrites.inventory.scan import Narrowing
 from lastrites.model.observations import InventorySummary
 from lastrites.model.register import Entry, Item
 from lastrites.model.tenant import Tenant
@@ -30,6 +31,7 @@ class Search:
     protected: Mapping[str, str] = field(default_factory=dict)  # places that must not die with the key
     # Every service, Region and bucket, whatever the scope says. Only a drill searches less.
     everywhere: bool = True
+    narrowing: Narrowing | None = None
     may_be_empty: bool = False  # the lead has stated the teardown, so only the keys may be left
 
 
@@ -61,6 +63,7 @@ def scan_tenant(
         exceptions=tenant.matchable_exceptions,
         ownership=tenant.ownership,
         everywhere=search.everywhere,
+        narrowing=search.narrowing,
         other_buckets=search.everywhere and find_neighbours and not after_shred,
         register=[entry for entry in entries if entry.code != register.EXPORT],
         exported=to,

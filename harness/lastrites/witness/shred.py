@@ -308,7 +308,7 @@ class Witness:
             and now - scheduling.began_at < PROPAGATION_LIMIT
         ):
             return self.polling
-        return PollPolicy(0, 0, self.polling.failures_in_a_row)
+        return PollPolicy(0, 0, failures_in_a_row=1)  # no change is spreading, so one round will do
 
     def _poll_probes(
         self, probes: Sequence[AnyProbe], fresh: Aws, polling: PollPolicy

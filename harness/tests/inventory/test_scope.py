@@ -7,6 +7,7 @@ import pytest
 
 from lastrites.errors import UsageError
 from lastrites.inventory import take_inventory
+from lastrites.inventory.scan import Narrowing
 from lastrites.model.register import Entry, Item
 from lastrites.model.scope import BucketScope, DeclaredException, Scope
 from lastrites.rehearsal.survivors import EXAMPLES
@@ -20,6 +21,16 @@ def test_buckets_alone_scan_nothing_else(tenant, controls, account_id):
     assert {call.service for call in calls if call.account_id == account_id} == {"kms", "s3", "cloudtrail"}
     assert (inventory.outcome, inventory.regions) == ("passed", ("us-east-1",))
     assert with_code(inventory, "not-scanned")
+
+
+def test_a_narrowed_search_says_so_and_does_not_pass_what_is_tagged_in_another_service(tenant, aws):
+    narrowing = Narrowing(("rds",), (aws.region,))
+    inventory = tenant.inventory(narrowing=narrowing)
+    assert inventory.outcome == "passed"
+    assert any(found.what.endswith("s3, rds.") for found in with_code(inventory, "not-scanned"))
+    tags = [{"Key": key, "Value": value} for key, value in tenant.scope.tags.items()]
+    secret = aws.client("secretsmanager").create_secret(Name="plain", SecretString="x", Tags=tags)
+    assert blocking(tenant.inventory(narrowing=narrowing)) == {("unsupported", secret["ARN"])}
 
 
 def test_an_empty_scope_is_not_a_pass_and_no_exception_covers_it(tenant):

@@ -89,8 +89,10 @@ class Sandbox:
 
     def stop(self) -> None:
         if self._server:
-            self._server.stop()
+            self._server.kill()
         self.vault.stop()
+        if self._server:
+            self._server.stop()
 
     def __enter__(self) -> Self:
         return self.start()

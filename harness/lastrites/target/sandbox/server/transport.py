@@ -27,11 +27,8 @@ from lastrites.target.sandbox.server.calls import HttpReply
 from lastrites.target.sandbox.server.dispatch import respond
 from lastrites.target.sandbox.server.state import clock, server_lock
 
-# In the order that a drill first needs them.
-PRELOADED_SERVICES = (
-    *("kms", "s3", "sts", "rds", "resourcegroupstaggingapi"),
-    *("ec2", "dynamodb", "secretsmanager", "backup", "cloudtrail"),
-)
+# In the order that a drill first needs them. Any other is loaded by its first call.
+PRELOADED_SERVICES = ("kms", "s3", "sts", "rds", "cloudtrail", "resourcegroupstaggingapi")
 
 
 class Connection(StreamRequestHandler):
