@@ -6,6 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import boto3
 from werkzeug.local import LocalProxy
 
 from lastrites.target.botocore_loader import FastLoader
@@ -28,7 +29,7 @@ class RegionLookup:
 
 def defer_imports() -> None:
     """Replaces moto's slowest imports with lazy ones. It must run before moto is imported."""
-    _install_lazy_module("boto3", Session=RegionLookup)
+    boto3.Session = RegionLookup
     # These serve moto's in-process mocking.
     _install_lazy_module("moto.core.decorator", mock_aws=None)
     _install_lazy_module(
