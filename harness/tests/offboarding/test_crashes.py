@@ -140,7 +140,8 @@ def test_one_kill_in_the_shred_and_an_hour_before_anyone_notices(office, control
     assert office.apply().code == -signal.SIGKILL
     controls.advance(timedelta(hours=1))
 
-    office.apply(input="", expect=0)
+    # Only a shred that has not begun is confirmed again.
+    office.apply(input=office.typed if office.key_state == "Enabled" else "", expect=0)
 
     assert met() == [place]
     assert_whole(office)
