@@ -49,6 +49,7 @@ SLOW = (
     "evidence/test_database.py",
     "evidence/test_fuzz.py",
     "evidence/test_worm.py",
+    "inventory/test_calls.py",
     "inventory/test_examples.py",
     "inventory/test_head_fallback.py",
     "inventory/test_long_scans.py",
@@ -62,6 +63,7 @@ SLOW = (
     "report/test_allure.py",
     "report/test_commands.py",
     "report/test_customer_page.py",
+    "runbook/test_engine.py",
     "subject/test_drills.py",
 )
 
