@@ -94,7 +94,8 @@ class Operator:
         if code == "deletion-blocked" or any(map(world.in_the_way, world.inside(thing))):
             return False
         if thing.owner == STRANGER and thing.exists:  # we may still sign for what once had its name
-            is_acted_on = self.file.export_bucket and self.commands.can_edit("export")
+            # A bucket that we cannot read cannot be exported.
+            is_acted_on = code != "unread" and self.file.export_bucket and self.commands.can_edit("export")
             return code not in ABOUT_OWNERS and not is_acted_on
         # A neighbour who shares nothing with the tenant must need no exception at all.
         return thing.owner != NEIGHBOUR or not thing.exists
